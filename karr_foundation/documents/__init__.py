@@ -1,0 +1,1 @@
+"""Reading, writing and checking YAML and JSON documents."""

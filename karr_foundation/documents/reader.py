@@ -1,0 +1,156 @@
+"""Turns bytes into a document: JSON if that is what they are, otherwise YAML."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import yaml
+
+from ..errors import InvalidDocument
+from .builder import MAX_BYTES, MERGE, Builder, Malformed
+from .scalars import Number, typed
+
+Place = Sequence[str | int]
+
+_LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_CORE = "tag:yaml.org,2002:"
+_TYPED_TAGS = {_CORE + name for name in ("null", "bool", "int", "float")}
+_KNOWN_TAGS = {None, _CORE + "str", _CORE + "map", _CORE + "seq", *_TYPED_TAGS}
+_JSON = json.JSONDecoder(parse_float=Number.spelled, parse_int=typed, parse_constant=str)
+_JSON_GAP = re.compile(r"[ \t\r\n,:]*")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Document(NamedTuple):
+    """A value that knows where it came from."""
+
+    value: Any
+    source: str = ""
+    lines: Mapping[int, Mapping[Any, int]] = {}
+
+    def line(self, place: Place) -> int:
+        """The line of the innermost part of `place` that exists, or 0."""
+        value, line = self.value, 0
+        for key in place:
+            known = self.lines.get(id(value), {})
+            if not isinstance(value, (dict, list)) or key not in known:
+                break
+            value, line = value[key], known[key]  # type: ignore[index]
+        return line
+
+    def message(self, place: Place, cause: str) -> str:
+        return _message(self.source, self.line(place), cause)
+
+
+def read_file(path: Path) -> Document:
+    try:
+        with path.open("rb") as stream:
+            return read_stream(stream, str(path))
+    except OSError as error:
+        raise InvalidDocument([f"{path}: {error.strerror}"]) from None
+
+
+def read_stream(stream: IO[bytes], source: str) -> Document:
+    return parse(stream.read(MAX_BYTES + 1), source)
+
+
+def parse(data: bytes, source: str, *, stored: bool = False) -> Document:
+    """Read one document. One that is `stored` in a ref is read as Perl reads it: `<<` is only a key."""
+    if len(data) > MAX_BYTES:
+        raise InvalidDocument([f"{source}: larger than the limit of {MAX_BYTES // 2**20} MiB"])
+    try:
+        text = _decode(data)
+        built = _from_json(text) or _from_yaml(text, merges=not stored)
+    except Malformed as error:
+        raise InvalidDocument([_message(source, error.line, str(error))]) from None
+    return Document(built.roots[0] if built.roots else None, source, built.lines)
+
+
+def _message(source: str, line: int, cause: str) -> str:
+    where = f"{source}:{line}" if line else source
+    return f"{where}: {cause}" if where else cause
+
+
+def _decode(data: bytes) -> str:
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Malformed(line, f"not valid {error.encoding.upper()}; save the file as UTF-8") from None
+
+
+def _from_json(text: str) -> Builder | None:
+    """None unless the text is valid JSON. It is walked first, for its lines and to apply the limits."""
+    if not re.match(r"\s*[\[{]", text):
+        return None
+    builder, position, line = Builder(), 0, 1
+    try:
+        while not builder.roots:
+            start = _JSON_GAP.match(text, position).end()  # type: ignore[union-attr]
+            line += text.count("\n", position, start)
+            character, position = text[start : start + 1], start + 1
+            if character in ("{", "["):
+                builder.open({} if character == "{" else [], line)
+            elif character in ("}", "]"):
+                builder.close()
+            else:
+                value, position = _JSON.raw_decode(text, start)
+                if type(value) is str and _SURROGATE.search(value):
+                    raise Malformed(line, "a \\u escape holds half a character")
+                builder.scalar(value, line)
+        _JSON.decode(text)
+    except json.JSONDecodeError:
+        return None
+    return builder
+
+
+def _from_yaml(text: str, *, merges: bool) -> Builder:
+    builder = Builder()
+    try:
+        for event in iter(_LOADER(text).get_event, None):
+            kind, line = type(event), event.start_mark.line + 1
+            if getattr(event, "tag", None) not in _KNOWN_TAGS:
+                raise Malformed(line, f"'{event.tag}' is read as a YAML tag; quote text that starts with !")
+            if kind is yaml.ScalarEvent:
+                value = event.value
+                if event.tag in _TYPED_TAGS or not (event.style or event.tag):
+                    if not builder.wants_key:
+                        value = typed(value)
+                    elif merges and value == "<<":
+                        value = MERGE
+                builder.scalar(value, line, event.anchor)
+            elif kind is yaml.MappingStartEvent:
+                builder.open({}, line, event.anchor)
+            elif kind is yaml.SequenceStartEvent:
+                builder.open([], line, event.anchor)
+            elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+                builder.close()
+            elif kind is yaml.AliasEvent:
+                builder.alias(event.anchor, line)
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(error, text) from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        raise Malformed(line, f"the control character U+{error.character:04X} is not allowed") from None
+    return builder
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> Malformed:
+    line = error.problem_mark.line if error.problem_mark else 0
+    problem = error.problem or "syntax error"
+    source = "".join(text.split("\n", line + 1)[line : line + 1])
+    if re.match(r" *\t", source):
+        problem = "the line is indented with a tab; YAML needs spaces"
+    elif re.match(r" *\xa0", source):
+        problem = "the line is indented with no-break spaces; YAML needs ordinary ones"
+    elif "document start" in problem:
+        problem = "more follows the end of the document; a file holds only one"
+    elif "mapping values are not allowed" in problem:
+        problem += "; check the indentation, and quote text that holds ': '"
+    elif "escape character" in problem:
+        problem += "; put text with backslashes in single quotes"
+    elif error.context and error.context_mark:
+        problem += f" ({error.context} that starts on line {error.context_mark.line + 1})"
+    return Malformed(line + 1, f"not valid YAML or JSON: {problem}")

@@ -1,0 +1,44 @@
+"""Failures that are expected. Anything else is a bug and keeps its traceback."""
+
+from collections.abc import Callable, Iterable
+
+Warn = Callable[[str], None]
+
+
+class KarrError(Exception):
+    """A failure whose message is all that the user needs."""
+
+
+class InvalidDocument(KarrError):
+    """A document was refused; `problems` holds one message for each fault."""
+
+    def __init__(self, problems: Iterable[str]) -> None:
+        self.problems = tuple(problems)
+        super().__init__("\n".join(self.problems))
+
+
+class GitError(KarrError):
+    """Git could not do what was asked."""
+
+
+class LostRace(GitError):
+    """A ref moved after it was read. The view is fresh again, so the decision can be remade."""
+
+
+class RemoteError(GitError):
+    """A fetch or push failed.
+
+    `rejected` means that the push certainly did not land; `transient`, that the same push may work soon.
+    """
+
+    def __init__(self, message: str, *, rejected: bool = False, transient: bool = False) -> None:
+        super().__init__(message)
+        self.rejected = rejected
+        self.transient = transient
+
+
+def log_warning(message: str) -> None:
+    """Where warnings go when a library caller names no other place."""
+    import logging
+
+    logging.getLogger("karr_foundation").warning("%s", message)

@@ -1,0 +1,1 @@
+"""The JSON Schema files, shipped as package data."""
