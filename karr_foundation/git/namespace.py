@@ -1,0 +1,272 @@
+"""A folder of refs that is shared through the remote. The hub and each board are one."""
+
+import contextlib
+import functools
+import random
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from ..errors import GitError, LostRace, RemoteError, Warn
+from .clone_lock import CloneLock
+from .reconcile import Reconciliation, Refs, reconcile, unpublished
+from .remote import BULK, Remote
+from .repository import Git, RefUpdate
+
+T = TypeVar("T")
+Changes = Mapping[str, bytes | None]
+"""New payloads by name within the namespace; None deletes."""
+
+_RACES = 32
+
+
+class Layout(NamedTuple):
+    name: str
+    shared: str
+    mirror: str
+    fetched: str
+    tombstones: str
+    parked: str
+
+
+class Namespace:
+    """`refs` is this process's view. Every write is guarded by it, here and on the remote.
+
+    `record` writes here first and publishes later: for what has already happened.
+    `publish` writes here only once the remote agrees: for what is being decided.
+    """
+
+    def __init__(self, git: Git, layout: Layout, warn: Warn) -> None:
+        self.git = git
+        self.layout = layout
+        self.warn = warn
+        self.refs: dict[str, str] = {}
+        self.wrote = False
+        self._mirror: dict[str, str] = {}
+        self._tombstones: dict[str, str] = {}
+        self._unpublished: set[str] = set()
+        self._written: dict[str, tuple[str, bytes]] = {}
+        self._watchers: list[tuple[str, set[str]]] = []
+        self._lock = CloneLock(git, layout.name)
+        self._mark: bytes | None = None
+
+    @functools.cached_property
+    def remote(self) -> Remote | None:
+        return Remote.of(self.git)
+
+    @property
+    def unpublished(self) -> Collection[str]:
+        return self._unpublished if self.remote else ()
+
+    def merge(self, name: str, ours: bytes, theirs: bytes) -> bytes | None:
+        """The payload for a ref that changed on both sides; None lets the remote win and parks ours."""
+        return None
+
+    def review(self, remote: Refs, plan: Reconciliation) -> Reconciliation:
+        """The last word on a pull before it is applied."""
+        return plan
+
+    def watch(self, prefix: str) -> set[str]:
+        """A set that collects the names under `prefix` as they change. Its owner empties it."""
+        changed = set(self.names(prefix))
+        self._watchers.append((prefix, changed))
+        return changed
+
+    def names(self, prefix: str) -> list[str]:
+        return [name for name in self.refs if name.startswith(prefix)]
+
+    def read(self, name: str) -> bytes | None:
+        return self.read_many([name]).get(name)
+
+    def read_many(self, names: Collection[str]) -> dict[str, bytes]:
+        """The payloads of the refs that exist. One that points at no document reads as empty."""
+        payloads, unknown = {}, []
+        for name in names:
+            if name in self.refs:
+                oid, payload = self._written.get(name, ("", b""))
+                if oid == self.refs[name]:
+                    payloads[name] = payload
+                else:
+                    unknown.append(name)
+        found = self.git.read_many([self.refs[name] for name in unknown])
+        return payloads | {name: payload or b"" for name, payload in zip(unknown, found, strict=True)}
+
+    def reload(self) -> None:
+        """List the local refs again."""
+        self._load()
+
+    def catch_up(self) -> bool:
+        """Reload if another of our processes has written in this clone, and say whether one had."""
+        behind = self._lock.mark() != self._mark
+        if behind:
+            self._load()
+        return behind
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        with self._lock.held():
+            self.catch_up()
+            yield
+
+    def pull(self) -> None:
+        if not self.remote:
+            self._load()
+            return
+        with self._lock.held():
+            self.remote.fetch(self.layout.shared, self.layout.fetched)
+            self._until_won(lambda: self._reconcile(self._load(self.layout.fetched)))
+
+    def decide(self, decision: Callable[[], T], *, pull: bool = True) -> T:
+        """Run `decision`, which reads and then writes, again until it does not lose a race."""
+        with self._lock.held():
+            if pull:
+                self.pull()
+            self.catch_up()
+            return self._until_won(decision)
+
+    def sync(self) -> None:
+        self.decide(lambda: self.publish({}))
+
+    def record(self, changes: Mapping[str, bytes]) -> None:
+        self._apply(self._store(changes))
+
+    def publish(self, changes: Changes, guards: Collection[str] = (), witnesses: Collection[str] = ()) -> None:
+        """Land `changes`, and all that is unpublished, provided that `guards` have not moved either.
+
+        `witnesses` are changes that nobody else could have made: they show whether a push landed when its
+        reply was lost. Raises LostRace or RemoteError, with nothing changed.
+        """
+        new = self._store(changes)
+        if not self.remote:
+            self._apply(new, guards=[name for name in guards if name not in new])
+            return
+        sent = {name: self.refs.get(name) for name in self._unpublished} | new
+        if not sent:
+            return
+        guarded = {name: self.refs[name] for name in guards if name in self.refs}
+        if self._push(self.remote, guarded | sent, {name: new[name] for name in witnesses}):
+            try:
+                self._apply(new, agreed=sent)
+            except GitError as error:
+                self._mark = None
+                self.warn(f"the remote has the change, but this clone could not store it yet: {error}")
+        if len(sent) >= BULK:
+            self.git.pack_refs()
+
+    def _push(self, remote: Remote, sent: Mapping[str, str | None], proof: Mapping[str, str | None]) -> bool:
+        """True if git reported success; False if it did not, but a pull has brought the change back."""
+        shared = self.layout.shared
+        leases = {name: self._mirror.get(name) for name in sent}
+        updates = [RefUpdate(shared + name, oid, leases[name]) for name, oid in sent.items()]
+        pauses = [0.5, 0.2, 0.05, 0.01]
+        while True:
+            try:
+                remote.push(updates, self._mirror, shared)
+                return True
+            except RemoteError as failure:
+                try:
+                    self.pull()
+                except GitError:
+                    raise (failure if failure.rejected else _unsure(failure)) from None
+                now = self._mirror.get
+                if any(now(n) == oid for n, oid in proof.items()) or all(now(n) == sent[n] for n in sent):
+                    return False
+                if not failure.rejected:
+                    raise
+                if any(now(name) != oid for name, oid in leases.items()):
+                    raise LostRace("another machine wrote first") from None
+                if not (failure.transient and pauses):
+                    raise
+                time.sleep(pauses.pop())
+
+    def _until_won(self, attempt: Callable[[], T]) -> T:
+        for race in range(_RACES):
+            try:
+                return attempt()
+            except LostRace:
+                time.sleep(random.uniform(0, 0.005 * race))
+        raise GitError(f"gave up after losing {_RACES} races for {self.layout.shared}; nothing was changed")
+
+    def _load(self, *more: str) -> dict[str, str]:
+        """Refresh the view; the refs under the one further prefix, if given, are returned."""
+        mark, layout = self._lock.mark(), self.layout
+        prefixes = (layout.shared, layout.mirror, layout.tombstones, *more)
+        listed = self.git.list_refs(*prefixes)
+        found = [{ref[len(p) :]: oid for ref, oid in listed.items() if ref.startswith(p)} for p in prefixes]
+        self._announce({name for name, _ in self.refs.items() ^ found[0].items()})
+        self.refs, self._mirror, self._tombstones = found[:3]
+        self._unpublished = unpublished(self.refs, self._mirror, self._tombstones)
+        self._mark = mark
+        return found[-1]
+
+    def _reconcile(self, remote: Refs) -> None:
+        plan = self.review(remote, reconcile(self.refs, self._mirror, remote, self._tombstones))
+        new = {name: remote.get(name) for name in (*plan.take, *plan.conflicts)}
+        parked = []
+        for name in plan.conflicts:
+            ours, theirs = self.read(name), self.git.read(remote[name]) if name in remote else None
+            merged = theirs if ours == theirs else self.merge(name, ours, theirs) if ours and theirs else None
+            if merged is None:
+                parked.append(RefUpdate(self.layout.parked + name, self.refs[name]))
+            elif merged != theirs:
+                new |= self._store({name: merged})
+        agreed = {name: remote.get(name) for name, _ in remote.items() ^ self._mirror.items()}
+        self._apply(new, agreed=agreed, first=parked)
+        for update in parked:
+            name = update.ref.removeprefix(self.layout.parked)
+            self.warn(
+                f"{self.layout.shared}{name} changed both here and on the remote. The remote's version "
+                f"stands; to see ours: git -C {self.git.directory} show {update.ref}:data"
+            )
+
+    def _store(self, changes: Changes) -> dict[str, str | None]:
+        payloads = {name: payload for name, payload in changes.items() if payload is not None}
+        oids = dict(zip(payloads, self.git.store(list(payloads.values())), strict=True)) if payloads else {}
+        self._written.update((name, (oids[name], payload)) for name, payload in payloads.items())
+        return {name: oids.get(name) for name in changes if name in oids or name in self.refs}
+
+    def _apply(
+        self,
+        new: Mapping[str, str | None],
+        *,
+        agreed: Mapping[str, str | None] = {},
+        guards: Collection[str] = (),
+        first: Sequence[RefUpdate] = (),
+    ) -> None:
+        """One local transaction. The mirror comes last, so that a crash never leaves it ahead."""
+        if not (new or agreed):
+            return
+        layout, old = self.layout, self.refs.get
+        buried = [name for name in agreed if name in self._tombstones]
+        updates = [
+            *first,
+            *(RefUpdate(layout.shared + name, old(name), old(name)) for name in guards),
+            *(RefUpdate(layout.shared + name, oid, old(name)) for name, oid in new.items()),
+            *(RefUpdate(layout.mirror + name, oid) for name, oid in agreed.items()),
+            *(RefUpdate(layout.tombstones + name, None) for name in buried),
+        ]
+        self._lock.renew_mark()  # Before, in case we die; after, for those who listed in between.
+        try:
+            self.git.update_refs(updates)
+        except LostRace:
+            self._load()
+            raise
+        self._mark, self.wrote = self._lock.renew_mark(), True
+        for view, changes in ((self.refs, new), (self._mirror, agreed), (self._tombstones, dict.fromkeys(buried))):
+            for name, oid in changes.items():
+                if oid:
+                    view[name] = oid
+                else:
+                    view.pop(name, None)
+        for name in (*new, *agreed):
+            differs = name in self.refs and self.refs[name] != self._mirror.get(name)
+            (self._unpublished.add if differs else self._unpublished.discard)(name)
+        self._announce(new)
+
+    def _announce(self, names: Collection[str]) -> None:
+        for prefix, changed in self._watchers:
+            changed.update(name for name in names if name.startswith(prefix))
+
+
+def _unsure(failure: RemoteError) -> RemoteError:
+    return RemoteError(f"{failure} (if the push did arrive, the next sync will show it)")

@@ -1,0 +1,101 @@
+"""Documents as git objects: a commit with no parents, whose tree holds one blob named `data`."""
+
+import os
+import tempfile
+import time
+from collections.abc import Sequence
+
+from ..documents.builder import MAX_BYTES
+from ..errors import GitError
+from .process import Launcher, Session, gist
+
+_MESSAGE = "karr ref update"
+_READ_BATCH = 100  # Requests that fit any pipe, so that we never block while git waits for us to read.
+_IMPORT_FROM = 40  # From this many documents on, one pack is cheaper than three loose files each.
+
+
+class Reader:
+    def __init__(self, launcher: Launcher) -> None:
+        self._session = Session(launcher, "cat-file", "--batch")
+
+    def read(self, targets: Sequence[str]) -> list[bytes | None]:
+        """The payload behind each commit id or ref name; None where there is none."""
+        payloads: list[bytes | None] = []
+        for start in range(0, len(targets), _READ_BATCH):
+            batch = targets[start : start + _READ_BATCH]
+            self._session.send("".join(f"{target}:data\n" for target in batch).encode())
+            payloads += [self._reply() for _ in batch]
+        return payloads
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _reply(self) -> bytes | None:
+        words = self._session.line().split()
+        if not words[-1].isdigit():
+            return None
+        size = int(words[-1])
+        payload = self._session.read(min(size, MAX_BYTES + 1))  # Enough for the parser to refuse it.
+        left = size - len(payload) + 1
+        while left:
+            left -= len(self._session.read(min(left, 2**20)))
+        return payload if words[1] == "blob" else None
+
+
+class Writer:
+    def __init__(self, launcher: Launcher, identity: str) -> None:
+        self._launcher = launcher
+        self._identity = identity
+        # hash-object takes paths. A file without a name leaves nothing behind when we are killed.
+        self._scratch = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        os.set_inheritable(self._scratch.fileno(), True)
+        keep = [self._scratch.fileno()]
+        hashing = ("hash-object", "-w", "--no-filters", "--stdin-paths")
+        self._blobs = Session(launcher, *hashing, keep=keep)
+        self._commits = Session(launcher, *hashing, "-t", "commit", keep=keep)
+        self._trees = Session(launcher, "mktree", "--batch", "--missing")
+
+    def write(self, payloads: Sequence[bytes]) -> list[str]:
+        """Store each payload and return the ids of the commits."""
+        if any(len(payload) > MAX_BYTES for payload in payloads):
+            raise GitError(f"a document may not be larger than {MAX_BYTES // 2**20} MiB")
+        try:
+            return self._write(payloads)
+        except GitError:
+            return self._write(payloads)  # `git gc` may remove an object folder just as it is written to.
+
+    def close(self) -> None:
+        for session in (self._blobs, self._trees, self._commits):
+            session.close()
+        self._scratch.close()
+
+    def _write(self, payloads: Sequence[bytes]) -> list[str]:
+        who = f"{self._identity} {int(time.time())} +0000"
+        if len(payloads) >= _IMPORT_FROM:
+            return self._import(payloads, who)
+        commits = []
+        for payload in payloads:
+            tree = self._trees.ask(f"100644 blob {self._hash(self._blobs, payload)}\tdata\n\n")
+            commit = f"tree {tree}\nauthor {who}\ncommitter {who}\n\n{_MESSAGE}"
+            commits.append(self._hash(self._commits, commit.encode()))
+        return commits
+
+    def _hash(self, session: Session, content: bytes) -> str:
+        descriptor = self._scratch.fileno()
+        written = 0
+        while written < len(content):
+            written += os.pwrite(descriptor, content[written:], written)
+        os.ftruncate(descriptor, written)
+        os.lseek(descriptor, 0, os.SEEK_SET)  # On macOS, /dev/fd shares our offset.
+        return session.ask(f"/dev/fd/{descriptor}\n")
+
+    def _import(self, payloads: Sequence[bytes], who: str) -> list[str]:
+        # Resetting the branch leaves each commit without a parent, and no ref behind at the end.
+        branch = "refs/karr-local/import"
+        head = f"commit {branch}\nmark :1\ncommitter {who}\ndata {len(_MESSAGE)}\n{_MESSAGE}\n".encode()
+        tail = f"\n\nget-mark :1\nreset {branch}\n\n".encode()
+        stream = b"".join(b"%bM 100644 inline data\ndata %d\n%b%b" % (head, len(p), p, tail) for p in payloads)
+        finished = self._launcher.run("fast-import", "--quiet", stdin=stream)
+        if finished.code:
+            raise GitError(f"git fast-import failed in {self._launcher.directory}: {gist(finished.err)}")
+        return finished.out.decode().split()

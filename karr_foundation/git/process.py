@@ -1,0 +1,205 @@
+"""The one place where git is started."""
+
+import contextlib
+import os
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import sh
+
+from ..errors import GitError
+
+# Git sets these for hooks and aliases. They would point us, and a step, at the wrong repository.
+REPOSITORY_VARIABLES = frozenset(
+    "GIT_" + name
+    for name in (
+        "ALTERNATE_OBJECT_DIRECTORIES COMMON_DIR CONFIG DIR GRAFT_FILE IMPLICIT_WORK_TREE INDEX_FILE "
+        "INTERNAL_SUPER_PREFIX NAMESPACE OBJECT_DIRECTORY PREFIX QUARANTINE_PATH REPLACE_REF_BASE "
+        "SHALLOW_FILE WORK_TREE"
+    ).split()
+)
+# A hub may be someone's project clone: its hooks and reflogs stay out of our writes.
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.logAllRefUpdates=false",
+    "core.filesRefLockTimeout=500",
+    "reftable.lockTimeout=500",
+)
+_ANY_EXIT = list(range(-64, 256))
+
+
+class Finished(NamedTuple):
+    code: int
+    out: bytes
+    err: str
+    timed_out: bool = False
+
+
+class Launcher:
+    """Starts git in one directory."""
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self._environment = {k: v for k, v in os.environ.items() if k not in REPOSITORY_VARIABLES}
+        self._environment.update(LC_ALL="C", GIT_TERMINAL_PROMPT="0", GIT_NO_REPLACE_OBJECTS="1")
+        try:
+            self._git = sh.Command("git")
+        except sh.CommandNotFound:
+            raise GitError("git is not on PATH") from None
+
+    def start(
+        self,
+        arguments: Sequence[str],
+        streams: tuple[Any, Any, Any],
+        settings: Mapping[str, str] = {},
+        keep: Sequence[int] = (),
+    ) -> Any:
+        """Its own session keeps git from prompting, and Ctrl-C from cutting a ref transaction short."""
+        environment = dict(self._environment)
+        # Settings travel in the environment because one of them may be a URL with a password.
+        for number, (key, value) in enumerate(settings.items(), int(environment.get("GIT_CONFIG_COUNT") or 0)):
+            environment[f"GIT_CONFIG_KEY_{number}"] = key
+            environment[f"GIT_CONFIG_VALUE_{number}"] = value
+            environment["GIT_CONFIG_COUNT"] = str(number + 1)
+        try:
+            return self._git(
+                *(word for setting in _SETTINGS for word in ("-c", setting)),
+                *arguments,
+                _in=streams[0],
+                _out=streams[1],
+                _err=streams[2],
+                _cwd=str(self.directory),
+                _env=environment,
+                _encoding="utf-8",
+                _pass_fds=set(keep),
+                _bg=True,
+                _bg_exc=False,
+                _new_session=True,
+                _ok_code=_ANY_EXIT,
+                _return_cmd=True,
+                _tty_out=False,
+            )
+        except sh.ForkException as error:
+            raise GitError(f"cannot start git in {self.directory}: {str(error).strip().splitlines()[-1]}") from None
+
+    def run(
+        self,
+        *arguments: str,
+        stdin: bytes = b"",
+        settings: Mapping[str, str] = {},
+        deadline: Callable[[], float] | None = None,
+    ) -> Finished:
+        """Run git to its end. Files stand in for pipes, which a lingering ssh master would hold open."""
+        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+            given.write(stdin)
+            given.seek(0)
+            command = self.start(arguments, (given, out, err), settings)
+            ended, expired = threading.Event(), threading.Event()
+            if deadline:
+                threading.Thread(target=_enforce, args=(command.pid, deadline, ended, expired), daemon=True).start()
+            try:
+                code = command.exit_code
+            except BaseException:
+                _signal_group(command.pid, signal.SIGTERM)
+                raise
+            finally:
+                ended.set()
+            out.seek(0)
+            return Finished(code, out.read(), _text(err), expired.is_set())
+
+
+class Session:
+    """A plumbing process that stays open and answers requests. It is started again after it has died."""
+
+    def __init__(self, launcher: Launcher, *arguments: str, keep: Sequence[int] = ()) -> None:
+        self._launcher = launcher
+        self._arguments = arguments
+        self._keep = keep
+        self._command: Any = None
+
+    def send(self, request: bytes) -> None:
+        if self._command is None:
+            self._start()
+        try:
+            self._requests.write(request)
+            self._requests.flush()
+        except BrokenPipeError:
+            raise self._died() from None
+
+    def line(self) -> str:
+        reply = self._replies.readline()
+        if not reply.endswith(b"\n"):
+            raise self._died()
+        return reply[:-1].decode(errors="replace")
+
+    def read(self, size: int) -> bytes:
+        reply = self._replies.read(size)
+        if len(reply) < size:
+            raise self._died()
+        return reply
+
+    def ask(self, request: str) -> str:
+        self.send(request.encode())
+        return self.line()
+
+    def close(self) -> str:
+        """End the process and return what it said on standard error."""
+        if self._command is None:
+            return ""
+        command, self._command = self._command, None
+        with contextlib.suppress(BrokenPipeError):
+            self._requests.close()
+        self._replies.close()
+        command.wait()
+        with self._errors:
+            return _text(self._errors)
+
+    def _start(self) -> None:
+        # Bare pipes: sh's queue and callback would add two thread switches to every request.
+        their_input, requests = os.pipe()
+        replies, their_output = os.pipe()
+        self._requests, self._replies = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            streams = (their_input, their_output, self._errors)
+            self._command = self._launcher.start(self._arguments, streams, keep=self._keep)
+        finally:
+            os.close(their_input)
+            os.close(their_output)
+
+    def _died(self) -> GitError:
+        return GitError(f"git {self._arguments[0]} failed in {self._launcher.directory}: {gist(self.close())}")
+
+
+def gist(stderr: str) -> str:
+    """Git's complaint on one line, without its general advice."""
+    stderr = stderr.partition("Another git process seems")[0].partition("Please make sure you have")[0]
+    lines = (line.strip().removeprefix("fatal: ").removeprefix("error: ") for line in stderr.splitlines())
+    noise = ("hint:", "failed to push some refs", "remote: Another git")
+    kept = [line for line in dict.fromkeys(lines) if line not in ("", "remote:") and not line.startswith(noise)]
+    return "; ".join(kept[:6])[:1000] or "it gave no reason"
+
+
+def _text(stream: IO[bytes]) -> str:
+    stream.seek(0)
+    return stream.read(2**16).decode(errors="replace")
+
+
+def _enforce(group: int, deadline: Callable[[], float], ended: threading.Event, expired: threading.Event) -> None:
+    while not ended.wait(0.1):
+        if time.monotonic() >= deadline():
+            expired.set()
+            _signal_group(group, signal.SIGTERM)  # Lets git remove its lock files.
+            ended.wait(1)
+            _signal_group(group, signal.SIGKILL)
+            return
+
+
+def _signal_group(group: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)

@@ -1,0 +1,152 @@
+"""Fetches from `origin`, and leased atomic pushes to it."""
+
+import collections
+import math
+import os
+import re
+import time
+from collections.abc import Mapping, Sequence
+
+from ..errors import KarrError, RemoteError
+from .process import Finished, gist
+from .repository import Git, RefUpdate
+
+BULK = 200  # Git matches each refspec against each ref, so this many in one folder go as a glob.
+
+_NAME = "karr-chain-origin"
+_STAGING = "refs/karr-local/push/"
+_FETCH = (
+    "fetch --quiet --prune --no-prune-tags --no-tags --no-write-fetch-head --no-recurse-submodules "
+    "--no-auto-gc --no-write-commit-graph --no-show-forced-updates"
+)
+_PUSH = (
+    "push --porcelain --atomic --no-verify --no-follow-tags --recurse-submodules=no --no-signed "
+    "--no-force-if-includes --no-thin"
+)
+_UNREACHABLE = re.compile("Could not read from remote|unable to access|Authentication|could not read|not found")
+
+
+def transport_timeout() -> float:
+    text = os.environ.get("KARR_TRANSPORT_TIMEOUT") or "120"
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+        raise KarrError(f"KARR_TRANSPORT_TIMEOUT is {text!r}, but must be a number of seconds")
+    return float(text) or math.inf
+
+
+class Remote:
+    """`origin` under a private name, so that none of its push URLs, refspecs or mirroring apply."""
+
+    def __init__(self, git: Git) -> None:
+        self._git = git
+        self._url = git.config["remote.origin.url"]
+        self._settings = {
+            f"remote.{_NAME}.url": self._url,
+            f"remote.{_NAME}.pushurl": self._url,
+            "advice.fetchShowForcedUpdates": "false",
+            "fetch.negotiationAlgorithm": "noop",  # Documents have no history to negotiate about.
+            "pack.window": "0",
+            "push.negotiate": "false",
+            "push.pushOption": "",
+        }
+        for key in ("uploadpack", "receivepack", "proxy", "proxyauthmethod"):
+            if f"remote.origin.{key}" in git.config:
+                self._settings[f"remote.{_NAME}.{key}"] = git.config[f"remote.origin.{key}"]
+
+    @classmethod
+    def of(cls, git: Git) -> "Remote | None":
+        return cls(git) if git.config.get("remote.origin.url") else None
+
+    @property
+    def url(self) -> str:
+        return self._redacted(self._url)
+
+    def fetch(self, source: str, destination: str) -> None:
+        for pause in (0.05, 0.3, None):
+            done = self._run([*_FETCH.split(), _NAME, f"+{source}*:{destination}*"])
+            if not done.code:
+                return
+            if pause is None or done.timed_out or _UNREACHABLE.search(done.err):
+                raise RemoteError(f"cannot fetch from {self.url}: {self._reason(done)}")
+            time.sleep(pause)  # A lock file here, or a repack on either side.
+
+    def push(self, updates: Sequence[RefUpdate], known: Mapping[str, str], prefix: str) -> None:
+        """Move every ref from `old` to `new`, or none. `known` is the remote's `prefix` as we last saw it."""
+        sizes = collections.Counter(_folder(update.ref) for update in updates)
+        folders = tuple(folder for folder, size in sizes.items() if size >= BULK)
+        if not folders:
+            self._push(_explicit(updates))
+            return
+        before = {prefix + name: oid for name, oid in known.items()}
+        self._push_globs(updates, before, folders)
+
+    def probe(self, ref: str, oid: str) -> None:
+        """Raise unless the remote would take an atomic push. Nothing is sent."""
+        self._push(["--dry-run", *_explicit([RefUpdate(ref, oid, None)])])
+
+    def _push_globs(self, updates: Sequence[RefUpdate], before: Mapping[str, str], folders: tuple[str, ...]) -> None:
+        """Stage each folder as it is and as it should be. Git then leases each ref against the first."""
+        self._unstage()
+        private = os.urandom(4).hex()
+        old, new = f"{_STAGING}old/{private}/", f"{_STAGING}new/{private}/"
+        after: dict[str, str | None] = {**before, **{update.ref: update.new for update in updates}}
+        staged = [
+            RefUpdate(stage + ref, oid)
+            for stage, refs in ((old, before), (new, after))
+            for ref, oid in refs.items()
+            if oid and ref.startswith(folders)
+        ]
+        outer = [folder for folder in folders if not any(folder != f and folder.startswith(f) for f in folders)]
+        try:
+            self._git.update_refs(staged)
+            arguments = _explicit([update for update in updates if not update.ref.startswith(folders)])
+            globs = [f"{new}{folder}*:{folder}*" for folder in outer]
+            tracking = {f"remote.{_NAME}.fetch": f"refs/*:{old}refs/*"}
+            self._push(["--prune", "--force-with-lease", *arguments, *globs], tracking)
+        finally:
+            self._unstage()
+
+    def _unstage(self) -> None:
+        # The leases go first: a push that outlived its process must not prune what is merely unstaged.
+        for stage in ("old/", "new/"):
+            self._git.update_refs([RefUpdate(ref, None) for ref in self._git.list_refs(_STAGING + stage)])
+
+    def _push(self, arguments: Sequence[str], settings: Mapping[str, str] = {}) -> None:
+        done = self._run([*_PUSH.split(), *arguments], settings)
+        if not done.code:
+            return
+        if "does not support --atomic" in done.err:
+            raise RemoteError(f"{self.url} does not take atomic pushes, which every claim needs", rejected=True)
+        lines = done.out.decode(errors="replace").splitlines()
+        verdicts = {line.split("\t")[-1] for line in lines if line.startswith("!") and "rejected]" in line}
+        if done.timed_out or not verdicts:
+            raise RemoteError(f"cannot push to {self.url}: {self._reason(done)}")
+        said = ", ".join(sorted({verdict.partition("] ")[2] for verdict in verdicts}))
+        transient = re.search("stale info|atomic transaction|failed to update|migrate|lock|reference", said)
+        message = self._redacted(f"{self.url} refused the push {said}: {self._reason(done)}")
+        raise RemoteError(message, rejected=True, transient=bool(transient) and "hook declined" not in said)
+
+    def _run(self, arguments: Sequence[str], settings: Mapping[str, str] = {}) -> Finished:
+        limit = time.monotonic() + transport_timeout()
+        return self._git.launcher.run(
+            *arguments, settings={**self._settings, **settings}, deadline=lambda: min(limit, self._git.give_up_at)
+        )
+
+    def _reason(self, done: Finished) -> str:
+        if done.timed_out:
+            return f"no answer in time (KARR_TRANSPORT_TIMEOUT is {transport_timeout():g} s)"
+        return gist(self._redacted(done.err))
+
+    def _redacted(self, text: str) -> str:
+        if secret := re.match(r"[^/]+://[^/:]*:(.+)@", self._url):
+            text = text.replace(f"{secret[1]}@", "***@")
+        return re.sub(r"(https?://)[^/\s]+@", r"\1***@", text)
+
+
+def _folder(ref: str) -> str:
+    return ref[: ref.rindex("/") + 1]
+
+
+def _explicit(updates: Sequence[RefUpdate]) -> list[str]:
+    # No `+` and no --force: either would override the lease.
+    leases = [f"--force-with-lease={ref}:{old or ''}" for ref, _, old in updates]
+    return [*leases, _NAME, *(f"{new or ''}:{ref}" for ref, new, _ in updates)]

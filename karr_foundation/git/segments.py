@@ -1,0 +1,70 @@
+"""Logs of JSON lines in refs. A ref is rewritten whole, so a log is cut into segments of bounded size."""
+
+import collections
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ..errors import KarrError
+from .namespace import Namespace
+
+SEGMENT_MAX = 8192
+
+_SUFFIX = re.compile(r"(.*?)(?:\+([0-9]+))?")
+
+
+def split(name: str) -> tuple[str, int]:
+    """The log that a ref belongs to, and its number there."""
+    match = _SUFFIX.fullmatch(name)
+    assert match
+    return match[1], int(match[2] or 0)
+
+
+def segments(namespace: Namespace, log: str) -> list[str]:
+    return sorted((name for name in namespace.names(log) if split(name)[0] == log), key=split)
+
+
+def newest(namespace: Namespace, log: str) -> str:
+    return (segments(namespace, log) or [log])[-1]
+
+
+def appended(
+    namespace: Namespace, segment: str, entries: Iterable[Mapping[str, Any]], limit: int = SEGMENT_MAX
+) -> dict[str, bytes]:
+    """The writes that add `entries` to a log, whose newest segment is `segment` or follows it."""
+    log, number = split(segment)
+    while (following := f"{log}+{number + 1:06d}") in namespace.refs:
+        segment, number = following, number + 1
+    text = (namespace.read(segment) or b"").decode(errors="replace").removesuffix("\n")
+    changes = {}
+    for entry in entries:
+        try:
+            line = json.dumps(entry, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
+        except TypeError as error:
+            raise KarrError(f"a log entry must be JSON: {error}") from None
+        if text and len(text) + 1 + len(line) > limit:  # Characters, as Perl counts.
+            number += 1
+            segment, text = f"{log}+{number:06d}", ""
+        changes[segment] = text = f"{text}\n{line}" if text else line
+    return {name: text.encode(errors="replace") for name, text in changes.items()}
+
+
+def entries(namespace: Namespace, names: list[str]) -> list[dict[str, Any]]:
+    """The entries of these segments, in order. A line that is no JSON object is passed over."""
+    payloads, found = namespace.read_many(names), []
+    for name in names:
+        for line in payloads[name].split(b"\n"):
+            try:
+                entry = json.loads(line)
+            except (ValueError, RecursionError):
+                continue
+            if isinstance(entry, dict):
+                found.append(entry)
+    return found
+
+
+def merge_lines(ours: bytes, theirs: bytes) -> bytes:
+    """Their segment, followed by the lines that only ours has."""
+    missing = collections.Counter(ours.splitlines()) - collections.Counter(theirs.splitlines())
+    return b"\n".join([theirs.rstrip(b"\n"), *missing.elements()]) if missing else theirs
