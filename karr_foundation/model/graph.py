@@ -1,0 +1,52 @@
+"""Questions about the shape of a chain, whatever the states of its steps."""
+
+import graphlib
+import heapq
+from collections.abc import Iterable, Mapping, Sequence
+
+from .step import Step, order
+
+
+def dependents(steps: Iterable[Step]) -> dict[str, list[str]]:
+    """For each id, the steps that need it."""
+    found: dict[str, list[str]] = {}
+    for step in steps:
+        for need in step.needs:
+            found.setdefault(need, []).append(step.id)
+    return found
+
+
+def downstream(steps: Mapping[str, Step], starts: Iterable[str]) -> set[str]:
+    """Every step that needs one of `starts`, directly or not."""
+    after, reached, queue = dependents(steps.values()), set(), list(starts)
+    while queue:
+        for step_id in after.get(queue.pop(), ()):
+            if step_id not in reached:
+                reached.add(step_id)
+                queue.append(step_id)
+    return reached
+
+
+def cycle(needs: Mapping[str, Sequence[str]]) -> list[str]:
+    """One cycle, in which each id needs the next and the first comes again at the end; or nothing."""
+    try:
+        graphlib.TopologicalSorter(needs).prepare()
+    except graphlib.CycleError as error:
+        return list(reversed(error.args[1]))
+    return []
+
+
+def in_running_order(steps: Mapping[str, Step]) -> list[Step]:
+    """Each step after its needs, and otherwise by id."""
+    after = dependents(steps.values())
+    missing = {step.id: sum(need in steps for need in step.needs) for step in steps.values()}
+    free = sorted((order(step_id), step_id) for step_id, count in missing.items() if not count)
+    ordered = []
+    while free:
+        step_id = heapq.heappop(free)[1]
+        ordered.append(steps[step_id])
+        for later in after.get(step_id, ()):
+            missing[later] -= 1
+            if not missing[later]:
+                heapq.heappush(free, (order(later), later))
+    return ordered + [steps[step_id] for step_id in sorted(missing, key=order) if missing[step_id]]

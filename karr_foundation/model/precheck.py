@@ -1,0 +1,46 @@
+"""The grammar of prechecks. Facts are measured elsewhere."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ..documents.checking import shown
+from ..errors import KarrError
+
+FACTS = ("board_actionable", "ticket_status", "ticket_blocked", "ticket_claimed", "ticket_links", "question_state")
+
+_SHAPE = re.compile(r"([A-Za-z_][A-Za-z0-9_.]*)\s*(==|!=)\s*(\S[^\r\n]*)")
+_OPERATOR = re.compile(r"&&|\|\||==|!=|^=")
+
+
+class Precheck(NamedTuple):
+    fact: str
+    op: str
+    value: str
+
+    def holds(self, facts: Mapping[str, str]) -> bool:
+        """A fact that could not be measured holds under neither operator."""
+        measured = facts.get(self.fact)
+        return measured is not None and (str(measured) == self.value) == (self.op == "==")
+
+    def failure(self, facts: Mapping[str, str]) -> str | None:
+        if self.holds(facts):
+            return None
+        found = f"is {facts[self.fact]!r}" if self.fact in facts else "could not be measured"
+        return f"precheck {self.fact} {self.op} {self.value or repr('')} does not hold: {self.fact} {found}"
+
+
+def parse(expression: str | None) -> Precheck | None:
+    text = (expression or "").strip()
+    if not text:
+        return None
+    match = _SHAPE.fullmatch(text)
+    if not match:
+        raise KarrError(f"the precheck {shown(text)} is not FACT == VALUE or FACT != VALUE")
+    fact, op, value = match.groups()
+    quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    # In `a == 'x' && b == 'y'` the outer quotes match too, but the operators lie outside any pair.
+    outside = "_".join(value.split(value[0])[::2]) if quoted else value
+    if _OPERATOR.search(outside):
+        raise KarrError(f"the precheck {shown(text)} has a second operator; a step takes one comparison")
+    return Precheck(fact, op, value[1:-1] if quoted else value)

@@ -1,0 +1,51 @@
+"""Times as the hub spells them, and the random names that go with them."""
+
+import calendar
+import os
+import re
+import time
+from typing import Any
+
+_STAMP = re.compile(r"(\d{4})-(\d\d)-(\d\d)T(\d\d):(\d\d):(\d\d)(?:\.\d+)?(?:Z|([-+])(\d\d):?(\d\d))?", re.ASCII)
+
+
+def stamp(now: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now))
+
+
+def seconds(text: Any) -> int | None:
+    """The epoch time of a stamp, or None if it is not one."""
+    match = _STAMP.fullmatch(text) if isinstance(text, str) else None
+    if not match:
+        return None
+    offset = int(match[8] or 0) * 3600 + int(match[9] or 0) * 60
+    try:
+        moment = calendar.timegm(tuple(map(int, match.groups()[:6])))
+    except ValueError:
+        return None
+    return moment + (offset if match[7] == "-" else -offset)
+
+
+def span(length: float) -> str:
+    """A length of time, to two units."""
+    if length < 10 and length != int(length):
+        return f"{length:.1f}s"
+    whole = max(0, int(length))
+    for large, small, names in ((86400, 3600, "dh"), (3600, 60, "hm"), (60, 1, "ms")):
+        if whole >= large:
+            rest = whole % large // small
+            return f"{whole // large}{names[0]}" + (f"{rest}{names[1]}" if rest else "")
+    return f"{whole}s"
+
+
+def token() -> str:
+    """Makes a write unique: the same bytes in the same second would be the same commit."""
+    return os.urandom(12).hex()
+
+
+def chain_id(now: float) -> str:
+    return time.strftime("%Y%m%dT%H%M%SZ-", time.gmtime(now)) + os.urandom(3).hex()
+
+
+def run_id(now: float) -> str:
+    return time.strftime("%Y-%m-%d-%H%M%S", time.gmtime(now)) + os.urandom(3).hex()
