@@ -1,0 +1,1 @@
+"""What the fleet shares: chains, run logs and the mailbox."""
