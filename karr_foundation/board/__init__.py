@@ -1,0 +1,1 @@
+"""A karr board: cards, config and cross-board links."""

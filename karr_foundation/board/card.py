@@ -1,0 +1,100 @@
+"""One card: YAML front matter and a body."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..documents import reader
+from ..documents.scalars import is_scalar, spelling
+from ..documents.writer import dump
+from ..errors import InvalidDocument
+from ..model import stamps
+from ..model.step import updated
+from .config import BoardConfig
+
+_LAYOUT = re.compile(rb"(---\n.*?)^---[ \t]*(?:\n|\Z)(.*)", re.DOTALL | re.MULTILINE)
+_YES, _NO = ("1", "true", "yes", "on"), ("", "0", "false", "no", "off")
+
+
+class Card(NamedTuple):
+    id: int
+    fields: Mapping[str, Any]
+    """As stored, so that a rewrite leaves the others alone. Read them through `text`."""
+    body: str = ""
+    legacy: bool = False
+    """From a board whose strings may have been encoded twice."""
+
+    def text(self, key: str) -> str:
+        value = self.fields.get(key)
+        return self._readable(value) if is_scalar(value) else ""
+
+    @property
+    def status(self) -> str:
+        return self.text("status") or "backlog"
+
+    @property
+    def claimed_by(self) -> str:
+        return self.text("claimed_by")
+
+    @property
+    def tags(self) -> list[str]:
+        return [self._readable(tag) for tag in self.fields.get("tags") or ()]
+
+    @property
+    def blocked(self) -> bool:
+        return self.text("blocked").strip().lower() not in _NO
+
+    @property
+    def block_reason(self) -> str:
+        """Old versions of karr kept the reason in `blocked` itself."""
+        is_flag = self.text("blocked").strip().lower() in (*_YES, *_NO)
+        return self.text("block_reason") or ("" if is_flag else self.text("blocked"))
+
+    def actionable(self, config: BoardConfig) -> bool:
+        return not (self.blocked or self.status in config.terminal or config.holds_back(self.status))
+
+    def live_claim(self, config: BoardConfig, now: float) -> str:
+        """Who holds the card, unless that claim has expired. One without a readable time never does."""
+        since, timeout = stamps.seconds(self.text("claimed_at")), config.claim_timeout
+        return "" if since is not None and 0 < timeout < now - since else self.claimed_by
+
+    def changed(self, **changes: Any) -> "Card":
+        return self._replace(fields=updated(self.fields, changes))
+
+    def described(self) -> dict[str, Any]:
+        """The card for `--json`."""
+        fields = {key: self._readable(v) if isinstance(v, str) else v for key, v in self.fields.items()}
+        fields |= {"id": self.id, "title": self.text("title"), "status": self.status, "tags": self.tags}
+        body = self.body.encode(errors="surrogateescape").decode(errors="replace")
+        return updated(fields, {"blocked": self.blocked, "block_reason": self.block_reason or None, "body": body})
+
+    def encoded(self) -> bytes:
+        body = f"\n{self.body}\n" if self.body else ""
+        return dump(self.fields) + b"---\n" + body.encode(errors="surrogateescape")
+
+    def _readable(self, value: Any) -> str:
+        return repaired(spelling(value)) if self.legacy else spelling(value)
+
+
+def repaired(text: str) -> str:
+    try:
+        return text.encode("latin-1").decode()
+    except UnicodeError:
+        return text
+
+
+def parse(payload: bytes, ref: str, number: int, *, legacy: bool) -> Card:
+    parts = _LAYOUT.match(payload)
+    if not parts:
+        raise InvalidDocument([f"{ref}: it does not start with front matter between two --- lines"])
+    document = reader.parse(parts[1], ref, stored=True)
+    fields = document.value if isinstance(document.value, dict) else {}
+    faults = [(key, f"'{key}' is missing") for key in ("id", "title") if not is_scalar(fields.get(key))]
+    faults += [
+        (key, f"'{key}' is not a list") for key in ("tags", "depends_on") if type(fields.get(key) or []) is not list
+    ]
+    if not faults and spelling(fields["id"]) != str(number):
+        faults = [("id", f"'id' is not {number}")]
+    if faults:
+        raise InvalidDocument(document.message([key], cause) for key, cause in faults)
+    return Card(number, fields, parts[2].decode(errors="surrogateescape").removeprefix("\n").rstrip("\n"), legacy)

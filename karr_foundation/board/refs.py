@@ -1,0 +1,70 @@
+"""A board's namespace: its ref names, and the rules that its sync has beyond the hub's."""
+
+import re
+
+from ..errors import KarrError, Warn
+from ..git import segments
+from ..git.namespace import Layout, Namespace
+from ..git.reconcile import Reconciliation, Refs
+from ..git.repository import Git
+
+LAYOUT = Layout(
+    name="board",
+    shared="refs/karr/",
+    mirror="refs/karr-remote/origin/",
+    fetched="refs/karr-local/fetched/origin/",
+    tombstones="refs/karr-local/deleted/",
+    parked="refs/karr-conflict/origin/",
+)
+CONFIG = "config"
+NEXT_ID = "meta/next-id"
+BOARD_ID = "meta/board-id"
+ENCODING = "meta/encoding"
+
+_CARD = re.compile(r"tasks/([1-9][0-9]{0,17})/data")
+
+
+def card_ref(number: int) -> str:
+    return f"tasks/{number}/data"
+
+
+def log_ref(role: str, email: str) -> str:
+    return f"log/{_component(role)}/{_component(email)}"
+
+
+def counter(payload: bytes | None) -> int:
+    text = (payload or b"").strip()
+    return int(text) if text.isdigit() and len(text) < 19 else 1
+
+
+def _component(text: str) -> str:
+    unsafe = rb"[^A-Za-z0-9._-]|\.{2,}|^\.|\.$|\.(?=lock$)"
+    raw = text.encode(errors="surrogateescape")
+    return re.sub(unsafe, lambda match: b"".join(b"%%%02X" % byte for byte in match[0]), raw).decode()
+
+
+class BoardRefs(Namespace):
+    def __init__(self, git: Git, warn: Warn) -> None:
+        super().__init__(git, LAYOUT, warn)
+
+    def card_numbers(self) -> list[int]:
+        return sorted(int(match[1]) for match in map(_CARD.fullmatch, self.refs) if match)
+
+    def merge(self, name: str, ours: bytes, theirs: bytes) -> bytes | None:
+        if name == NEXT_ID:
+            return max(theirs, ours, key=counter)
+        return segments.merge_lines(ours, theirs) if name.startswith("log/") else None
+
+    def review(self, remote: Refs, plan: Reconciliation) -> Reconciliation:
+        ours, theirs = (b"".join(self._payload(refs, BOARD_ID).split()) for refs in (self.refs, remote))
+        if ours and theirs and ours != theirs:
+            raise KarrError(f"the remote of {self.git.directory} holds another board (its board-id differs)")
+        if plan.take and not remote and self.refs.keys() <= {*plan.take, *plan.conflicts}:
+            raise KarrError(f"the remote of {self.git.directory} has lost its board; pulling would delete this copy")
+        keep = {BOARD_ID} if ours and not theirs else set()
+        if counter(self._payload(remote, NEXT_ID)) < counter(self._payload(self.refs, NEXT_ID)):
+            keep.add(NEXT_ID)
+        return Reconciliation(*(tuple(name for name in names if name not in keep) for names in plan))
+
+    def _payload(self, refs: Refs, name: str) -> bytes:
+        return (self.git.read(refs[name]) if name in refs else None) or b""
