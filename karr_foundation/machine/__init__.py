@@ -1,0 +1,1 @@
+"""What is local to one machine: config, agents, locks and child processes."""

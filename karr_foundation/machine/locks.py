@@ -1,0 +1,86 @@
+"""The flocks that a step holds while it runs: its directory, and its places under concurrency limits."""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Resource(NamedTuple):
+    path: Path
+    busy: str
+    """What to say when it cannot be had."""
+    shared: bool = False
+    places: int = 1
+    perl: bool = False
+    """A `.karr.lock`, which Perl karr takes too."""
+
+
+class Busy(Exception):
+    def __init__(self, resource: Resource) -> None:
+        super().__init__(resource.busy)
+        self.resource = resource
+
+
+def local(state: Path, key: str, busy: str, *, shared: bool = False, places: int = 1) -> Resource:
+    name = hashlib.sha256(os.fsencode(key)).hexdigest()[:24]
+    return Resource(state / "locks" / name, busy, shared, places)
+
+
+class Holds:
+    """With `probe`, nothing is created or kept: `take` only finds out whether it could."""
+
+    def __init__(self, *, probe: bool = False) -> None:
+        self.paths: list[Path] = []
+        self.probe = probe
+        self._descriptors: list[int] = []
+
+    def take(self, resource: Resource) -> None:
+        for place in range(resource.places):
+            with contextlib.suppress(BlockingIOError):
+                self._lock(resource.path.with_suffix(f".{place}") if place else resource.path, resource)
+                self.paths.append(resource.path)
+                return
+        raise Busy(resource)
+
+    def release(self) -> None:
+        # The files stay: removing one would let two processes lock two different files of one name.
+        while self._descriptors:
+            descriptor = self._descriptors.pop()
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # A child between fork and exec shares the descriptor.
+            os.close(descriptor)
+
+    def _lock(self, path: Path, resource: Resource) -> None:
+        descriptor = self._open(path, resource)
+        if descriptor is None:
+            return
+        try:
+            fcntl.flock(descriptor, (fcntl.LOCK_SH if resource.shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+            if not os.fstat(descriptor).st_nlink:  # Perl removed it as we opened it.
+                raise BlockingIOError
+        except OSError:
+            os.close(descriptor)
+            raise
+        self._descriptors.append(descriptor)
+        if self.probe:
+            self.release()
+        elif resource.perl:
+            # Perl removes the file on release unless it names another process.
+            holder = {"pid": os.getpid(), "pgid": None, "agent_pid": None, "started": int(time.time())}
+            with contextlib.suppress(OSError):
+                os.ftruncate(descriptor, os.pwrite(descriptor, json.dumps(holder).encode(), 0))
+
+    def _open(self, path: Path, resource: Resource) -> int | None:
+        if not self.probe:
+            try:
+                if not resource.perl and not path.parent.is_dir():
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+            except OSError:
+                if not resource.perl:  # A step needs no write access to its directory.
+                    raise
+        return os.open(path, os.O_RDONLY) if os.access(path, os.R_OK) else None

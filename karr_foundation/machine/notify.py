@@ -1,0 +1,82 @@
+"""Tells people of each event once: through the `notify` command, and through what `--quiet` prints."""
+
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..errors import Warn
+from ..model.alerts import Alerts
+from . import child, locks, state
+
+TIMEOUT = 60
+MAX_WAITING = 1000
+
+_FORGET_AFTER = 24  # Hours for which an event has not been seen.
+
+
+def news(folder: Path, keys: Iterable[str]) -> list[str]:
+    """Those of `keys` that `--quiet` has not printed before."""
+    with state.editing(folder / "quiet.json") as content:
+        return _unheard(state.section(content, "told"), keys)
+
+
+def enqueue(folder: Path, alerts: Alerts) -> None:
+    """An event is kept whole, so that it is delivered even if its chain has been replaced by then."""
+    with state.editing(folder / "notify.json") as content:
+        new = [alerts[key] for key in _unheard(state.section(content, "told"), alerts)]
+        content["waiting"] = [*waiting_in(content), *new][-MAX_WAITING:]
+
+
+def waiting(folder: Path) -> list[Mapping[str, Any]]:
+    return waiting_in(state.read(folder / "notify.json"))
+
+
+def waiting_in(content: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    return list(content.get("waiting") or ())
+
+
+def deliver(folder: Path, command: child.Command, warn: Warn, must_stop: Callable[[], bool]) -> None:
+    """Run the command for each waiting event. One that it does not accept waits for a later tick."""
+    holds = locks.Holds()
+    try:
+        holds.take(locks.local(folder, "notify", "another tick is delivering"))
+        for event in waiting(folder):
+            if must_stop():
+                break
+            said = bytearray()
+            with tempfile.NamedTemporaryFile("w") as file:
+                print(json.dumps(event), file=file, flush=True)
+                ended = child.run(command._replace(stdin=file.name), _keeping_the_end(said), must_stop)
+            if ended.code == 0:
+                with state.editing(folder / "notify.json") as content:
+                    content["waiting"] = [other for other in waiting_in(content) if other != event]
+                continue
+            last = " ".join(said.decode(errors="replace").strip().splitlines()[-1:])
+            warn(f"the notify command failed and will be tried again: {ended.detail} {last}".rstrip())
+            if ended.timed_out:
+                break
+    except locks.Busy:
+        pass
+    except OSError as error:
+        warn(f"cannot run the notify command: {error}")
+    finally:
+        holds.release()
+
+
+def _keeping_the_end(said: bytearray) -> Callable[[bytes], None]:
+    def keep(chunk: bytes) -> None:
+        said[:] = (said + chunk)[-300:]
+
+    return keep
+
+
+def _unheard(told: dict[str, Any], keys: Iterable[str]) -> list[str]:
+    hour, keys = int(time.time() // 3600), list(keys)
+    new = [key for key in keys if key not in told]
+    told.update(dict.fromkeys(keys, hour))
+    for key in [key for key in told if state.number(told, key) < hour - _FORGET_AFTER]:
+        del told[key]
+    return new

@@ -1,0 +1,58 @@
+"""Small JSON files of local state."""
+
+import contextlib
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+
+def read(path: Path) -> dict[str, Any]:
+    """A missing or damaged file counts as empty."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+def write(path: Path, content: dict[str, Any]) -> None:
+    """For a caller that holds a lock on the file."""
+    draft = path.with_name(path.name + ".new")
+    draft.write_text(json.dumps(content, sort_keys=True))
+    draft.replace(path)
+
+
+@contextlib.contextmanager
+def editing(path: Path) -> Iterator[dict[str, Any]]:
+    """The content, under a flock on PATH.lock. It is written back if it was changed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(f"{path}.lock", os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        content = read(path)
+        before = json.dumps(content)
+        yield content
+        if json.dumps(content) != before:
+            write(path, content)
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)
+
+
+def section(content: dict[str, Any], key: str) -> dict[str, Any]:
+    """The mapping under `key`, put there if need be."""
+    if not isinstance(content.get(key), dict):
+        content[key] = {}
+    mapping: dict[str, Any] = content[key]
+    return mapping
+
+
+def number(content: dict[str, Any], key: str) -> float:
+    """Perl's JSON may hold a number as text."""
+    try:
+        return float(content.get(key, 0))
+    except (TypeError, ValueError):
+        return 0

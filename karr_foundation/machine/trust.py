@@ -1,0 +1,74 @@
+"""Signing chains, and deciding whether this machine may run one."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from ..errors import KarrError
+from ..model.chain import Chain, signed_text
+from . import state
+
+_NAMESPACE = "karr-chain"
+
+
+def sign(text: bytes, key: str | None) -> str:
+    """`key` is git's user.signingkey: a path, or a public key whose private half an ssh agent holds."""
+    if not key:
+        raise KarrError("--sign needs an SSH key: git config user.signingkey ~/.ssh/id_ed25519")
+    with tempfile.NamedTemporaryFile("w") as literal:
+        if key.startswith(("key::", "ssh-")):
+            print(key.removeprefix("key::"), file=literal, flush=True)
+            key = literal.name
+        return _keygen(text, "sign", "-n", _NAMESPACE, "-f", os.path.expanduser(key), timeout=None)
+
+
+def refusal(chain: Chain, allowed_signers: Path, folder: Path) -> str | None:
+    """Why the chain may not run here. A signature that cannot be checked counts as missing."""
+    if "signature" not in chain.header or "sequence" not in chain.header:
+        return "it is not signed, and this machine runs only signed chains"
+    if chain.broken:
+        return "one of its steps is unreadable, so its signature cannot be checked"
+    if not os.access(allowed_signers, os.R_OK):
+        return f"its signature cannot be checked: {allowed_signers} cannot be read"
+    try:
+        _verify(signed_text(chain.name, chain.header, chain.steps.values()), chain.header["signature"], allowed_signers)
+    except (KarrError, OSError) as error:
+        return f"its signature does not hold: {error}"
+    if chain.header["sequence"] < state.number(state.read(folder / "trust.json"), chain.name):
+        return "it is older than a chain of this name that this machine has run"
+    return None
+
+
+def remember(chain: Chain, folder: Path) -> None:
+    """Before the first claim in a signed chain: from now on, older ones of its name are refused."""
+    with state.editing(folder / "trust.json") as highest:
+        highest[chain.name] = max(chain.header["sequence"], int(state.number(highest, chain.name)))
+
+
+def _verify(text: bytes, signature: str, allowed_signers: Path) -> None:
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
+        print(signature, end="", file=file, flush=True)
+        files = ("-f", str(allowed_signers), "-s", file.name)
+        try:
+            principals = _keygen(b"", "find-principals", *files).splitlines()
+        except KarrError as error:
+            raise KarrError(f"it is from no key in {allowed_signers} ({error})") from None
+        failure = KarrError(f"it is from no key in {allowed_signers}")
+        for principal in principals:
+            try:
+                _keygen(text, "verify", "-n", _NAMESPACE, "-I", principal, *files)
+                return
+            except KarrError as error:
+                failure = KarrError(f"a step was altered, added or removed, or the key may not sign chains ({error})")
+        raise failure
+
+
+def _keygen(text: bytes, *arguments: str, timeout: float | None = 30) -> str:
+    try:
+        done = subprocess.run(["ssh-keygen", "-Y", *arguments], input=text, capture_output=True, timeout=timeout)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise KarrError(f"cannot run ssh-keygen: {error}") from None
+    if done.returncode:
+        raise KarrError("ssh-keygen: " + " ".join(done.stderr.decode(errors="replace").split()))
+    return done.stdout.decode(errors="replace")
