@@ -1,0 +1,1 @@
+"""The tick, the step kinds, facts and the coordinator call."""

@@ -1,0 +1,76 @@
+"""What this machine would do with a step, found out without pulling, locking or writing."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from ..machine.config import host_name
+from ..machine.locks import Busy, Holds
+from ..model import reasons
+from ..model.chain import Chain
+from ..model.reasons import Reason
+from ..model.step import Step
+from . import admission, aftermath
+from .events import Event, Report
+from .site import Site
+from .verdicts import Leave, Settle, Stale, Verdict
+
+_EXAMINED = 200  # Ready steps for which `status` looks at boards and locks.
+
+
+def verdict(site: Site, chain: Chain, step: Step) -> Verdict:
+    try:
+        return admission.consider(site, chain, step, Holds(probe=True))
+    except (Busy, OSError) as why:
+        return Leave(str(why))
+
+
+def dry_run(site: Site, name: str | None, report: Report) -> None:
+    site.hub.refs.reload()
+    chains = [site.hub.chain(other) for other in site.hub.names() if name in (None, other)]
+    for chain in chains:
+        aftermath.name_problems(site, chain)
+        ready = [] if site.distrust(chain) else chain.ready()
+        held = f", but paused by {chain.header['paused']}" if chain.paused else ""
+        report(
+            Event(
+                "summary", f"{chain.label}: {len(ready)} step(s) ready{held} (dry run; nothing is pulled)", chain.name
+            )
+        )
+        for step in () if held else ready:
+            kind, text = _foretold(verdict(site, chain, step))
+            report(Event(kind, text, chain.name, step))
+    site.forget()
+
+
+def explained(site: Site, chain: Chain, steps: Sequence[Step]) -> Iterator[tuple[Step, Reason | None]]:
+    """Each step with why it is not done: the hub's reason, or else this machine's."""
+    questions, now, examined = site.hub.mailbox.all(), time.time(), 0
+    for step in steps:
+        reason = reasons.reason(chain, step, questions, now)
+        if step.id in chain.progress.ready and not chain.fault and (why := site.distrust(chain)):
+            reason = Reason(f"{host_name()} will not run this chain: {why}", ("plan", "FILE", "--sign"))
+        elif reason is None and step.state == "pending":
+            examined += 1
+            reason = _here(step, verdict(site, chain, step) if examined <= _EXAMINED else None)
+        yield step, reason
+
+
+def _foretold(found: Verdict) -> tuple[str, str]:
+    if isinstance(found, Leave):
+        return "would be left", found.reason
+    if isinstance(found, Stale):
+        return "would go stale", found.reason
+    if isinstance(found, Settle):
+        return ("would be done" if found.outcome.verdict == "done" else "would fail"), found.outcome.detail
+    return "would run", ""
+
+
+def _here(step: Step, found: Verdict | None) -> Reason:
+    last = f" (last attempt: {step.detail})" if step.detail else ""
+    if isinstance(found, Leave):
+        if found.kind == "skipped":
+            return Reason(f"ready, but no machine has taken it: {found.reason}{last}", ("skip", step.id))
+        return Reason(f"ready, but {found.reason}{last}", ("chain",))
+    if isinstance(found, (Stale, Settle)):
+        return Reason("ready; {}: {}".format(*_foretold(found)), ("chain",))
+    return Reason(f"ready; waits for a tick{last}", ("chain",))
