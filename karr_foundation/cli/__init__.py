@@ -1,0 +1,1 @@
+"""Usage texts, dispatch and rendering. Only this package prints or exits."""

@@ -1,0 +1,115 @@
+"""What every command is handed: its arguments, the terminal, and the hub and config on demand."""
+
+import functools
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..errors import GitError
+from ..execution.site import Site, find_hub
+from ..hub.hub import Hub
+from ..hub.refs import chain_prefix
+from ..machine import config as configs
+from ..machine.config import Config
+from .arguments import UsageError
+from .terminal import Part, Terminal
+from .usage import PROGRAM
+
+
+class Context:
+    def __init__(self, command: str, arguments: Mapping[str, Any], terminal: Terminal) -> None:
+        self.command = command
+        self.terminal = terminal
+        self.json = bool(arguments["--json"])
+        self.quiet = bool(arguments["--quiet"])
+        self.warnings: dict[str, None] = {}
+        self.hold_warnings = False
+        self._arguments = arguments
+
+    def __getitem__(self, key: str) -> Any:
+        return self._arguments.get(key)
+
+    @functools.cached_property
+    def config(self) -> Config:
+        config = configs.load(self["--config"])
+        for warning in config.warnings:
+            self.warn(warning)
+        return config
+
+    @functools.cached_property
+    def hub(self) -> Hub:
+        return Hub(find_hub(self["--hub"], self.config), self.warn)
+
+    @functools.cached_property
+    def site(self) -> Site:
+        return Site(self.hub, self.config)
+
+    @property
+    def name(self) -> str:
+        name: str = self["--name"] or ""
+        chain_prefix(name)
+        return name
+
+    @property
+    def by_coordinator(self) -> bool:
+        return os.environ.get("KARR_ROLE") == "coordinator"
+
+    def number(self, flag: str, *, least: int = 0) -> int | None:
+        text = self[flag]
+        if text is not None and not (re.fullmatch("[0-9]{1,10}", text) and int(text) >= least):
+            raise UsageError(f"{flag} takes a whole number from {least} up, not {text!r}", self.command)
+        return None if text is None else int(text)
+
+    def seconds(self, flag: str) -> float | None:
+        text = self[flag]
+        if text is not None and not re.fullmatch(r"[0-9]{1,10}(\.[0-9]+)?", text):
+            raise UsageError(f"{flag} takes a number of seconds, not {text!r}", self.command)
+        return None if text is None else float(text)
+
+    def items(self, flag: str) -> list[str]:
+        return [item.strip() for item in (self[flag] or "").split(",") if item.strip()]
+
+    def refresh(self, *names: str) -> bool:
+        """Pull for a reading command. False if the pull failed, and this clone's view is shown."""
+        if not self["--no-sync"]:
+            try:
+                self.hub.pull(*names)
+                return True
+            except GitError as error:
+                self.warn(f"{error}; showing this clone's view, which may be old")
+        self.hub.refs.reload()
+        return bool(self["--no-sync"])
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings[message] = None
+            if not self.hold_warnings:
+                self.terminal.message(f"warning: {message}")
+
+    def say(self, *parts: Part) -> None:
+        """A confirmation, which `--quiet` and `--json` leave out."""
+        if not (self.quiet or self.json):
+            self.terminal.line(*parts)
+
+    def result(self, value: Any, *parts: Part) -> int:
+        if self.json:
+            self.terminal.json(value)
+        elif parts:
+            self.say(*parts)
+        return 0
+
+    def command_line(self, arguments: Sequence[str], name: str = "") -> str:
+        """A command that the user can paste, for the same hub."""
+        options = [word for flag in ("--hub", "--config") if self[flag] for word in (flag, self[flag])]
+        if name and arguments[0] not in ("answer", "sync", "chain"):
+            options += ["--name", name]
+        end = arguments.index("--") if "--" in arguments else len(arguments)
+        return f"{PROGRAM} {shlex.join([*arguments[:end], *options, *arguments[end:]])}"
+
+    def close(self) -> None:
+        if "site" in vars(self):
+            self.site.forget()
+        if "hub" in vars(self):
+            self.hub.git.close()

@@ -1,0 +1,120 @@
+"""`graph`: a chain as a terminal drawing, as DOT or as Mermaid. Only ids and states are drawn, never free text."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..model import graph as graphs
+from ..model.chain import Chain
+from ..model.step import ID
+from ..model.words import listed
+from .arguments import UsageError
+from .context import Context
+from .terminal import Part
+
+_MAX_LANES = 16
+_MARKS = {"pending": "○", "running": "◐", "done": "●", "failed": "✗", "stale": "!"}
+_FILLS = {"pending": "#eeeeee", "running": "#bfe3ff", "done": "#c8ecc4", "failed": "#f8b9b4", "stale": "#ffe49e"}
+_DOT_SHAPES = {"ticket": "note", "question": "hexagon", "plan": "ellipse"}
+_MERMAID_SHAPES = {"ticket": '[["{}"]]', "question": '{{{{"{}"}}}}', "plan": '(["{}"])'}
+
+
+class Node(NamedTuple):
+    id: str
+    kind: str
+    state: str
+    needs: tuple[str, ...]
+
+
+def graph(context: Context) -> int:
+    form = context["--format"] or "text"
+    if form not in ("text", "dot", "mermaid"):
+        raise UsageError(f"--format is text, dot or mermaid, not {form!r}", context.command)
+    context.refresh(context.name)
+    chain = context.hub.existing(context.name)
+    nodes = _nodes(chain)
+    if context.json:
+        return context.result({"chain": chain.id, "name": chain.name or None, "steps": [n._asdict() for n in nodes]})
+    if form == "text":
+        for row in _drawing(nodes):
+            context.terminal.line(*row)
+    else:
+        context.terminal.block("\n".join(_dot(nodes) if form == "dot" else _mermaid(nodes)))
+    return 0
+
+
+def _nodes(chain: Chain) -> list[Node]:
+    nodes = [Node(step_id, "", "failed", ()) for step_id in chain.broken if ID.fullmatch(step_id)]
+    known = {*chain.steps, *(node.id for node in nodes)}
+    for step in graphs.in_running_order(chain.steps):
+        nodes.append(Node(step.id, step.kind, step.state, tuple(need for need in step.needs if need in known)))
+    return nodes
+
+
+def _drawing(nodes: Sequence[Node]) -> Iterator[list[Part]]:
+    """One row a step, as `git log --graph` has; a graph too wide for that lists each step's needs."""
+    rails = _rails(nodes)
+    width = max(map(len, rails), default=0)
+    id_width = min(40, max((len(node.id) for node in nodes), default=0))
+    for node, rail in zip(nodes, rails or ["*"] * len(nodes), strict=True):
+        left, _, right = rail.ljust(width).partition("*")
+        notes = [node.kind] * (node.kind != "shell") + [f"after {listed(node.needs)}"] * bool(node.needs and not rails)
+        mark = (_MARKS[node.state], node.state)
+        yield [
+            left,
+            mark,
+            right,
+            f" {node.id:<{id_width}}  ",
+            (f"{node.state:<7}", node.state),
+            "  ",
+            (", ".join(notes), "dim"),
+        ]
+
+
+def _rails(nodes: Sequence[Node]) -> list[str]:
+    """A lane runs down from each step to the last one that needs it. `*` marks the row's own step."""
+    last_use = {need: node.id for node in nodes for need in node.needs}
+    lanes: list[str | None] = []
+    rails = []
+    for node in nodes:
+        joined = [number for number, source in enumerate(lanes) if source in node.needs]
+        ending = [number for number in joined if last_use[str(lanes[number])] == node.id]
+        if not ending and None not in lanes:
+            lanes.append(None)
+        if len(lanes) > _MAX_LANES:
+            return []
+        own = ending[0] if ending else lanes.index(None)
+        first, last = min([own, *joined]), max([own, *joined])
+        cells = []
+        for number, source in enumerate(lanes):
+            if number == own:
+                cell = "*"
+            elif number in joined:
+                cell = ("╰┴╯" if number in ending else "├┼┤")[0 if number == first else 2 if number == last else 1]
+            else:
+                cell = "│" if source else "─" if first < number < last else " "
+            cells.append(cell + ("─" if first <= number < last else " "))
+        rails.append("".join(cells).rstrip())
+        for number in ending:
+            lanes[number] = None
+        lanes[own] = node.id if node.id in last_use else None
+    return rails
+
+
+def _dot(nodes: Sequence[Node]) -> Iterator[str]:
+    yield "digraph chain {"
+    yield '  node [shape=box, style=filled, fontname="sans-serif"];'
+    for node in nodes:
+        shape = f", shape={_DOT_SHAPES[node.kind]}" if node.kind in _DOT_SHAPES else ""
+        yield f'  "{node.id}" [label="{node.id}\\n{node.state}", fillcolor="{_FILLS[node.state]}"{shape}];'
+    yield from (f'  "{need}" -> "{node.id}";' for node in nodes for need in node.needs)
+    yield "}"
+
+
+def _mermaid(nodes: Sequence[Node]) -> Iterator[str]:
+    names = {node.id: f"n{number}" for number, node in enumerate(nodes)}  # An id such as `end` is a keyword there.
+    yield "flowchart TD"
+    for node in nodes:
+        label = _MERMAID_SHAPES.get(node.kind, '["{}"]').format(f"{node.id}<br>{node.state}")
+        yield f"  {names[node.id]}{label}:::{node.state}"
+    yield from (f"  {names[need]} --> {names[node.id]}" for node in nodes for need in node.needs)
+    yield from (f"  classDef {state} fill:{fill},color:#000" for state, fill in _FILLS.items())

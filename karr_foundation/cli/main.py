@@ -1,0 +1,94 @@
+"""The entry point: dispatch, and the exit code for each kind of failure."""
+
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from .. import __version__
+from ..errors import InvalidDocument, KarrError
+from . import arguments, usage
+from .arguments import UsageError
+from .terminal import Terminal
+
+
+class Interrupted(BaseException):
+    pass
+
+
+def main() -> NoReturn:
+    on_signals(_interrupt)
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass  # Fills a closed standard stream, whose number one of our own files would get.
+    os.close(spare)
+    sys.exit(run(sys.argv[1:]))
+
+
+def on_signals(handle: Callable[[int], None]) -> None:
+    ours = os.getpid()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Honour nohup.
+            # sh runs Python between fork and exec, where a signal must not resume our work.
+            signal.signal(number, lambda n, _: handle(n) if os.getpid() == ours else os._exit(128 + n))
+
+
+def run(argv: Sequence[str]) -> int:
+    terminal = Terminal()
+    try:
+        code = _dispatch(argv, terminal)
+        if terminal.failure:
+            raise KarrError(f"cannot write to standard output: {terminal.failure.strerror}")
+        return code
+    except UsageError as error:
+        terminal.message(f"error: {error}")
+        topic = f"{error.command} " if error.command else ""
+        if error.command in usage.COMMANDS:
+            terminal.message(f"Usage: {usage.PROGRAM} {usage.synopsis(error.command)} [options]")
+        terminal.message(f"See `{usage.PROGRAM} {topic}-h`.")
+        return 2
+    except InvalidDocument as error:
+        for problem in error.problems:
+            terminal.message(f"error: {problem}")
+    except (KarrError, OSError) as error:
+        terminal.message(f"error: {error}")
+    except Interrupted as interruption:
+        return 128 + int(interruption.args[0])
+    finally:
+        terminal.progress("")
+    return 1
+
+
+def _interrupt(number: int) -> None:
+    raise Interrupted(number)
+
+
+def _dispatch(argv: Sequence[str], terminal: Terminal) -> int:
+    name, rest = arguments.find_command(argv)
+    if name == "help":
+        name, rest = arguments.find_command(rest)[0], ["-h"]
+    if name in ("", "board"):
+        if "--version" in rest:
+            terminal.line(f"git-karr-chain {__version__}")
+        elif "-h" in rest or "--help" in rest:
+            terminal.block(usage.overview(name))
+        else:
+            for line in usage.overview(name).splitlines():
+                terminal.message(line)
+            return 2
+        return 0
+    if name not in usage.COMMANDS:
+        raise UsageError(f"there is no command '{name}'{arguments.did_you_mean(name, usage.COMMANDS)}")
+    parsed = arguments.parse(name, rest)
+    if parsed["--help"]:
+        terminal.block(usage.help_text(name))
+        return 0
+    from .context import Context  # Help and usage errors need not wait for these imports.
+
+    module, function = usage.COMMANDS[name].handler.split(".")
+    context = Context(name, parsed, terminal)
+    try:
+        return int(getattr(importlib.import_module(f"{__package__}.{module}"), function)(context))
+    finally:
+        context.close()

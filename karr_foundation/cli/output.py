@@ -1,0 +1,84 @@
+"""`output`."""
+
+import codecs
+import time
+from pathlib import Path
+
+from ..errors import KarrError
+from ..machine import output as outputs
+from ..model import steering
+from ..model.step import Step
+from .context import Context
+
+_PULL_EVERY = 3
+
+
+class _Printer:
+    """Bytes go to a pipe as they are, to a terminal as harmless lines, and for --json into one string."""
+
+    def __init__(self, context: Context) -> None:
+        self.text = ""
+        self._context = context
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def add(self, content: bytes, *, last: bool = False) -> None:
+        terminal = self._context.terminal
+        if not (self._context.json or terminal.is_tty):
+            terminal.raw(content)
+            return
+        self.text += self._decoder.decode(content, last)
+        if not self._context.json:
+            *lines, self.text = self.text.split("\n")
+            for line in [*lines, self.text] if last and self.text else lines:
+                terminal.line(line.removesuffix("\r"))
+
+
+def output(context: Context) -> int:
+    wanted = context.number("--attempt", least=1)
+    context.refresh(context.name)
+    chain_id = context.hub.existing(context.name).id
+    printer, position, following, pulled_at = _Printer(context), 0, None, time.monotonic()
+    while True:
+        chain = context.hub.chain(context.name)
+        if chain.id != chain_id:
+            raise KarrError(f"chain {chain_id} was replaced")
+        step = steering.find(chain, context["STEP"])
+        will_run = step.state == "pending" and not chain.progress.can_never_run(step.id)
+        attempt = wanted or step.get("attempts", 0)
+        if attempt != following:
+            following, position = attempt, 0
+        path = outputs.path_of(context.hub.git.state_directory, str(chain_id), step.id, attempt)
+        position = _copy(path, position, printer)
+        goes_on = (will_run or step.state == "running") and (wanted is None or wanted >= step.get("attempts", 0))
+        if not (context["--follow"] and goes_on) or context.terminal.closed:
+            break
+        time.sleep(0.1)
+        if time.monotonic() - pulled_at > _PULL_EVERY:
+            context.refresh(context.name)
+            pulled_at = time.monotonic()
+        context.hub.refs.catch_up()
+    printer.add(b"" if path.exists() or context.terminal.closed else _shared(step, attempt), last=True)
+    return context.result({"step": step.id, "attempt": attempt, "host": step.claim.get("host"), "output": printer.text})
+
+
+def _copy(path: Path, position: int, printer: _Printer) -> int:
+    """Print what the command wrote past `position`, and return how far that is. The file may have been cut."""
+    if not path.exists():
+        return position
+    with path.open("rb") as stream:
+        dropped = outputs.dropped_before(stream)
+        start = stream.tell()
+        stream.seek(0 if position < dropped else start + position - dropped)
+        printer.add(stream.read())
+        return dropped + stream.tell() - start
+
+
+def _shared(step: Step, attempt: int) -> bytes:
+    if step.kind not in ("shell", "ticket") or not attempt:
+        raise KarrError(f"step {step.id} has run no command")
+    if attempt != step.get("attempts") or (step.state == "pending" and not step.result):
+        raise KarrError(f"this machine has no output of attempt {attempt} of step {step.id}")
+    if step.state == "running" or "output" not in step.result:
+        hint = "" if step.get("share_output") else "; with `share_output: true` its end would be in the hub"
+        raise KarrError(f"the output of step {step.id} is in the clone that ran it, on {step.claim.get('host')}{hint}")
+    return str(step.result["output"]).encode()

@@ -1,0 +1,91 @@
+"""`retry`, `skip`, `cancel`, `pause` and `resume`."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ..hub import rewrites
+from ..machine.config import host_name
+from ..model import graph, steering
+from ..model.chain import Chain
+from ..model.question import on_step
+from ..model.steering import Revision
+from ..model.words import listed
+from .context import Context
+
+
+def retry(context: Context) -> int:
+    options = {"downstream": context["--downstream"], "force": context["--force"]}
+    revision, chain = _revise(context, lambda chain: steering.retry(chain, context["STEP"], **options))
+    ids = [step.id for step in revision.steps]
+    context.say(f"Pending again: {listed(ids, 20)}")
+    later = [chain.steps[step_id] for step_id in sorted(graph.downstream(chain.steps, ids))]
+    if cleaned := [step.id for step in later if step.is_cleanup and step.state == "done"]:
+        context.warn(f"the clean-up {listed(cleaned)} has already run, and will not run again without --downstream")
+    for step in revision.steps:
+        if (
+            step.kind == "question"
+            and step.id in chain.progress.ready
+            and not on_step(context.hub.mailbox.all(), chain, step.id)
+        ):
+            ask = context.command_line(["ask", "QUESTION", "--step", step.id], chain.name)
+            context.warn(f"step {step.id} goes stale unless it has a new question before the next tick: {ask}")
+    return _result(context, chain, revision)
+
+
+def skip(context: Context) -> int:
+    were_ready: set[str] = set()
+
+    def decide(chain: Chain) -> Revision:
+        were_ready.clear()
+        were_ready.update(chain.progress.ready)
+        return steering.skip(chain, context["STEP"], _who(context), time.time())
+
+    revision, chain = _revise(context, decide)
+    released = [step.id for step in chain.ready() if step.id not in were_ready]
+    context.say(f"Skipped: {listed((step.id for step in revision.steps), 20)}" if revision.steps else "Already done.")
+    if revision.steps:
+        context.say(f"That releases: {listed(released, 20)}" if released else "That releases no step yet.")
+    return _result(context, chain, revision, released=released)
+
+
+def cancel(context: Context) -> int:
+    revision, chain = _revise(
+        context, lambda chain: steering.cancel(chain, context["STEP"], _who(context), time.time())
+    )
+    for step in revision.steps:
+        until = f"; it stays running until {step.claim.get('host')} has stopped it" if step.state == "running" else ""
+        context.say(f"Cancelled {step.id}{until}")
+    if not revision.steps:
+        context.say("Already cancelled.")
+    return _result(context, chain, revision)
+
+
+def pause(context: Context) -> int:
+    revision, chain = _revise(context, lambda chain: steering.pause(chain, _who(context)))
+    running = listed(step.id for step in chain.having("running"))
+    context.say(f"Paused {chain.label}" + (f"; still running: {running}" if running else ""))
+    return _result(context, chain, revision)
+
+
+def resume(context: Context) -> int:
+    revision, chain = _revise(context, steering.resume)
+    context.say(f"Resumed {chain.label}" if revision.header else f"{chain.label} was not paused")
+    return _result(context, chain, revision)
+
+
+def _who(context: Context) -> str:
+    return context.hub.git.config.get("user.name") or f"someone on {host_name()}"
+
+
+def _revise(context: Context, decide: Callable[[Chain], Revision]) -> tuple[Revision, Chain]:
+    hub, name = context.hub, context.name
+    revision = rewrites.revise(hub, name, context.command, _who(context), decide, by_coordinator=context.by_coordinator)
+    return revision, hub.chain(name)
+
+
+def _result(context: Context, chain: Chain, revision: Revision, **more: Any) -> int:
+    steps = [{"id": step.id, "state": step.state} for step in revision.steps]
+    return context.result(
+        {"chain": chain.id, "name": chain.name or None, "state": chain.state(), "steps": steps, **more}
+    )

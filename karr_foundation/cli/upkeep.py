@@ -1,0 +1,52 @@
+"""`sync`, `prune`, `clear` and `schema`."""
+
+import json
+
+from ..documents import schema as schemas
+from ..execution import aftermath, ticket_mode
+from ..hub import rewrites, runlog
+from ..hub.questions import Questions
+from ..model.words import plural
+from .arguments import UsageError
+from .context import Context
+
+
+def sync(context: Context) -> int:
+    refs = context.hub.refs
+
+    def publish() -> int:
+        count = len(refs.unpublished)
+        refs.publish({})
+        return count
+
+    published = refs.decide(publish)
+    ticket_mode.publish_boards(context.site)
+    url = refs.remote.url if refs.remote else None
+    words = (
+        f"In step with {url}; published {plural(published, 'ref')}" if url else "The hub has no remote named origin."
+    )
+    return context.result({"remote": url, "published": published}, words)
+
+
+def prune(context: Context) -> int:
+    days, most = context.number("--keep-days"), context.number("--keep-runs")
+    questions = Questions(context.hub).prune_questions()
+    runs = aftermath.prune(
+        context.site, runlog.KEEP_DAYS if days is None else days, runlog.KEEP_RUNS if most is None else most
+    )
+    context.hub.git.maintain()
+    words = f"Pruned {plural(len(runs), 'run')} and {plural(len(questions), 'question')}"
+    return context.result({"runs": runs, "questions": questions}, words)
+
+
+def clear(context: Context) -> int:
+    removed = rewrites.clear_chain(context.hub, context.name, force=context["--force"])
+    words = f"Cleared the chain: {plural(removed, 'ref')} removed" if removed else "There was no chain to clear."
+    return context.result({"name": context.name or None, "removed": removed}, words)
+
+
+def schema(context: Context) -> int:
+    if context["NAME"] not in schemas.NAMES:
+        raise UsageError(f"the schemas are: {', '.join(schemas.NAMES)}", context.command)
+    context.terminal.block(json.dumps(schemas.load(context["NAME"]), indent=2))
+    return 0

@@ -1,0 +1,230 @@
+"""The usage text of every command."""
+
+from typing import NamedTuple
+
+PROGRAM = "git karr-chain"
+
+
+class Command(NamedTuple):
+    handler: str
+    """module.function in this package."""
+    arguments: str
+    summary: str
+    options: str = ""
+
+
+COMMON = """\
+--hub DIR  The hub. Default: $KARR_HUB, hub: in the config, or the repository you stand in.
+--config FILE  The config. Default: $KARR_CONFIG, or ~/.config/karr-foundation/config.yml.
+--json  Print JSON.
+-q, --quiet  Print only what newly needs a person.
+-v, --verbose  Say more; a tick also shows the output of its steps.
+-h, --help  Show this text.
+"""
+
+_NAME = "--name NAME  A named chain instead of the default one.\n"
+_NO_SYNC = "--no-sync  Show this clone as it is, without a pull.\n"
+_READ = _NAME + _NO_SYNC
+_SIGN = "--sign  Sign the chain with git's user.signingkey.\n"
+_REPLACE = "--force  Replace the chain even if a step is running.\n"
+_TICK = """\
+--jobs N  Steps to run at once. Default: concurrent in the config, or 1.
+--command CMD  Work cards with this command instead of the configured agents.
+"""
+_DIR = "--dir DIR  The board's repository. Default: the one you stand in.\n"
+_EDIT = _DIR + "--claim NAME  Claim the card under this name. Default: $KARR_CLAIM, where a claim is required.\n"
+
+GROUPS: dict[str, dict[str, Command]] = {
+    "Plan and run": {
+        "plan": Command(
+            "plan.plan",
+            "[FILE]",
+            "Check a chain and store it; standard input without a file",
+            _NAME + "--input FILE  The same as FILE.\n--dry-run  Check it, and store nothing.\n" + _REPLACE + _SIGN,
+        ),
+        "chain": Command(
+            "tick.chain",
+            "",
+            "One tick: run what is ready, in every chain (alias: tick)",
+            "--name NAME  Only this chain.\n--dry-run  Say what would run; pull and write nothing.\n"
+            + "--for SECONDS  Claim nothing new after that long.\n"
+            + _TICK
+            + "--force  Accepted for Perl karr's sake; it changes nothing.\n",
+        ),
+        "run": Command(
+            "tick.run",
+            "FILE",
+            "Plan a chain, then tick until nothing more can happen here",
+            _NAME + "--wait  Also wait for other machines and for answers.\n" + _TICK + _REPLACE + _SIGN,
+        ),
+    },
+    "See": {
+        "list": Command("status.list_chains", "", "The hub's chains", _NO_SYNC),
+        "status": Command(
+            "status.status",
+            "",
+            "Where a chain stands, and why each step waits",
+            _READ
+            + "--all  Every step, however many there are.\n"
+            + "--check  Exit 0 only if the chain is done; 3 if it failed or is late, 4 if it is unfinished.\n"
+            + "--max-age SECONDS  As --check, and exit 3 if the chain was planned longer ago than that.\n",
+        ),
+        "show": Command("status.show", "STEP", "Everything about one step", _READ),
+        "graph": Command("graph.graph", "", "Draw a chain", _READ + "--format FORMAT  text, dot or mermaid.\n"),
+        "runs": Command("history.runs", "", "The runs that have a log", _READ + "--all  Not only the newest 20.\n"),
+        "log": Command("history.log", "[RUN]", "The log of one run; the newest without RUN", _READ),
+        "output": Command(
+            "output.output",
+            "STEP",
+            "What a step printed",
+            _READ + "-f, --follow  Go on until the step has ended.\n--attempt N  An earlier attempt.\n",
+        ),
+        "wait": Command(
+            "status.wait",
+            "",
+            "Block until the chain is done or has failed",
+            _READ + "--timeout SECONDS  Give up after that long, with exit 4.\n",
+        ),
+    },
+    "Steer": {
+        "retry": Command(
+            "steer.retry",
+            "STEP...",
+            "Make steps pending again",
+            _NAME
+            + "--downstream  Also every step after them.\n--force  Even a running step, which may then run twice.\n",
+        ),
+        "skip": Command("steer.skip", "STEP...", "Mark steps done without running them", _NAME),
+        "cancel": Command("steer.cancel", "STEP...", "Fail steps, and stop them wherever they run", _NAME),
+        "pause": Command("steer.pause", "", "Let no machine start a step of the chain", _NAME),
+        "resume": Command("steer.resume", "", "Undo a pause", _NAME),
+    },
+    "Ask and answer": {
+        "ask": Command(
+            "mailbox.ask",
+            "QUESTION",
+            "Put a question into the mailbox",
+            _NAME
+            + "--step STEP  The question step that waits for the answer.\n"
+            + "--options LIST  The answers allowed, separated by commas.\n"
+            + "--context TEXT  Background for whoever answers.\n"
+            + "--wait SECONDS  The question is overdue after that long.\n"
+            + "--policy POLICY  When it is overdue: block (the default), use_default or escalate_to_ai.\n"
+            + "--default ANSWER  The answer under use_default.\n",
+        ),
+        "answer": Command(
+            "mailbox.answer",
+            "ID ANSWER",
+            "Answer a question",
+            "--note TEXT  Stored with the answer.\n--force  Allow an answer outside the options, or a second one.\n",
+        ),
+        "questions": Command(
+            "mailbox.questions",
+            "",
+            "The questions that wait for an answer",
+            "--name NAME  Only those of this chain.\n" + _NO_SYNC + "--all  Answered and spent ones too.\n",
+        ),
+        "withdraw": Command("mailbox.withdraw", "ID", "Delete a question"),
+    },
+    "Upkeep": {
+        "sync": Command("upkeep.sync", "", "Pull the hub, and publish what is only here"),
+        "prune": Command(
+            "upkeep.prune",
+            "",
+            "Drop old run logs, questions and output",
+            "--keep-days N  Days of runs to keep; 0 for no limit. Default: 14.\n"
+            + "--keep-runs N  The most runs to keep; 0 for no limit. Default: 500.\n",
+        ),
+        "clear": Command("upkeep.clear", "", "Remove a chain", _NAME + "--force  Even if a step is running.\n"),
+        "doctor": Command("doctor.doctor", "", "Check this machine, and print a crontab line"),
+        "schema": Command("upkeep.schema", "NAME", "Print a JSON Schema: chain, config, step, header, question, ..."),
+    },
+    "Keep a board": {
+        "board init": Command(
+            "board.init",
+            "",
+            "Make a board in a repository",
+            _DIR
+            + "--name NAME  The board's name.\n"
+            + "--statuses LIST  Its columns, separated by commas; the last is terminal.\n",
+        ),
+        "board add": Command(
+            "board.add",
+            "TITLE",
+            "Add a card",
+            _EDIT
+            + "--body TEXT  What is to be done.\n--status STATUS  Default: the board's, usually backlog.\n"
+            + "--priority PRIORITY  Default: the board's, usually medium.\n--tags LIST  Separated by commas.\n"
+            + "--needs LINKS  Cards on other boards, as BOARD#ID, separated by commas.\n",
+        ),
+        "board list": Command(
+            "board.list_cards",
+            "",
+            "The cards that are not finished",
+            _DIR + _NO_SYNC + "--status LIST  Only these statuses.\n--all  Finished cards too.\n",
+        ),
+        "board show": Command("board.show", "ID", "One card", _DIR + _NO_SYNC),
+        "board move": Command("board.move", "ID STATUS", "Change a card's status", _EDIT),
+        "board handoff": Command(
+            "board.handoff",
+            "ID",
+            "Move a card to the hand-off status, usually review",
+            _EDIT + "--note TEXT  Add this to the card.\n--release  Give up the claim.\n",
+        ),
+        "board note": Command(
+            "board.note", "ID TEXT", "Add a paragraph to a card", _EDIT + "-t, --timestamp  Start it with the time.\n"
+        ),
+        "board block": Command("board.block", "ID REASON", "Block a card", _EDIT),
+        "board unblock": Command("board.unblock", "ID", "Lift a card's block", _EDIT),
+        "board needs": Command(
+            "board.needs",
+            "[ID]",
+            "The state of links to other boards",
+            _EDIT
+            + _NO_SYNC
+            + "--add LINKS  Link the card to these, as BOARD#ID, separated by commas.\n"
+            + "--resolve  Drop the links that have settled; the last one unblocks the card.\n",
+        ),
+        "board disable": Command(
+            "board.disable",
+            "[REASON]",
+            "Let no step run in the repository",
+            _DIR + "--reason TEXT  The same as REASON.\n",
+        ),
+        "board enable": Command("board.enable", "", "Undo a disable", _DIR),
+        "board sync": Command("board.sync", "", "Pull the board, and publish what is only here", _DIR),
+    },
+}
+COMMANDS = {name: command for group in GROUPS.values() for name, command in group.items()}
+ALIASES = {"tick": "chain"}
+
+
+def synopsis(name: str) -> str:
+    return f"{name} {COMMANDS[name].arguments}".rstrip()
+
+
+def overview(only: str = "") -> str:
+    lines = [
+        f"Usage: {PROGRAM} COMMAND [options]",
+        "",
+        "Run a graph of jobs across machines with a git remote and cron.",
+    ]
+    for title, group in GROUPS.items():
+        if rows := [f"  {synopsis(name):<26}{c.summary}" for name, c in group.items() if name.startswith(only)]:
+            lines += ["", title, *rows]
+    return "\n".join([*lines, "", f"`{PROGRAM} COMMAND -h` lists a command's options; `--version` prints the version."])
+
+
+def help_text(name: str) -> str:
+    command = COMMANDS[name]
+    rows = [line.partition("  ") for line in (command.options + COMMON).splitlines()]
+    options = "\n".join(f"  {flag:<19}  {meaning}" for flag, _, meaning in rows)
+    return f"{command.summary}.\n\nUsage: {PROGRAM} {synopsis(name)} [options]\n\nOptions:\n{options}"
+
+
+def flags(name: str) -> dict[str, bool]:
+    """Each spelling of each option of a command, and whether it takes a value."""
+    words = [
+        line.partition("  ")[0].replace(",", "").split() for line in (COMMANDS[name].options + COMMON).splitlines()
+    ]
+    return {word: not option[-1].startswith("-") for option in words for word in option if word.startswith("-")}
