@@ -1,0 +1,48 @@
+"""Runs the workloads and prints their figures as a Markdown table."""
+
+import argparse
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+import growth
+import peers
+import workloads
+import year
+from bench import Bench, command
+
+WORKLOADS = {
+    "line": workloads.line,
+    "wide": workloads.wide,
+    "remote": workloads.remote_line,
+    "latency": workloads.slow_remote,
+    "machines": workloads.four_machines,
+    "idle": workloads.idle,
+    "prechecks": workloads.prechecks,
+    "scale": growth.scale,
+    "big-remote": growth.big_remote,
+    "year": year.nightly,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(WORKLOADS)}; default: all")
+    parser.add_argument("--repeat", type=int, default=5, help="runs behind each median; long workloads take fewer")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - WORKLOADS.keys():
+        parser.error(f"no such workload: {', '.join(unknown)}")
+    git = command(Path.cwd(), "git", "--version").output.strip()
+    print(
+        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {git}; {peers.versions()}"
+    )
+    print("\n| Workload | Measure | Figure |\n|---|---|---|")
+    for name in arguments.names or WORKLOADS:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            for measure, figure in WORKLOADS[name](Bench(Path(folder), arguments.repeat)):
+                print(f"| {name} | {measure} | {figure} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
