@@ -27,6 +27,9 @@ class Context:
         self.warnings: dict[str, None] = {}
         self.hold_warnings = False
         self._arguments = arguments
+        for key in ("--hub", "--config", "--input", "FILE"):
+            if self[key] == "":  # An unset shell variable must not send us to the default.
+                raise UsageError(f"{key} is empty", command)
 
     def __getitem__(self, key: str) -> Any:
         return self._arguments.get(key)

@@ -1,14 +1,17 @@
 """`output`."""
 
 import codecs
+import functools
 import time
 from pathlib import Path
 
 from ..errors import KarrError
 from ..machine import output as outputs
+from ..machine.config import host_name
 from ..model import steering
 from ..model.step import Step
 from .context import Context
+from .terminal import printed
 
 _PULL_EVERY = 3
 
@@ -30,13 +33,14 @@ class _Printer:
         if not self._context.json:
             *lines, self.text = self.text.split("\n")
             for line in [*lines, self.text] if last and self.text else lines:
-                terminal.line(line.removesuffix("\r"))
+                terminal.line(printed(line))
 
 
 def output(context: Context) -> int:
     wanted = context.number("--attempt", least=1)
     context.refresh(context.name)
     chain_id = context.hub.existing(context.name).id
+    path_of = functools.partial(outputs.path_of, context.hub.git.state_directory, str(chain_id), context["STEP"])
     printer, position, following, pulled_at = _Printer(context), 0, None, time.monotonic()
     while True:
         chain = context.hub.chain(context.name)
@@ -45,13 +49,17 @@ def output(context: Context) -> int:
         step = steering.find(chain, context["STEP"])
         will_run = step.state == "pending" and not chain.progress.can_never_run(step.id)
         attempt = wanted or step.get("attempts", 0)
-        if attempt != following:
-            following, position = attempt, 0
-        path = outputs.path_of(context.hub.git.state_directory, str(chain_id), step.id, attempt)
-        position = _copy(path, position, printer)
+        # Attempts may have ended, or come and gone, since the last look.
+        for earlier in range(attempt if following is None else following, attempt):
+            _copy(path_of(earlier), position, printer)
+            position = 0
+        path = path_of(attempt)
+        following, position = attempt, _copy(path, position if attempt >= (following or 0) else 0, printer)
         goes_on = (will_run or step.state == "running") and (wanted is None or wanted >= step.get("attempts", 0))
         if not (context["--follow"] and goes_on) or context.terminal.closed:
             break
+        if step.state == "running" and step.claim.get("host") != host_name():
+            context.warn(f"step {step.id} runs on {step.claim.get('host')}, and its output can be followed only there")
         time.sleep(0.1)
         if time.monotonic() - pulled_at > _PULL_EVERY:
             context.refresh(context.name)
@@ -76,7 +84,7 @@ def _copy(path: Path, position: int, printer: _Printer) -> int:
 def _shared(step: Step, attempt: int) -> bytes:
     if step.kind not in ("shell", "ticket") or not attempt:
         raise KarrError(f"step {step.id} has run no command")
-    if attempt != step.get("attempts") or (step.state == "pending" and not step.result):
+    if attempt != step.get("attempts") or not step.claim:
         raise KarrError(f"this machine has no output of attempt {attempt} of step {step.id}")
     if step.state == "running" or "output" not in step.result:
         hint = "" if step.get("share_output") else "; with `share_output: true` its end would be in the hub"

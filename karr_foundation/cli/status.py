@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from ..documents.writer import dump
@@ -15,10 +16,11 @@ from ..model.stamps import span
 from ..model.step import Step
 from ..model.words import listed
 from .context import Context
-from .terminal import Part
+from .terminal import Part, printed
 
 FAILED, UNFINISHED = 3, 4
 
+_SHOWN_APART = ("id", "state", "needs", "chain", "command", "result")
 _WHOLE = 40  # A longer chain is folded.
 _SHOWN = {"failed or stale": 15, "running": 10, "ready": 8, "pending": 4, "done": 0}
 
@@ -75,13 +77,18 @@ def show(context: Context) -> int:
     terminal.table([((label, "dim"), text) for label, text in facts.items() if text], "  ")
     result = {key: value for key, value in step.result.items() if key != "output"}
     terminal.line()
-    shown = {key: value for key, value in step.fields.items() if key not in ("id", "state", "needs", "chain", "result")}
+    if "command" in step.fields:
+        terminal.line("  command:")
+        terminal.block(step.get("command"), "    ")
+    shown = {key: value for key, value in step.fields.items() if key not in _SHOWN_APART}
     terminal.block(dump(shown | ({"result": result} if result else {})).decode().removeprefix("---\n"), "  ")
-    path = output.path_of(context.hub.git.state_directory, str(chain.id), step.id, step.get("attempts", 0))
-    if lines := output.last_lines(path, 10) or step.result.get("output", "").splitlines()[-10:]:
+    if lines := _last_output(context, step, 10):
         terminal.line()
         terminal.line(("The end of its output:", "dim"))
         terminal.block("\n".join(lines), "  | ")
+    elif "exit" in step.result and "output" not in step.result and not _output_path(context, step).exists():
+        terminal.line()
+        terminal.line((f"Its output is in the clone that ran it, on {step.claim.get('host')}.", "dim"))
     return 0
 
 
@@ -150,19 +157,37 @@ def _step_table(context: Context, chain: Chain, steps: Sequence[Step]) -> None:
         steps = [step for group, most in _SHOWN.items() for step in groups[group][:most]]
         folded = [f"{len(groups[group]) - most:,} {group}" for group, most in _SHOWN.items() if groups[group][most:]]
     rows: list[Sequence[Part]] = [(step_id, ("failed", "failed"), "", "", why) for step_id, why in chain.broken.items()]
-    fixes: dict[str, None] = {}
+    fixes: dict[str, dict[str, None]] = {"To move on:": {}, "Only if no machine will take it:": {}}
+    usual, last_resorts = fixes.values()
     for step, reason in preview.explained(context.site, chain, steps):
         why = reason.text if reason else step.detail if step.kind != "shell" or step.result.get("skipped") else ""
+        if step.state == "failed" and "exit" in step.result:
+            why = ": ".join([why, *[line.strip() for line in _last_output(context, step, 3) if line.strip()][-1:]])
         rows.append((step.id, (step.state, step.state), _host(step) or "", _time(step), _shortened(why)))
-        if reason and reason.fix:
-            fixes[context.command_line(reason.fix, chain.name)] = None
+        if reason and (fix := _fix(context, chain, reason)):
+            (last_resorts if reason.last_resort else usual)[fix] = None
     if rows:
         context.terminal.table([[(title, "dim") for title in ("STEP", "STATE", "MACHINE", "TIME", "WHY")], *rows], "  ")
     if folded:
         context.terminal.line((f"  Not shown: {', '.join(folded)} (status --all)", "dim"))
-    if fixes:
-        context.terminal.line("To move on:")
-        context.terminal.block("\n".join(fixes), "  ")
+    for heading, commands in fixes.items():
+        if commands:
+            context.terminal.line(heading)
+        for command in commands:
+            context.terminal.line("  ", command)
+
+
+def _fix(context: Context, chain: Chain, reason: Reason) -> str | None:
+    return " && ".join(context.command_line(part, chain.name) for part in (reason.fix, reason.then) if part) or None
+
+
+def _output_path(context: Context, step: Step) -> Path:
+    return output.path_of(context.hub.git.state_directory, step.get("chain"), step.id, step.get("attempts", 0))
+
+
+def _last_output(context: Context, step: Step, count: int) -> list[str]:
+    lines = output.last_lines(_output_path(context, step), count) or step.result.get("output", "").splitlines()
+    return [printed(line) for line in lines[-count:]]
 
 
 def _shortened(text: str) -> str:
@@ -208,10 +233,10 @@ def _seconds(step: Step) -> float | None:
 
 def _time(step: Step) -> str:
     seconds = _seconds(step)
-    return "" if seconds is None else span(seconds)
+    return "" if seconds is None else "<1s" if seconds < 1 else span(int(seconds))
 
 
 def _step_json(context: Context, chain: Chain, step: Step, reason: Reason | None) -> dict[str, Any]:
-    fix = context.command_line(reason.fix, chain.name) if reason and reason.fix else None
+    fix = reason and _fix(context, chain, reason)
     standing = {"state": step.state, "needs": list(step.needs), "reason": reason and reason.text, "fix": fix}
     return {**step.fields, **standing, "host": _host(step), "seconds": _seconds(step)}

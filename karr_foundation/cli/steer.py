@@ -6,7 +6,7 @@ from typing import Any
 
 from ..hub import rewrites
 from ..machine.config import host_name
-from ..model import graph, steering
+from ..model import graph, reasons, steering
 from ..model.chain import Chain
 from ..model.question import on_step
 from ..model.steering import Revision
@@ -21,14 +21,12 @@ def retry(context: Context) -> int:
     context.say(f"Pending again: {listed(ids, 20)}")
     later = [chain.steps[step_id] for step_id in sorted(graph.downstream(chain.steps, ids))]
     if cleaned := [step.id for step in later if step.is_cleanup and step.state == "done"]:
-        context.warn(f"the clean-up {listed(cleaned)} has already run, and will not run again without --downstream")
+        again = context.command_line(["retry", *cleaned], chain.name)
+        context.warn(f"the clean-up {listed(cleaned)} has already run, and runs again only after: {again}")
+    questions = context.hub.mailbox.all()
     for step in revision.steps:
-        if (
-            step.kind == "question"
-            and step.id in chain.progress.ready
-            and not on_step(context.hub.mailbox.all(), chain, step.id)
-        ):
-            ask = context.command_line(["ask", "QUESTION", "--step", step.id], chain.name)
+        if step.kind == "question" and step.id in chain.progress.ready and not on_step(questions, chain, step.id):
+            ask = context.command_line(reasons.asking(chain, step, questions), chain.name)
             context.warn(f"step {step.id} goes stale unless it has a new question before the next tick: {ask}")
     return _result(context, chain, revision)
 
@@ -46,6 +44,9 @@ def skip(context: Context) -> int:
     context.say(f"Skipped: {listed((step.id for step in revision.steps), 20)}" if revision.steps else "Already done.")
     if revision.steps:
         context.say(f"That releases: {listed(released, 20)}" if released else "That releases no step yet.")
+    needs = dict.fromkeys(need for step in revision.steps for need in step.needs if need in chain.steps)
+    if released and (passed := [need for need in needs if chain.steps[need].state != "done"]):
+        context.warn(f"{listed(released)} no longer waits for {listed(passed)}, which is not done")
     return _result(context, chain, revision, released=released)
 
 

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any, TextIO
 
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_STYLING = re.compile("\x1b\\[[0-9;]*[mK]")
 _COLOURS = {"green": "32", "red": "31", "yellow": "33", "cyan": "36", "dim": "2", "bold": "1"}
 _STYLES = {
     **dict.fromkeys(("done", "ok", "answered"), "green"),
@@ -28,6 +29,11 @@ Part = str | tuple[str, str]
 def clean(text: str) -> str:
     """One line, with control characters spelled out."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def printed(line: str) -> str:
+    """A line of a command's output, less the colours and redrawing that were meant for a terminal of its own."""
+    return _STYLING.sub("", line).rstrip("\r").rpartition("\r")[2]
 
 
 def _text(part: Part) -> str:

@@ -15,6 +15,7 @@ from ..model.step import Step
 from ..model.words import listed
 from .context import Context
 from .main import on_signals
+from .terminal import printed
 
 _TAIL_LINES = 5
 
@@ -143,15 +144,15 @@ class _Display:
         opening = (
             f"{'  ' if context['--dry-run'] else ''}{f'[{event.name}] ' if event.name and self._summaries else ''}"
         )
+        # The tally keeps Perl's "skipped", but beside a step that would read as the `skip` command's doing.
+        word = "left for another machine" if event.kind == "skipped" else event.kind
         context.say(
-            f"{opening}step {step.id} ({what}){place}: ",
-            (event.kind, event.kind),
-            f" -- {event.text}" if event.text else "",
+            f"{opening}step {step.id} ({what}){place}: ", (word, word), f" -- {event.text}" if event.text else ""
         )
         if event.kind == "failed" and "exit" in step.result and not context["--verbose"]:
             path = output.path_of(context.hub.git.state_directory, step.get("chain"), step.id, step.get("attempts", 0))
             for line in output.last_lines(path, _TAIL_LINES):
-                context.say((f"    | {line}", "dim"))
+                context.say((f"    | {printed(line)}", "dim"))
 
     def _first_time(self, event: Event, step_id: str) -> bool:
         """`run` ticks again and again, and a waiting step need not say so each time."""
@@ -167,7 +168,7 @@ class _Display:
         else:
             self._partial[key] = rest
         for line in lines:
-            self._terminal.message(f"{key[1]} | {line.removesuffix(chr(13))}")
+            self._terminal.message(f"{key[1]} | {printed(line)}")
 
     def _progress(self) -> None:
         context, now = self._context, time.monotonic()

@@ -1,8 +1,8 @@
 """Checks a value with `jsonschema`, and words each fault for a person."""
 
 import functools
+import itertools
 import json
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -10,6 +10,9 @@ from ..errors import InvalidDocument
 from . import schema as schemas
 from .reader import Document, Place, parse
 
+MAX_PROBLEMS = 1000
+
+_LONGEST_HINT = 64  # Comparing long words takes too long.
 _TYPE_WORDS = {
     "string": "text",
     "integer": "a whole number",
@@ -45,9 +48,19 @@ def checked(document: Document, reference: str, place: Place = ()) -> Any:
     for key in place:
         value = value[key]
     value = schemas.conform(value, schema)
-    if not schemas.surely_fits(value, schema) and (found := problems(value, reference)):
-        raise InvalidDocument(document.message((*place, *fault.place), fault.cause) for fault in found)
+    found = [Problem((*place, *fault.place), fault.cause) for fault in problems(value, reference)]
+    refuse(document, found)
     return value
+
+
+def refuse(document: Document, found: Iterable[Problem]) -> None:
+    """Raise if there are any problems, with the first MAX_PROBLEMS found in the order of their lines."""
+    first = list(itertools.islice(found, MAX_PROBLEMS + 1))
+    ordered = sorted(first[:MAX_PROBLEMS], key=lambda problem: document.line(problem.place))
+    if first[MAX_PROBLEMS:]:
+        ordered.append(Problem((), f"checking stopped after {MAX_PROBLEMS:,} problems"))
+    if ordered:
+        raise InvalidDocument(document.message(*problem) for problem in ordered)
 
 
 def stored(payload: bytes, source: str, reference: str) -> dict[str, Any]:
@@ -57,8 +70,14 @@ def stored(payload: bytes, source: str, reference: str) -> dict[str, Any]:
 
 
 def problems(value: Any, reference: str) -> list[Problem]:
-    errors = _validator(reference).iter_errors(value)
-    return list(dict.fromkeys(problem for error in errors for problem in _explain(error)))
+    """At most one more than MAX_PROBLEMS."""
+    found: dict[Problem, None] = {}
+    if not schemas.surely_fits(value, schemas.load(reference)):
+        for problem in itertools.chain.from_iterable(map(_explain, _validator(reference).iter_errors(value))):
+            found[problem] = None
+            if len(found) > MAX_PROBLEMS:
+                break
+    return list(found)
 
 
 def unknown_key(key: str, known: Iterable[str]) -> str:
@@ -71,8 +90,9 @@ def unknown_key(key: str, known: Iterable[str]) -> str:
 def suggestion(word: str, known: Iterable[str]) -> str:
     import difflib
 
-    close = difflib.get_close_matches(word[:100], list(known), n=1)
-    return f"; did you mean '{close[0]}'?" if close else ""
+    spellings = {name.lower(): name for name in known}
+    close = len(word) <= _LONGEST_HINT and difflib.get_close_matches(word.lower(), spellings, n=1)
+    return f"; did you mean '{spellings[close[0]]}'?" if close else ""
 
 
 def shown(value: Any) -> str:
@@ -98,11 +118,8 @@ def _explain(error: Any) -> Iterator[Problem]:
     if keyword == "required":
         yield from (Problem(place, f"'{key}' is missing") for key in rule if key not in value)
     elif keyword == "additionalProperties":
-        properties, patterns = error.schema.get("properties", {}), error.schema.get("patternProperties", {})
-        known = [key for key, described in properties.items() if "not" not in described]
-        for key in value:
-            if key not in properties and not any(re.search(pattern, key) for pattern in patterns):
-                yield Problem((*place, key), unknown_key(key, known))
+        known = [key for key, described in error.schema["properties"].items() if "not" not in described]
+        yield from (Problem((*place, key), unknown_key(key, known)) for key in schemas.undescribed(value, error.schema))
     elif "propertyNames" in error.schema_path:
         yield Problem((*place, value), f"{shown(value)} in {subject} {error.schema['errorMessage']}")
     elif keyword == "type":
@@ -117,7 +134,9 @@ def _explain(error: Any) -> Iterator[Problem]:
     elif "errorMessage" in error.schema:
         yield Problem(place, f"{subject} is {shown(value)}, but {error.schema['errorMessage']}")
     elif keyword == "enum":
-        yield Problem(place, f"{subject} is {shown(value)}, but must be one of: {', '.join(rule)}")
+        yield Problem(
+            place, f"{subject} is {shown(value)}, but must be {'one of: ' * (len(rule) > 1)}{', '.join(rule)}"
+        )
     elif keyword in ("minimum", "maximum"):
         yield Problem(place, f"{subject} must be at {'least' if keyword == 'minimum' else 'most'} {rule:,}")
     elif keyword in ("minLength", "minItems"):

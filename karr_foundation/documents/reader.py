@@ -10,7 +10,7 @@ import yaml
 
 from ..errors import InvalidDocument
 from .builder import MAX_BYTES, MERGE, Builder, Malformed
-from .scalars import Number, typed
+from .scalars import fraction, typed
 
 Place = Sequence[str | int]
 
@@ -18,8 +18,9 @@ _LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CORE = "tag:yaml.org,2002:"
 _TYPED_TAGS = {_CORE + name for name in ("null", "bool", "int", "float")}
 _KNOWN_TAGS = {None, _CORE + "str", _CORE + "map", _CORE + "seq", *_TYPED_TAGS}
-_JSON = json.JSONDecoder(parse_float=Number.spelled, parse_int=typed, parse_constant=str)
+_JSON = json.JSONDecoder(parse_float=fraction, parse_int=typed, parse_constant=str)
 _JSON_GAP = re.compile(r"[ \t\r\n,:]*")
+_JSON_START = re.compile(r'(?m)^[\[{]\s*["{/]')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -140,11 +141,18 @@ def _from_yaml(text: str, *, merges: bool) -> Builder:
 def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> Malformed:
     line = error.problem_mark.line if error.problem_mark else 0
     problem = error.problem or "syntax error"
-    source = "".join(text.split("\n", line + 1)[line : line + 1])
+    lines = text.split("\n", line + 1)
+    source = "".join(lines[line : line + 1])
+    if line and ":\xa0" in "".join(lines[line - 1 : line]):  # That key reads as text, which runs on into this line.
+        line, source = line - 1, lines[line - 1]
     if re.match(r" *\t", source):
         problem = "the line is indented with a tab; YAML needs spaces"
-    elif re.match(r" *\xa0", source):
-        problem = "the line is indented with no-break spaces; YAML needs ordinary ones"
+    elif re.search(r"^ *-?\xa0|:\xa0", source):
+        problem = "the line has a no-break space where YAML needs an ordinary one"
+    elif source.startswith("```"):
+        problem = "remove the Markdown fence (```)"
+    elif comment := re.search(r"(?m)^[ \t]*(//|/\*)", text if _JSON_START.search(text) else ""):
+        line, problem = text.count("\n", 0, comment.start()), "JSON has no comments; YAML's start with #"
     elif "document start" in problem:
         problem = "more follows the end of the document; a file holds only one"
     elif "mapping values are not allowed" in problem:

@@ -1,5 +1,6 @@
 """Which scalars are typed, and how each one is spelled."""
 
+import math
 import re
 from typing import Any
 
@@ -18,6 +19,12 @@ class Number(float):
         number = cls(text)
         number.text = text
         return number
+
+
+def fraction(text: str) -> Number | str:
+    """A JSON number that is not whole. One too large for a float stays text, as JSON has no infinity."""
+    number = Number.spelled(text)
+    return number if math.isfinite(number) else text
 
 
 def typed(plain: str) -> Any:

@@ -3,11 +3,11 @@
 import functools
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import resources
 from typing import Any
 
-from .scalars import is_scalar, spelling
+from .scalars import Number, is_scalar, spelling
 
 NAMES = ("chain", "config", "step", "header", "question", "answer", "repo", "assignment", "planner")
 
@@ -75,18 +75,20 @@ def conform(value: Any, schema: Any) -> Any:
         text = spelling(value)
         if re.fullmatch(r"[0-9]{1,18}(\.0+)?", text):
             return int(text.partition(".")[0])
+        if types == "number" and re.fullmatch(r"[0-9]{1,18}\.[0-9]+", text):
+            return Number.spelled(text)
     return value
 
 
 def surely_fits(value: Any, schema: Any) -> bool:
-    """A quick yes for the ordinary stored document; any doubt is left to `jsonschema`.
+    """A quick yes for the ordinary document; any doubt is left to `jsonschema`.
 
     Importing that costs as much as a whole idle tick, and a tick reads every step.
     """
     if not isinstance(schema, dict):
         return bool(schema)
     for keyword, rule in schema.items():
-        if keyword in _ANNOTATIONS:
+        if keyword in _ANNOTATIONS or keyword == "then":
             continue
         if keyword == "type":
             names = (rule,) if type(rule) is str else rule
@@ -107,20 +109,36 @@ def surely_fits(value: Any, schema: Any) -> bool:
             fits = type(value) is list and all(surely_fits(item, rule) for item in value)
         elif type(value) is not dict:
             fits = False
+        elif keyword == "allOf":
+            fits = all(surely_fits(value, part) for part in rule)
+        elif keyword == "if":
+            fits = _surely_fails(value, rule) or surely_fits(value, schema.get("then", True))
         elif keyword == "required":
             fits = all(key in value for key in rule)
         elif keyword == "properties":
             fits = all(surely_fits(item, rule[key]) for key, item in value.items() if key in rule)
         elif keyword == "propertyNames":
             fits = all(surely_fits(key, rule) for key in value)
+        elif keyword == "patternProperties":
+            fits = all(surely_fits(value[key], rule[shape]) for shape in rule for key in value if re.search(shape, key))
         elif keyword == "additionalProperties":
-            known = schema.get("properties", ())
-            fits = all(surely_fits(item, rule) for key, item in value.items() if key not in known)
+            fits = all(surely_fits(value[key], rule) for key in undescribed(value, schema))
         else:
             fits = False
         if not fits:
             return False
     return True
+
+
+def undescribed(keys: Iterable[str], schema: Mapping[str, Any]) -> Iterator[str]:
+    """The keys that `additionalProperties` applies to."""
+    known, shapes = schema.get("properties", ()), schema.get("patternProperties", ())
+    return (key for key in keys if key not in known and not any(re.search(shape, key) for shape in shapes))
+
+
+def _surely_fails(value: Mapping[str, Any], schema: Mapping[str, Any]) -> bool:
+    rules = schema.get("properties", {}).items()
+    return any("enum" in rule and type(value.get(key)) is str and value[key] not in rule["enum"] for key, rule in rules)
 
 
 def _is(value: Any, name: str) -> bool:

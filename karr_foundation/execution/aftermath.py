@@ -90,7 +90,7 @@ def call_planner(
         site.warn(f"no coordinator is called: {error}")
         agent = None
     if not agent:
-        tell(wants, "no coordinator is configured here, so that is you")
+        tell(wants, "no coordinator is configured here, so a person must act; `status` says how")
         return False, list(wants)
     chains, most = {want.name: site.hub.chain(want.name) for want in wants}, site.config.get("max_replans", 3)
     spent = {name for name, chain in chains.items() if want_rules.fruitless_replans(chain) >= most}

@@ -45,8 +45,9 @@ def dry_run(site: Site, name: str | None, report: Report) -> None:
 def explained(site: Site, chain: Chain, steps: Sequence[Step]) -> Iterator[tuple[Step, Reason | None]]:
     """Each step with why it is not done: the hub's reason, or else this machine's."""
     questions, now, examined = site.hub.mailbox.all(), time.time(), 0
+    fallout = reasons.fallout_of(chain)
     for step in steps:
-        reason = reasons.reason(chain, step, questions, now)
+        reason = reasons.reason(chain, step, questions, now, fallout)
         if step.id in chain.progress.ready and not chain.fault and (why := site.distrust(chain)):
             reason = Reason(f"{host_name()} will not run this chain: {why}", ("plan", "FILE", "--sign"))
         elif reason is None and step.state == "pending":
@@ -69,7 +70,8 @@ def _here(step: Step, found: Verdict | None) -> Reason:
     last = f" (last attempt: {step.detail})" if step.detail else ""
     if isinstance(found, Leave):
         if found.kind == "skipped":
-            return Reason(f"ready, but no machine has taken it: {found.reason}{last}", ("skip", step.id))
+            text = f"ready, but no machine has taken it: {found.reason}{last}"
+            return Reason(text, ("skip", step.id), last_resort=True)
         return Reason(f"ready, but {found.reason}{last}", ("chain",))
     if isinstance(found, (Stale, Settle)):
         return Reason("ready; {}: {}".format(*_foretold(found)), ("chain",))

@@ -61,7 +61,7 @@ def load(path: str | os.PathLike[str] | None = None) -> Config:
     """Only the default file may be absent: one that was asked for may hold the `trust` that guards us."""
     given = path or os.environ.get("KARR_CONFIG")
     file = Path(os.path.abspath(os.path.expanduser(given or default_path())))
-    if file == default_path() and not os.path.lexists(file):
+    if not given and not os.path.lexists(file):
         return Config(file)
     document = reader.read_file(file)
     if document.value is None:
@@ -80,5 +80,5 @@ def unknown_keys(document: Document, place: tuple[str, ...], reference: str) -> 
     mapping, known = document.value, schema.load(reference)["properties"]
     for key in place:
         mapping = mapping[key]
-    unknown = (key for key in mapping if key not in known and not key.startswith("x-"))
+    unknown = [key for key in mapping if key not in known and not key.startswith("x-")][: checking.MAX_PROBLEMS]
     return [document.message((*place, key), f"ignoring the {checking.unknown_key(key, known)}") for key in unknown]

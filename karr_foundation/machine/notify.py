@@ -14,20 +14,27 @@ from . import child, locks, state
 TIMEOUT = 60
 MAX_WAITING = 1000
 
-_FORGET_AFTER = 24  # Hours for which an event has not been seen.
+# Hours for which something has not been seen. A warning that comes back is news again, but an event is
+# merely out of sight while ticks work on other chains.
+_FORGET_NEWS, _FORGET_EVENTS = 24, 24 * 35
 
 
 def news(folder: Path, keys: Iterable[str]) -> list[str]:
     """Those of `keys` that `--quiet` has not printed before."""
     with state.editing(folder / "quiet.json") as content:
-        return _unheard(state.section(content, "told"), keys)
+        return _unheard(state.section(content, "told"), keys, _FORGET_NEWS)
 
 
 def enqueue(folder: Path, alerts: Alerts) -> None:
     """An event is kept whole, so that it is delivered even if its chain has been replaced by then."""
     with state.editing(folder / "notify.json") as content:
-        new = [alerts[key] for key in _unheard(state.section(content, "told"), alerts)]
-        content["waiting"] = [*waiting_in(content), *new][-MAX_WAITING:]
+        told, queue = state.section(content, "told"), waiting_in(content)
+        for key in _unheard(told, alerts, _FORGET_EVENTS):
+            if len(queue) < MAX_WAITING:
+                queue.append(alerts[key])
+            else:
+                del told[key]  # A later tick sees it again.
+        content["waiting"] = queue
 
 
 def waiting(folder: Path) -> list[Mapping[str, Any]]:
@@ -73,10 +80,10 @@ def _keeping_the_end(said: bytearray) -> Callable[[bytes], None]:
     return keep
 
 
-def _unheard(told: dict[str, Any], keys: Iterable[str]) -> list[str]:
+def _unheard(told: dict[str, Any], keys: Iterable[str], hours: int) -> list[str]:
     hour, keys = int(time.time() // 3600), list(keys)
     new = [key for key in keys if key not in told]
     told.update(dict.fromkeys(keys, hour))
-    for key in [key for key in told if state.number(told, key) < hour - _FORGET_AFTER]:
+    for key in [key for key in told if state.number(told, key) < hour - hours]:
         del told[key]
     return new

@@ -1,13 +1,14 @@
 """Checks a chain document as a whole, before anything is stored."""
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..documents import schema
-from ..documents.checking import Problem, problems, shown, suggestion
+from ..documents.checking import Problem, problems, refuse, shown, suggestion
 from ..documents.reader import Document
-from ..errors import InvalidDocument, KarrError
+from ..errors import KarrError
 from . import graph, precheck
 from .chain import bad_limits
 from .outputs import OUR_VARIABLES, variable
@@ -17,7 +18,7 @@ MAX_STEPS = 20_000
 HEADER_KEYS = ("name", "deadline", "limits", "note", "planner")
 
 _STEP = "chain#/$defs/step"
-_SUGGESTIONS = 20  # Each one searches all ids.
+_SEARCHED = 100_000  # Characters of ids that are searched for near misses, over all unknown needs.
 
 
 class Plan(NamedTuple):
@@ -29,7 +30,7 @@ class Plan(NamedTuple):
 def envelope(document: Document) -> tuple[list[Any], dict[str, Any]]:
     """The steps, unchecked, and the header options."""
     steps, options, found = _unwrap(document)
-    _refuse([document.message(*problem) for problem in found])
+    refuse(document, found)
     return steps, options
 
 
@@ -37,30 +38,24 @@ def check(document: Document) -> Plan:
     """The plan that a document describes, or InvalidDocument with everything that is wrong with it."""
     listed, options, outer = _unwrap(document)
     if len(listed) > MAX_STEPS:
-        _refuse([document.message((), f"{len(listed):,} steps, but the limit is {MAX_STEPS:,}")])
+        refuse(document, [Problem((), f"{len(listed):,} steps, but the limit is {MAX_STEPS:,}")])
     if not listed and not outer:
         outer = [Problem(("steps",), "a chain needs at least one step")]
     described = schema.load(_STEP)
     steps = [schema.conform(step, described) for step in listed]
-    found = [problem for number, step in enumerate(steps) for problem in _step_problems(number, step)]
-    found += _graph_problems(steps)
     base = () if isinstance(document.value, list) else ("steps",)
 
-    def worded(problem: Problem) -> str:
+    def worded(problem: Problem) -> Problem:
         number = int(problem.place[0])
         name = _id_of(steps[number]) or f"number {number + 1}"
-        return document.message((*base, *problem.place), f"step {name}: {problem.cause}")
+        return Problem((*base, *problem.place), f"step {name}: {problem.cause}")
 
-    found.sort(key=lambda problem: (problem.place[0], document.line((*base, *problem.place))))
-    _refuse([*(document.message(*problem) for problem in outer), *map(worded, found)])
-    warnings = [worded(doubt) for number, step in enumerate(steps) for doubt in _doubts(number, step)]
+    found = (problem for number, step in enumerate(steps) for problem in _step_problems(number, step))
+    refuse(document, itertools.chain(outer, map(worded, found), map(worded, _graph_problems(steps))))
+    doubts = (doubt for number, step in enumerate(steps) for doubt in _doubts(number, step))
+    warnings = [document.message(*worded(doubt)) for doubt in doubts]
     warnings += [document.message(("limits",), text) for text in bad_limits(options.get("limits", {}))]
     return Plan(tuple(map(_normalised, steps)), options, tuple(warnings))
-
-
-def _refuse(messages: Sequence[str]) -> None:
-    if messages:
-        raise InvalidDocument(messages)
 
 
 def _unwrap(document: Document) -> tuple[list[Any], dict[str, Any], list[Problem]]:
@@ -111,7 +106,7 @@ def _graph_problems(steps: Sequence[Any]) -> Iterator[Problem]:
             if (first := folded.setdefault(step_id.lower(), step_id)) != step_id:
                 yield Problem((number, "id"), f"this id differs from '{first}' only in case")
     edges: dict[str, list[str]] = {}
-    unknown = 0
+    searched, size = 0, sum(map(len, numbers))
     for step_id, number in numbers.items():
         needs = steps[number].get("needs")
         variables: dict[str, str] = {}
@@ -122,8 +117,8 @@ def _graph_problems(steps: Sequence[Any]) -> Iterator[Problem]:
             if need == step_id:
                 yield Problem(place, "it needs itself")
             elif need not in numbers:
-                unknown += 1
-                hint = suggestion(need, numbers) if unknown * len(numbers) <= _SUGGESTIONS * 1000 else ""
+                hint = suggestion(need, numbers) if searched < _SEARCHED else ""
+                searched += size
                 yield Problem(place, f"it needs '{need}', which is not in this chain{hint}")
             elif (other := variables.setdefault(variable(need), need)) != need:
                 yield Problem(place, f"its needs '{other}' and '{need}' would share KARR_STATE_{variable(need)}")
