@@ -17,6 +17,7 @@ def sealed(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("GIT_", "KARR_", "XDG_", "SSH_")) or name == "NO_COLOR":
             monkeypatch.delenv(name)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Or each run of the program compiles it anew.
     home = tmp_path / "home"
     home.mkdir()
     (home / ".gitconfig").write_text(
