@@ -114,7 +114,7 @@ class Namespace:
             return
         with self._lock.held():
             self.remote.fetch(self.layout.shared, self.layout.fetched)
-            self._until_won(lambda: self._reconcile(self._load(self.layout.fetched)))
+            self.until_won(lambda: self._reconcile(self._load(self.layout.fetched)))
 
     def decide(self, decision: Callable[[], T], *, pull: bool = True) -> T:
         """Run `decision`, which reads and then writes, again until it does not lose a race."""
@@ -122,7 +122,7 @@ class Namespace:
             if pull:
                 self.pull()
             self.catch_up()
-            return self._until_won(decision)
+            return self.until_won(decision)
 
     def sync(self) -> None:
         self.decide(lambda: self.publish({}))
@@ -144,7 +144,8 @@ class Namespace:
         if not sent:
             return
         guarded = {name: self.refs[name] for name in guards if name in self.refs}
-        if self._push(self.remote, guarded | sent, {name: new[name] for name in witnesses}):
+        moved = {name for name, oid in new.items() if oid != self._mirror.get(name)}
+        if self._push(self.remote, guarded | sent, moved, {name: new[name] for name in witnesses}):
             try:
                 self._apply(new, agreed=sent)
             except GitError as error:
@@ -153,7 +154,9 @@ class Namespace:
         if len(sent) >= BULK:
             self.git.pack_refs()
 
-    def _push(self, remote: Remote, sent: Mapping[str, str | None], proof: Mapping[str, str | None]) -> bool:
+    def _push(
+        self, remote: Remote, sent: Mapping[str, str | None], moved: set[str], proof: Mapping[str, str | None]
+    ) -> bool:
         """True if git reported success; False if it did not, but a pull has brought the change back."""
         shared = self.layout.shared
         leases = {name: self._mirror.get(name) for name in sent}
@@ -161,25 +164,32 @@ class Namespace:
         pauses = [0.5, 0.2, 0.05, 0.01]
         while True:
             try:
-                remote.push(updates, self._mirror, shared)
-                return True
+                unchanged = remote.push(updates, self._mirror, shared)
             except RemoteError as failure:
                 try:
                     self.pull()
                 except GitError:
                     raise (failure if failure.rejected else _unsure(failure)) from None
                 now = self._mirror.get
-                if any(now(n) == oid for n, oid in proof.items()) or all(now(n) == sent[n] for n in sent):
+                if any(now(name) == oid for name, oid in proof.items()):
                     return False
                 if not failure.rejected:
-                    raise
+                    if all(now(name) == oid for name, oid in sent.items()):
+                        return False
+                    raise _unsure(failure) from None
                 if any(now(name) != oid for name, oid in leases.items()):
                     raise LostRace("another machine wrote first") from None
                 if not (failure.transient and pauses):
                     raise
                 time.sleep(pauses.pop())
+                continue
+            if moved and all(shared + name in unchanged for name in moved):
+                self.pull()  # The same bytes in the same second are the same commit.
+                raise LostRace("another machine made the very same change first")
+            return True
 
-    def _until_won(self, attempt: Callable[[], T]) -> T:
+    def until_won(self, attempt: Callable[[], T]) -> T:
+        """Repeat `attempt` while it loses races. It must take the lock itself."""
         for race in range(_RACES):
             try:
                 return attempt()

@@ -23,7 +23,7 @@ class Reader:
         payloads: list[bytes | None] = []
         for start in range(0, len(targets), _READ_BATCH):
             batch = targets[start : start + _READ_BATCH]
-            self._session.send("".join(f"{target}:data\n" for target in batch).encode())
+            self._session.send("".join(f"{target}^{{commit}}:data\n" for target in batch).encode())
             payloads += [self._reply() for _ in batch]
         return payloads
 

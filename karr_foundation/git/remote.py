@@ -5,6 +5,7 @@ import math
 import os
 import re
 import time
+import urllib.parse
 from collections.abc import Mapping, Sequence
 
 from ..errors import KarrError, RemoteError
@@ -69,25 +70,30 @@ class Remote:
                 raise RemoteError(f"cannot fetch from {self.url}: {self._reason(done)}")
             time.sleep(pause)  # A lock file here, or a repack on either side.
 
-    def push(self, updates: Sequence[RefUpdate], known: Mapping[str, str], prefix: str) -> None:
-        """Move every ref from `old` to `new`, or none. `known` is the remote's `prefix` as we last saw it."""
+    def push(self, updates: Sequence[RefUpdate], known: Mapping[str, str], prefix: str) -> set[str]:
+        """Move every ref from `old` to `new`, or none. `known` is the remote's `prefix` as we last saw it.
+
+        Returns the refs that were at `new` already. Git checks no lease on those.
+        """
         sizes = collections.Counter(_folder(update.ref) for update in updates)
         folders = tuple(folder for folder, size in sizes.items() if size >= BULK)
         if not folders:
-            self._push(_explicit(updates))
-            return
+            return self._push(_explicit(updates))
         before = {prefix + name: oid for name, oid in known.items()}
-        self._push_globs(updates, before, folders)
+        # A hub and a board in one repository have a lock each, so each needs a stage of its own.
+        return self._push_globs(updates, before, folders, _STAGING + prefix.removeprefix("refs/"))
 
     def probe(self, ref: str, oid: str) -> None:
         """Raise unless the remote would take an atomic push. Nothing is sent."""
         self._push(["--dry-run", *_explicit([RefUpdate(ref, oid, None)])])
 
-    def _push_globs(self, updates: Sequence[RefUpdate], before: Mapping[str, str], folders: tuple[str, ...]) -> None:
+    def _push_globs(
+        self, updates: Sequence[RefUpdate], before: Mapping[str, str], folders: tuple[str, ...], staging: str
+    ) -> set[str]:
         """Stage each folder as it is and as it should be. Git then leases each ref against the first."""
-        self._unstage()
+        self._unstage(staging)
         private = os.urandom(4).hex()
-        old, new = f"{_STAGING}old/{private}/", f"{_STAGING}new/{private}/"
+        old, new = f"{staging}old/{private}/", f"{staging}new/{private}/"
         after: dict[str, str | None] = {**before, **{update.ref: update.new for update in updates}}
         staged = [
             RefUpdate(stage + ref, oid)
@@ -101,22 +107,22 @@ class Remote:
             arguments = _explicit([update for update in updates if not update.ref.startswith(folders)])
             globs = [f"{new}{folder}*:{folder}*" for folder in outer]
             tracking = {f"remote.{_NAME}.fetch": f"refs/*:{old}refs/*"}
-            self._push(["--prune", "--force-with-lease", *arguments, *globs], tracking)
+            return self._push(["--prune", "--force-with-lease", *arguments, *globs], tracking)
         finally:
-            self._unstage()
+            self._unstage(staging)
 
-    def _unstage(self) -> None:
+    def _unstage(self, staging: str) -> None:
         # The leases go first: a push that outlived its process must not prune what is merely unstaged.
         for stage in ("old/", "new/"):
-            self._git.update_refs([RefUpdate(ref, None) for ref in self._git.list_refs(_STAGING + stage)])
+            self._git.update_refs([RefUpdate(ref, None) for ref in self._git.list_refs(staging + stage)])
 
-    def _push(self, arguments: Sequence[str], settings: Mapping[str, str] = {}) -> None:
+    def _push(self, arguments: Sequence[str], settings: Mapping[str, str] = {}) -> set[str]:
         done = self._run([*_PUSH.split(), *arguments], settings)
+        lines = done.out.decode(errors="replace").split("\n")  # Each is: flag, tab, from:to, tab, summary.
         if not done.code:
-            return
+            return {line.split("\t")[1].partition(":")[2] for line in lines if line.startswith("=\t")}
         if "does not support --atomic" in done.err:
             raise RemoteError(f"{self.url} does not take atomic pushes, which every claim needs", rejected=True)
-        lines = done.out.decode(errors="replace").splitlines()
         verdicts = {line.split("\t")[-1] for line in lines if line.startswith("!") and "rejected]" in line}
         if done.timed_out or not verdicts:
             raise RemoteError(f"cannot push to {self.url}: {self._reason(done)}")
@@ -138,7 +144,8 @@ class Remote:
 
     def _redacted(self, text: str) -> str:
         if secret := re.match(r"[^/]+://[^/:]*:(.+)@", self._url):
-            text = text.replace(f"{secret[1]}@", "***@")
+            for spelling in (secret[1], urllib.parse.unquote(secret[1])):  # Git decodes it for ssh.
+                text = text.replace(f"{spelling}@", "***@")
         return re.sub(r"(https?://)[^/\s]+@", r"\1***@", text)
 
 

@@ -36,15 +36,19 @@ class Git:
         if not start.is_dir():
             raise NotARepository(f"{start} is not a directory")
         self.launcher = Launcher(start)
-        question = "--path-format=absolute --git-common-dir --git-dir --is-inside-work-tree --show-cdup"
+        question = (
+            "--path-format=absolute --git-common-dir --git-dir --is-bare-repository --is-inside-work-tree --show-cdup"
+        )
         found = self.launcher.run("rev-parse", *question.split())
         if found.code and "not a git repository" in found.err:
             raise NotARepository(f"{start} is not in a git repository")
         if found.code:
             raise GitError(f"git cannot open {start}: {gist(found.err)}")
-        common, own, inside, up = [*os.fsdecode(found.out).split("\n"), ""][:4]
+        common, own, bare, inside, up = [*os.fsdecode(found.out).split("\n"), ""][:5]
         self.has_work_tree = inside == "true"
         self.directory = Path(os.path.normpath(start / up) if self.has_work_tree else own)
+        if not self.has_work_tree and bare == "false" and self.directory.name == ".git":
+            self.has_work_tree, self.directory = True, self.directory.parent  # Receiving hooks start in .git.
         self.common_directory = Path(common)
         self.state_directory = self.common_directory / "karr-chain"
         self.give_up_at = math.inf

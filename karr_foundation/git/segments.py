@@ -40,8 +40,8 @@ def appended(
     changes = {}
     for entry in entries:
         try:
-            line = json.dumps(entry, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
-        except TypeError as error:
+            line = json.dumps(entry, ensure_ascii=False, sort_keys=True, separators=(",", ":"), allow_nan=False)
+        except (TypeError, ValueError) as error:
             raise KarrError(f"a log entry must be JSON: {error}") from None
         if text and len(text) + 1 + len(line) > limit:  # Characters, as Perl counts.
             number += 1

@@ -61,8 +61,7 @@ class Mailbox:
                 return earlier
         self.prune(chain_ids)
         number = max(_numbers(self._refs.names(QUESTIONS)), default=0) + 1
-        self._publish(number, ask={**ask, "id": number})
-        return self.existing(number)
+        return self._publish(Question(number, {**ask, "id": number}, {}))
 
     def answer(self, given: object, answer: Any, note: Any, *, force: bool) -> Question:
         question = self.existing(given)
@@ -73,8 +72,7 @@ class Mailbox:
         if not force:
             rules.check_answer(question, reply["answer"])
         # The ask is rewritten too, so that a tick cannot settle its step on the view from before.
-        self._publish(question.id, ask=question.ask, answer=reply)
-        return self.existing(given)
+        return self._publish(question._replace(reply=reply))
 
     def delete(self, numbers: Iterable[int]) -> int:
         names = [name for number in numbers for name in _refs_of(number) if name in self._refs.refs]
@@ -92,10 +90,13 @@ class Mailbox:
         """The writes that mark these questions spent."""
         return {_refs_of(q.id)[0]: dump({**q.ask, "spent": stamps.stamp(now)}) for q in questions}
 
-    def _publish(self, number: int, **documents: Mapping[str, Any]) -> None:
+    def _publish(self, question: Question) -> Question:
+        """Returns what was written. It is not read back: the remote may have it though this clone has not."""
         token = stamps.token()
-        writes = {f"{QUESTIONS}{number}/{leaf}": dump({**doc, "token": token}) for leaf, doc in documents.items()}
+        ask, reply = ({**document, "token": token} if document else {} for document in (question.ask, question.reply))
+        writes = {name: dump(doc) for name, doc in zip(_refs_of(question.id), (ask, reply), strict=True) if doc}
         self._refs.publish(writes, witnesses=writes)
+        return Question(question.id, ask, reply)
 
     def _read(self, number: int, leaf: str, described: str) -> dict[str, Any]:
         name = f"{QUESTIONS}{number}/{leaf}"

@@ -39,7 +39,9 @@ class Questions:
         `name` is the named chain of `step`. With `chain`, an id, the question counts for that chain alone.
         """
         if wait is not None:
-            if not 0 < wait <= 10**9:
+            if deadline:
+                raise KarrError("give either wait or deadline, not both")
+            if not (isinstance(wait, (int, float)) and 0 < wait <= 10**9):
                 raise KarrError("--wait must be a positive number of seconds, at most 1,000,000,000")
             deadline = stamps.stamp(time.time() + wait)
         given = {"context": context, "options": options, "default": default, "deadline": deadline, "step": step}

@@ -58,6 +58,8 @@ class RunLogs:
 
     def prune(self, keep_days: float = KEEP_DAYS, keep_runs: int = KEEP_RUNS) -> list[str]:
         """Drop expired runs here and on the remote, in a push of their own. 0 means no limit."""
+        if min(keep_days, keep_runs) < 0:
+            raise KarrError("keep_days and keep_runs cannot be negative; 0 means no limit")
 
         def drop() -> list[str]:
             runs = self.runs()

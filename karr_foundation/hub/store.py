@@ -7,10 +7,10 @@ from typing import Any
 
 from ..documents.reader import Document
 from ..documents.writer import dump
-from ..errors import GitError, KarrError
+from ..errors import GitError, KarrError, LostRace
 from ..git.segments import SEGMENT_MAX
 from ..model import attempt, plan, precheck, stamps
-from ..model.step import Step, order
+from ..model.step import Step, order, updated
 from . import rewrites, runlog
 from .hub import Hub, Repository
 from .refs import read_step
@@ -85,20 +85,29 @@ class ChainStore:
 
     def update_step(self, id: str | int, change: Callable[[Fields], Mapping[str, Any] | None]) -> Fields | None:
         """Write what `change` makes of the step; it is called again after a lost race, and None declines."""
-        name = self._stored.step_ref(str(id))
+        refs, name, header = self.hub.refs, self._stored.step_ref(str(id)), self._stored.header_ref
+
+        def versions() -> tuple[str | None, str | None]:
+            return refs.refs.get(name), refs.refs.get(header)
 
         def update() -> Fields | None:
-            step = self._stored.stored().get(str(id))
-            wanted = change(_fields(step)) if step else None
+            seen, step = versions(), self._stored.stored().get(str(id))
+            wanted = change(_fields(step)) if step else None  # Not under the lock: it may be slow, or use the hub.
             if step is None or wanted is None:
                 return None
-            after = read_step(dump({**wanted, "id": step.id}), name)
+            # The header vouches for `chain` and `revision`; without them the whole chain would look torn.
+            kept = {"id": step.id, "chain": wanted.get("chain") or step.get("chain"), "revision": step.get("revision")}
+            after = read_step(dump(updated(wanted, kept)), name)
             if after.state == "running" and step.state != "running" and after.token == step.token:
                 after = after.changed(claim={"token": stamps.token()})  # Or two equal claims would both win.
-            self.hub.refs.publish(self._stored.drafts([after]), guards=[self._stored.header_ref])
+            with refs.locked():
+                if versions() != seen:
+                    raise LostRace(f"step {step.id} changed while the update was worked out")
+                refs.publish(self._stored.drafts([after]), guards=[header])
             return _fields(after)
 
-        return self.hub.refs.decide(update)
+        refs.pull()
+        return refs.until_won(update)
 
     def mark_stale(self, id: str | int, reason: str = "") -> Fields | None:
         """Returns the step, or None if it is gone or was stale already."""
@@ -141,7 +150,9 @@ class ChainStore:
         except GitError as error:
             self.hub.warn(f"old run logs were not pruned: {error}")
         try:
-            self.hub.logs.append(run, [{"ts": stamps.stamp(time.time()), **fields}], self.segment_max_bytes)
+            self.hub.logs.append(
+                run, [{**fields, "ts": fields.get("ts") or stamps.stamp(time.time())}], self.segment_max_bytes
+            )
         except (KarrError, OSError) as error:
             self.hub.warn(f"an entry was not added to the log of run {run}: {error}")
             return False

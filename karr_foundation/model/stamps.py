@@ -28,7 +28,7 @@ def seconds(text: Any) -> int | None:
 
 def span(length: float) -> str:
     """A length of time, to two units."""
-    if length < 10 and length != int(length):
+    if 0 < length < 10 and length != int(length):
         return f"{length:.1f}s"
     whole = max(0, int(length))
     for large, small, names in ((86400, 3600, "dh"), (3600, 60, "hm"), (60, 1, "ms")):
