@@ -61,6 +61,7 @@ class Crew:
         job.echo = _echoing(self._echo, name, step) if self._echo else None
         identity = {"KARR_CHAIN": step.get("chain"), "KARR_CHAIN_NAME": name, "KARR_STEP": step.id}
         environment = {**site.environment, **identity, "KARR_ATTEMPT": str(step.get("attempts")), "PROMPT": ""}
+        self._stop_if_unwanted(pick, job)
         job.start(environment, output.path_of(site.state, step.get("chain"), step.id, step.get("attempts")))
         self.running[job.token] = pick, job
 
@@ -86,16 +87,7 @@ class Crew:
     def stop_unwanted(self) -> None:
         """Stop each command whose step was cancelled, retried or replaced."""
         for pick, job in self.running.values():
-            step = self._present(pick)
-            if not step or not attempt.awaits(step, job.token):
-                # Half a push, or garbage in the ref, is no reason to end running work.
-                chain = self._site.hub.chain(pick.move.name)
-                if step or not (chain.fault or pick.move.after.id in chain.broken):
-                    job.stop(Outcome("failed", "stopped: its step was replaced or reset"))
-            elif step.get("cancel"):
-                job.stop(Outcome("failed", f"cancelled by {step.get('cancel')}"))
-            elif step.state == "pending":
-                job.stop(Outcome("interrupted", "stopped: another machine found its lease run out"))
+            self._stop_if_unwanted(pick, job)
 
     def linger(self, seconds: float) -> None:
         """Give jobs that are about to end the chance to share the next push."""
@@ -110,6 +102,18 @@ class Crew:
         while self.running:
             if not self.collect():
                 self._alarm.wait(0.1)
+
+    def _stop_if_unwanted(self, pick: Pick, job: Job) -> None:
+        step = self._present(pick)
+        if not step or not attempt.awaits(step, job.token):
+            # Half a push, or garbage in the ref, is no reason to end running work.
+            chain = self._site.hub.chain(pick.move.name)
+            if step or not (chain.fault or pick.move.after.id in chain.broken):
+                job.stop(Outcome("failed", "stopped: its step was replaced or reset"))
+        elif step.get("cancel"):
+            job.stop(Outcome("failed", f"cancelled by {step.get('cancel')}"))
+        elif step.state == "pending":
+            job.stop(Outcome("interrupted", "stopped: another machine found its lease run out"))
 
     def _present(self, pick: Pick) -> Step | None:
         return self._site.hub.stored(pick.move.name).stored().get(pick.move.after.id)

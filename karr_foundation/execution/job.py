@@ -70,8 +70,10 @@ class Job:
             self._alarm.ring()
 
     def _attempt(self, environment: Mapping[str, str], log: Path) -> Outcome:
-        if self._stopping() or (self.watchdog and self.watchdog.expired):
-            return Outcome("unstarted", "stopped before it started")
+        if stop := self._stopping():
+            return Outcome("unstarted", f"not started: {stop.detail}")
+        if self.watchdog and self.watchdog.expired:
+            return Outcome("unstarted", "not started: claiming it took most of the lease; is `lease` too short?")
         work, values = self.work, log.with_name(f"{self.token}.values")
         variables = {**environment, **work.variables, "KARR_REPO": str(work.directory), "KARR_OUTPUT": str(values)}
         command = child.Command(work.command, work.directory, variables, work.timeout)

@@ -65,8 +65,20 @@ class Tick:
                 pass
         finally:
             self._crew.abandon()
+        if not self._guarded(lambda: self.recovery.account((), pulled=False)):
+            self._site.warn("results could not be stored in the hub; the next tick here takes them from its journal")
 
     def _turn(self) -> bool:
+        """Returns whether there is more to do. A clone that cannot be read or written ends no running step."""
+        try:
+            return self._advance()
+        except (GitError, OSError) as error:
+            self._give_up(str(error))
+        if self._crew.running:
+            self._alarm.wait(0.25)
+        return bool(self._crew.running)
+
+    def _advance(self) -> bool:
         if self._crew.collect():
             self._fresh, self._active_at = False, time.monotonic()
             self._guarded(lambda: self.recovery.account(self._crew.running, pulled=False))
@@ -129,6 +141,7 @@ class Tick:
         moves, self._silent = [*self._silent, *(pick.move for pick in picks)], []
         began, journal = time.monotonic(), self.recovery.journal
         try:
+            self.recovery.adopt()  # A tick that has just died gave up its locks, but its commands may still run.
             for pick in picks:
                 name, step = pick.move.name, pick.move.after
                 self._site.about_to_run(self._hub.chain(name))
@@ -136,6 +149,8 @@ class Tick:
                     base = self._hub.refs.refs.get(self._hub.stored(name).step_ref(step.id))
                     journal.claiming(str(step.token), name, step.id, base)
             self._publish(moves)
+            if time.monotonic() - began >= self._site.config.lease:
+                self._hub.refs.pull()  # The reply took so long that the claims may have been called lost.
         except (KarrError, OSError) as error:
             self._refused(picks, error)
             return
@@ -150,7 +165,7 @@ class Tick:
             else:
                 self._crew.release(pick)
                 if pick.work:
-                    self._give_up(f"the claim on step {pick.move.after.id} is not stored here, so it was not started")
+                    self._give_up(f"step {pick.move.after.id} was not started: the hub no longer shows its claim")
 
     def _refused(self, picks: Sequence[Pick], error: Exception) -> None:
         raced = isinstance(error, LostRace)

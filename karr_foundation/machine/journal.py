@@ -7,12 +7,15 @@ import contextlib
 import fcntl
 import json
 import os
+import threading
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..model import stamps
 from ..model.attempt import Outcome
 from . import groups
+
+_ROOM = 2**14  # Blank lines written ahead for each claim, so that its outcome fits even if the disk fills up.
 
 
 class Note(NamedTuple):
@@ -39,6 +42,8 @@ class Journal:
         """The claims that are not yet accounted for in the refs."""
         self._path = path
         self._descriptor = descriptor
+        self._end = 0
+        self._writing = threading.Lock()
 
     @classmethod
     def new(cls, state: Path) -> "Journal":
@@ -50,7 +55,7 @@ class Journal:
         found = []
         for path in sorted((state / "journal").glob("*.jsonl")):
             with contextlib.suppress(FileNotFoundError):
-                descriptor = os.open(path, os.O_RDWR | os.O_APPEND)
+                descriptor = os.open(path, os.O_RDWR)
                 try:
                     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     journal = cls(path, descriptor)
@@ -61,10 +66,10 @@ class Journal:
         return found
 
     def claiming(self, token: str, name: str, step: str, base: str | None) -> None:
-        self._append(token, name=name, step=step, base=base, boot=groups.boot())
+        self._append(token, _ROOM * (len(self.notes) + 1), name=name, step=step, base=base, boot=groups.boot())
 
     def starting(self, token: str, group: int) -> None:
-        self._append(token, group=group, born=groups.birth(group))
+        self._append(token, 0, group=group, born=groups.birth(group))
 
     def ended(self, token: str, outcome: Outcome) -> None:
         self._append_anyway(token, outcome=outcome)
@@ -84,28 +89,41 @@ class Journal:
     def _append_anyway(self, token: str, **fields: Any) -> None:
         """For what has already happened: with a full disk it is still remembered by this process."""
         try:
-            self._append(token, **fields)
+            self._append(token, 0, **fields)
         except OSError:
             self._apply({"token": token, **fields})
 
-    def _append(self, token: str, **fields: Any) -> None:
-        if self._descriptor is None:
-            self._descriptor = self._create()
+    def _append(self, token: str, room: int, **fields: Any) -> None:
         record = {"token": token, **fields}
         line = f"\n{json.dumps(record)}".encode()  # Leading, so that a torn line spoils only itself.
-        while line:
-            line = line[os.write(self._descriptor, line) :]
+        with self._writing:
+            if self._descriptor is None:
+                self._descriptor = self._create()
+            size = os.fstat(self._descriptor).st_size
+            self._write(self._descriptor, b"\n" * (self._end + len(line) + room - size), size)
+            self._write(self._descriptor, line, self._end)
+            self._end += len(line)
         self._apply(record)
+
+    def _write(self, descriptor: int, content: bytes, position: int) -> None:
+        written = 0
+        try:
+            while written < len(content):
+                written += os.pwrite(descriptor, content[written:], position + written)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(self._path)) from None
 
     def _create(self) -> int:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         draft = self._path.with_suffix(".new")
-        descriptor = os.open(draft, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+        descriptor = os.open(draft, os.O_RDWR | os.O_CREAT, 0o600)
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         draft.rename(self._path)  # Only now, or another tick could take it for abandoned.
         return descriptor
 
     def _replay(self, content: bytes) -> None:
+        content = content.rstrip(b"\n")
+        self._end = len(content)
         for line in content.split(b"\n"):
             with contextlib.suppress(ValueError, TypeError, KeyError):
                 self._apply(json.loads(line))
