@@ -17,6 +17,7 @@ from . import edits
 from .card import Card
 from .config import BoardConfig
 from .edits import Editor
+from .legacy import repaired
 from .refs import BOARD_ID, CONFIG, ENCODING, LAYOUT, NEXT_ID, BoardRefs, card_ref, counter, log_ref
 
 T = TypeVar("T")
@@ -30,7 +31,7 @@ class Board:
         self.git = git
         self.warn = warn
         self.refs = BoardRefs(git, warn)
-        self._config: tuple[bytes, BoardConfig] | None = None
+        self._config: tuple[tuple[bytes, bool], BoardConfig] | None = None
         self._parsed: dict[tuple[int, str], Card | None] = {}
 
     @property
@@ -43,12 +44,14 @@ class Board:
 
     def config(self) -> BoardConfig | None:
         """None if the repository has no board."""
-        payload = self.git.read(LAYOUT.shared + CONFIG)
+        payload, marker = self.git.read_many([LAYOUT.shared + CONFIG, LAYOUT.shared + ENCODING])
         if payload is None:
             return None
-        if not self._config or self._config[0] != payload:
+        version = payload, _is_legacy(marker)
+        if not self._config or self._config[0] != version:
             value = reader.parse(payload, f"{self.git.directory}: {LAYOUT.shared}{CONFIG}", stored=True).value
-            self._config = payload, BoardConfig.of(value if isinstance(value, dict) else {})
+            overrides = value if isinstance(value, dict) else {}
+            self._config = version, BoardConfig.of(repaired(overrides) if _is_legacy(marker) else overrides)
         return self._config[1]
 
     def existing_config(self) -> BoardConfig:
@@ -83,17 +86,20 @@ class Board:
             if card := self._parsed[key]:
                 yield card
 
-    def activity(self, role: str) -> list[dict[str, Any]]:
-        """What this clone's git identity has logged in that role."""
+    def activity(self, role: str, number: int) -> list[dict[str, Any]]:
+        """What this clone's git identity has logged about a card in that role."""
         self.refs.reload()
-        return segments.entries(self.refs, segments.segments(self.refs, self._log(role)))
+        entries = segments.entries(self.refs, segments.segments(self.refs, self._log(role)))
+        return [entry for entry in entries if entry.get("task_id") == number]
 
     def pull(self) -> None:
         if self.refs.remote:
             self.refs.pull()
 
     def sync(self) -> None:
-        if self.refs.remote:
+        if self.read_only:
+            self.pull()
+        elif self.refs.remote:
             self.refs.sync()
 
     def init(self, name: str | None, statuses: Sequence[str]) -> None:
@@ -108,10 +114,8 @@ class Board:
         def create(write: Write) -> None:
             if CONFIG in self.refs.refs:
                 raise KarrError(f"{self.git.directory} already has a board, here or on its remote")
-            writes = {} if self.refs.refs else {ENCODING: b"2\n"}
-            if BOARD_ID not in self.refs.refs:
-                writes[BOARD_ID] = os.urandom(16).hex().encode() + b"\n"
-            write({**writes, NEXT_ID: b"%d\n" % self._next_number(), CONFIG: dump(config)})
+            marker = {} if self.refs.refs else {ENCODING: b"2\n"}
+            write({**self._identity(), CONFIG: dump(config), NEXT_ID: b"%d\n" % self._next_number(), **marker})
 
         self._change(create, offline=False)
 
@@ -120,7 +124,9 @@ class Board:
             config = self.existing_config()
             changes = {"enabled": 0 if disabled else None, "reason": reason}
             foundation = updated(config.section("foundation"), changes) or None
-            write({CONFIG: dump(updated(config.overrides, {"version": 1, "foundation": foundation}))})
+            overrides = updated(config.overrides, {"version": 1, "foundation": foundation})
+            if overrides != config.overrides:
+                write({CONFIG: dump(overrides)})
 
         self._change(switch)
 
@@ -152,7 +158,10 @@ class Board:
         return self._change(rewrite)
 
     def _change(self, decision: Callable[[Write], T], *, offline: bool = True) -> T:
-        """With the remote out of reach the change is kept here, so that an agent's work is not lost."""
+        """With the remote out of reach the change is kept here, so that an agent's work is not lost.
+
+        The first of a decision's writes must be one that no rival could have made byte for byte.
+        """
         if self.read_only:
             raise KarrError(f"the board in {self.git.directory} is marked read-only (git config karr.readonly)")
         try:
@@ -164,9 +173,14 @@ class Board:
             return self.refs.decide(lambda: decision(self.refs.record), pull=False)
 
         def publish(writes: Mapping[str, bytes]) -> None:
-            self.refs.publish(writes, witnesses=[next(iter(writes))])
+            # A board without an id gets one only under a lease, or two clones would each give it their own.
+            identity = self._identity() if self.refs.remote else {}
+            self.refs.publish({**identity, **writes}, witnesses=[next(iter(writes))])
 
         return self.refs.decide(lambda: decision(publish), pull=False)
+
+    def _identity(self) -> dict[str, bytes]:
+        return {} if BOARD_ID in self.refs.refs else {BOARD_ID: os.urandom(16).hex().encode() + b"\n"}
 
     def _next_number(self) -> int:
         return max(counter(self.refs.read(NEXT_ID)), max(self.refs.card_numbers(), default=0) + 1)
@@ -184,4 +198,8 @@ class Board:
 def _parse(payload: bytes | None, number: int, marker: bytes | None) -> Card | None:
     if not payload or not payload.strip():
         return None
-    return cards.parse(payload, LAYOUT.shared + card_ref(number), number, legacy=counter(marker) < 2)
+    return cards.parse(payload, LAYOUT.shared + card_ref(number), number, legacy=_is_legacy(marker))
+
+
+def _is_legacy(marker: bytes | None) -> bool:
+    return counter(marker) < 2

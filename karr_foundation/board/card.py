@@ -11,6 +11,7 @@ from ..errors import InvalidDocument
 from ..model import stamps
 from ..model.step import updated
 from .config import BoardConfig
+from .legacy import repaired
 
 _LAYOUT = re.compile(rb"(---\n.*?)^---[ \t]*(?:\n|\Z)(.*)", re.DOTALL | re.MULTILINE)
 _YES, _NO = ("1", "true", "yes", "on"), ("", "0", "false", "no", "off")
@@ -63,7 +64,7 @@ class Card(NamedTuple):
 
     def described(self) -> dict[str, Any]:
         """The card for `--json`."""
-        fields = {key: self._readable(v) if isinstance(v, str) else v for key, v in self.fields.items()}
+        fields = dict(repaired(self.fields) if self.legacy else self.fields)
         fields |= {"id": self.id, "title": self.text("title"), "status": self.status, "tags": self.tags}
         body = self.body.encode(errors="surrogateescape").decode(errors="replace")
         return updated(fields, {"blocked": self.blocked, "block_reason": self.block_reason or None, "body": body})
@@ -73,14 +74,7 @@ class Card(NamedTuple):
         return dump(self.fields) + b"---\n" + body.encode(errors="surrogateescape")
 
     def _readable(self, value: Any) -> str:
-        return repaired(spelling(value)) if self.legacy else spelling(value)
-
-
-def repaired(text: str) -> str:
-    try:
-        return text.encode("latin-1").decode()
-    except UnicodeError:
-        return text
+        return spelling(repaired(value) if self.legacy else value)
 
 
 def parse(payload: bytes, ref: str, number: int, *, legacy: bool) -> Card:

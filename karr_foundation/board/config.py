@@ -22,7 +22,6 @@ _PART = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_UNITS)})"
 
 class BoardConfig(NamedTuple):
     overrides: Mapping[str, Any]
-    """The document as stored."""
     statuses: tuple[str, ...]
     needs_claim: frozenset[str]
     terminal: frozenset[str]
@@ -39,6 +38,11 @@ class BoardConfig(NamedTuple):
     @property
     def priorities(self) -> tuple[str, ...]:
         return tuple(_entries(self.overrides.get("priorities", _PRIORITIES)))
+
+    @property
+    def final(self) -> str:
+        """Where a finished card goes."""
+        return next((status for status in self.terminal if status != "archived"), "archived")
 
     @property
     def handoff(self) -> str | None:

@@ -31,19 +31,24 @@ def check_owner(card: Card, config: BoardConfig, editor: Editor) -> None:
         raise KarrError(f"card {card.id} is claimed by {holder}, since {card.text('claimed_at') or 'an unknown time'}")
 
 
+def check_listed(what: str, value: str, known: Collection[str]) -> None:
+    if value not in known:
+        raise KarrError(f"this board has no {what} {shown(value)}; it has: {', '.join(known)}")
+
+
 def new(card: Card, config: BoardConfig, editor: Editor) -> Card:
     if not card.text("title").strip():
         raise KarrError("a card needs a title")
     defaults = {key: card.text(key) or config.default(key) for key in ("status", "priority", "class")}
-    _check_listed("status", defaults["status"], config.statuses)
-    _check_listed("priority", defaults["priority"], config.priorities)
+    check_listed("status", defaults["status"], config.statuses)
+    check_listed("priority", defaults["priority"], config.priorities)
     card = card.changed(id=card.id, created=stamp(editor.now), updated=stamp(editor.now), **defaults)
     return _with_claim(card, config, card.status, editor)
 
 
 def move(card: Card, config: BoardConfig, editor: Editor, status: str) -> Card:
     check_owner(card, config, editor)
-    _check_listed("status", status, config.statuses)
+    check_listed("status", status, config.statuses)
     if status == card.status:
         return _stamped(card, config, status, editor)
     reopened = card.status in config.terminal and status not in config.terminal
@@ -68,7 +73,8 @@ def handoff(card: Card, config: BoardConfig, editor: Editor) -> Card:
 
 def touched(card: Card, config: BoardConfig, editor: Editor) -> Card:
     """The start of any edit that is not a move."""
-    return move(card, config, editor, card.status) if card.status in config.statuses else _owned(card, config, editor)
+    check_owner(card, config, editor)
+    return _stamped(card, config, card.status, editor)
 
 
 def noted(card: Card, note: str, now: float | None = None) -> Card:
@@ -104,11 +110,6 @@ def resolved(card: Card, settled: Collection[Link]) -> Card:
     return card if any(map(Link.of_tag, card.tags)) else unblocked(card)
 
 
-def _owned(card: Card, config: BoardConfig, editor: Editor) -> Card:
-    check_owner(card, config, editor)
-    return card
-
-
 def _stamped(card: Card, config: BoardConfig, status: str, editor: Editor) -> Card:
     name = editor.name if status in config.needs_claim else editor.claim
     if name and config.holds_back(status):
@@ -121,8 +122,3 @@ def _with_claim(card: Card, config: BoardConfig, status: str, editor: Editor) ->
     if status in config.needs_claim and not card.claimed_by:
         raise KarrError(f"{status} needs a claim: give --claim NAME, or set KARR_CLAIM")
     return card
-
-
-def _check_listed(what: str, value: str, known: Collection[str]) -> None:
-    if value not in known:
-        raise KarrError(f"this board has no {what} {shown(value)}; it has: {', '.join(known)}")

@@ -1,6 +1,7 @@
 """A board's namespace: its ref names, and the rules that its sync has beyond the hub's."""
 
 import re
+import shlex
 
 from ..errors import KarrError, Warn
 from ..git import segments
@@ -59,8 +60,10 @@ class BoardRefs(Namespace):
         ours, theirs = (b"".join(self._payload(refs, BOARD_ID).split()) for refs in (self.refs, remote))
         if ours and theirs and ours != theirs:
             raise KarrError(f"the remote of {self.git.directory} holds another board (its board-id differs)")
-        if plan.take and not remote and self.refs.keys() <= {*plan.take, *plan.conflicts}:
-            raise KarrError(f"the remote of {self.git.directory} has lost its board; pulling would delete this copy")
+        deleted = {*plan.take, *plan.conflicts} - remote.keys()
+        if CONFIG in deleted or (deleted and not remote):
+            push = shlex.join(["git", "-C", str(self.git.directory), "push", "origin", "refs/karr/*:refs/karr/*"])
+            raise KarrError(f"the remote has lost its board, and a pull would delete this copy; to put it back: {push}")
         keep = {BOARD_ID} if ours and not theirs else set()
         if counter(self._payload(remote, NEXT_ID)) < counter(self._payload(self.refs, NEXT_ID)):
             keep.add(NEXT_ID)

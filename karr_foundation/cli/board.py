@@ -12,6 +12,7 @@ from ..board.card import Card
 from ..board.config import BoardConfig
 from ..board.edits import Editor
 from ..board.links import Link
+from ..documents.scalars import spelling
 from ..errors import KarrError, RemoteError
 from ..execution.site import Boards
 from ..git.repository import Git
@@ -41,11 +42,11 @@ def add(context: Context) -> int:
 def list_cards(context: Context) -> int:
     with _opened(context, pull=True) as board:
         config, wanted = board.existing_config(), context.items("--status")
-        cards = [
-            c
-            for c in board.cards()
-            if (c.status in wanted if wanted else context["--all"] or c.status not in config.terminal)
-        ]
+        cards = list(board.cards())
+    for status in wanted:
+        edits.check_listed("status", status, dict.fromkeys([*config.statuses, *(card.status for card in cards)]))
+    if wanted or not context["--all"]:
+        cards = [card for card in cards if (card.status in wanted if wanted else card.status not in config.terminal)]
     if context.json:
         return context.result([card.described() for card in cards])
     if not cards:
@@ -68,7 +69,7 @@ def show(context: Context) -> int:
     terminal, body = context.terminal, fields.pop("body")
     terminal.line((f"#{fields.pop('id')} {fields.pop('title')}", "bold"))
     rows = [
-        (key, ", ".join(map(str, value)) if isinstance(value, list) else str(value))
+        (key, ", ".join(map(spelling, value)) if isinstance(value, list) else spelling(value))
         for key, value in fields.items()
         if value
     ]
@@ -158,14 +159,13 @@ def sync(context: Context) -> int:
         board.sync()
         board.existing_config()
         url = board.refs.remote.url if board.refs.remote else None
-        return context.result(
-            {"remote": url}, f"In step with {url}" if url else "The board has no remote named origin."
-        )
+        said = f"Pulled from {url}; this clone is read-only" if board.read_only else f"In step with {url}"
+        return context.result({"remote": url}, said if url else "The board has no remote named origin.")
 
 
 @contextlib.contextmanager
 def _opened(context: Context, *, pull: bool = False) -> Iterator[Board]:
-    with Git(context["--dir"] or ".") as git:
+    with Git(_directory(context)) as git:
         board = Board(git, context.warn)
         try:
             if pull and not context["--no-sync"]:
@@ -173,6 +173,15 @@ def _opened(context: Context, *, pull: bool = False) -> Iterator[Board]:
         except RemoteError as error:
             context.warn(f"{error}; showing this clone's view, which may be old")
         yield board
+
+
+def _directory(context: Context) -> str:
+    """`--dir` also takes a bare name, as a step's `repo` does."""
+    given: str = context["--dir"] or "."
+    places = [] if os.path.exists(given) or "/" in given else context.config.directories_named(given)
+    if len(places) > 1:
+        raise KarrError(f"the name {given} fits {' and '.join(map(str, places))}")
+    return str(places[0]) if places else given
 
 
 def _edit(context: Context, action: str, change: Change) -> int:
