@@ -10,6 +10,7 @@ from ..model.chain import Chain, signed_text
 from . import state
 
 _NAMESPACE = "karr-chain"
+_RECORD = "trust.json"
 
 
 def sign(text: bytes, key: str | None) -> str:
@@ -35,15 +36,26 @@ def refusal(chain: Chain, allowed_signers: Path, folder: Path) -> str | None:
         _verify(signed_text(chain.name, chain.header, chain.steps.values()), chain.header["signature"], allowed_signers)
     except (KarrError, OSError) as error:
         return f"its signature does not hold: {error}"
-    if chain.header["sequence"] < state.number(state.read(folder / "trust.json"), chain.name):
-        return "it is older than a chain of this name that this machine has run"
+    try:
+        _check_sequence(chain, folder / _RECORD)
+    except (KarrError, OSError) as error:
+        return str(error)
     return None
 
 
 def remember(chain: Chain, folder: Path) -> None:
     """Before the first claim in a signed chain: from now on, older ones of its name are refused."""
-    with state.editing(folder / "trust.json") as highest:
-        highest[chain.name] = max(chain.header["sequence"], int(state.number(highest, chain.name)))
+    with state.editing(folder / _RECORD) as highest:
+        _check_sequence(chain, folder / _RECORD)  # Another tick here may have run a newer one meanwhile.
+        highest[chain.name] = chain.header["sequence"]
+
+
+def _check_sequence(chain: Chain, record: Path) -> None:
+    exists, highest = record.exists(), state.read(record)
+    if exists and not (highest and all(isinstance(number, int) for number in highest.values())):
+        raise KarrError(f"{record} is damaged, so a replayed chain would go unnoticed; remove it to start afresh")
+    if chain.header["sequence"] < highest.get(chain.name, 0):
+        raise KarrError("it is older than a chain of this name that this machine has run")
 
 
 def _verify(text: bytes, signature: str, allowed_signers: Path) -> None:
