@@ -101,12 +101,14 @@ def surely_fits(value: Any, schema: Any) -> bool:
             fits = isinstance(value, (int, float)) and value >= rule
         elif keyword == "maximum":
             fits = isinstance(value, (int, float)) and value <= rule
-        elif keyword in ("minLength", "minItems"):
-            fits = isinstance(value, (str, list)) and len(value) >= rule
+        elif keyword == "minLength":
+            fits = isinstance(value, str) and len(value) >= rule
+        elif keyword == "minItems":
+            fits = not isinstance(value, list) or len(value) >= rule
         elif keyword == "maxLength":
             fits = isinstance(value, str) and len(value) <= rule
         elif keyword == "items":
-            fits = type(value) is list and all(surely_fits(item, rule) for item in value)
+            fits = not isinstance(value, list) or all(surely_fits(item, rule) for item in value)
         elif type(value) is not dict:
             fits = False
         elif keyword == "allOf":

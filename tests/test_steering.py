@@ -1,0 +1,88 @@
+"""`retry`, `skip`, `cancel`, `pause`, `resume` and `clear` change what was asked for, on the remote or not at all."""
+
+import pytest
+from console import call, data, standing, tick
+from fleet import shell
+
+from karr_foundation.errors import KarrError
+
+
+def test_retry_repeats_only_what_is_named_and_starts_its_retries_afresh(fleet, solo):
+    solo.plan(fleet.traced("a"), fleet.traced("b", "false", needs="a", retries=1), fleet.traced("c", needs="b"))
+    for _ in range(2):
+        tick(solo)
+    assert solo.states() == {"a": "done", "b": "failed", "c": "pending"}
+    call(solo, "retry", "b")
+    tick(solo)
+    assert fleet.ran() == ["a", "b", "b", "b"] and solo.states()["b"] == "pending"
+
+
+def test_downstream_takes_later_steps_but_no_others(fleet, solo):
+    solo.plan(shell("a"), shell("b", needs="a"), shell("c", needs="b", when="always"), shell("other"))
+    tick(solo)
+    assert "git karr-chain retry c" in call(solo, "retry", "b").stderr
+    assert solo.states() == {"a": "done", "b": "pending", "c": "done", "other": "done"}
+    call(solo, "retry", "a", "--downstream")
+    assert solo.states() == {"a": "pending", "b": "pending", "c": "pending", "other": "done"}
+
+
+def test_skip_says_what_it_releases_and_what_that_no_longer_waits_for(fleet, a, b):
+    a.plan(shell("build", runs_on="moon"), fleet.traced("test", needs="build"), fleet.traced("ship", needs="test"))
+    skipped = call(b, "skip", "test")
+    assert "That releases: ship" in skipped.stdout and "no longer waits for build" in skipped.stderr
+    tick(a)
+    assert fleet.ran() == ["ship"]
+    assert fleet.remote.steps()["test"]["result"]["detail"] == "skipped by Tester"
+
+
+def test_a_cancelled_pending_step_fails_without_running_and_its_clean_up_runs(fleet, solo):
+    solo.plan(fleet.traced("a", retries=3), fleet.traced("b", needs="a"), fleet.traced("c", needs="b", when="always"))
+    call(solo, "cancel", "a")
+    tick(solo)
+    assert fleet.ran() == ["c"] and standing(solo)["a"]["reason"] == "cancelled by Tester"
+    assert "already done" in call(solo, "cancel", "b", "c", code=1).stderr
+    assert solo.states() == {"a": "failed", "b": "pending", "c": "done"}
+
+
+def test_a_pause_holds_every_machine_and_outlasts_a_new_plan(fleet, a, b):
+    a.plan(shell("old"))
+    call(b, "pause")
+    a.plan(fleet.traced("new"))
+    tick(a)
+    assert fleet.ran() == [] and standing(a)["new"]["reason"] == "paused by Tester"
+    call(b, "resume")
+    tick(a)
+    assert fleet.ran() == ["new"]
+
+
+def test_a_running_step_without_a_lease_moves_only_by_force(solo):
+    solo.plan(shell("a"))
+    store = solo.store()
+    with store.git:
+        store.update_step("a", lambda step: step | {"state": "running"})
+    before = solo.refs()
+    for line in ("retry a", "skip a", "cancel a", "clear"):
+        call(solo, *line.split(), code=1)
+    with pytest.raises(KarrError, match="still running"):
+        solo.plan(shell("b"))
+    assert solo.refs() == before
+    call(solo, *standing(solo)["a"]["fix"].split()[2:])
+    assert solo.states() == {"a": "pending"}
+
+
+def test_a_command_that_the_remote_refuses_changes_nothing(fleet, a):
+    a.plan(shell("a"))
+    before = a.refs()
+    fleet.remote.hook("pre-receive", "echo frozen >&2; exit 1")
+    for line in ("retry a", "skip a", "cancel a", "pause", "clear"):
+        refused = call(a, *line.split(), code=1)
+        assert "frozen" in refused.stderr and refused.stdout == ""
+    assert a.refs() == fleet.remote.refs() == before
+
+
+def test_clear_removes_one_chain_everywhere(a, b):
+    a.plan(shell("a"))
+    a.plan(shell("a"), name="nightly")
+    assert [chain["name"] for chain in data(b, "list")] == [None, "nightly"]
+    call(a, "clear", "--name", "nightly")
+    assert [chain["name"] for chain in data(b, "list")] == [None]
