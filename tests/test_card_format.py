@@ -170,7 +170,8 @@ def test_what_a_move_changes(before, editor, status, changes):
         ({}, Editor(NOON), "shipped", "no status 'shipped'"),
         ({}, Editor(NOON), "review", "needs a claim"),
         ({}, Editor(NOON, "me"), "backlog", "cannot be claimed"),
-        (HELD, Editor(NOON, "other", ambient="me"), "done", "claimed by me"),
+        (HELD, Editor(NOON, "other", ambient="me"), "done", "claimed by me until 2020-01-02T12:59:00Z"),
+        ({"claimed_by": "me"}, Editor(NOON), "done", "claimed by me with no expiry"),
         ({**HELD, "status": "done"}, Editor(NOON), "review", "needs a claim"),
     ],
 )

@@ -1,5 +1,6 @@
 """One card: YAML front matter and a body."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from .config import BoardConfig
 from .legacy import repaired
 
 _LAYOUT = re.compile(rb"(---\n.*?)^---[ \t]*(?:\n|\Z)(.*)", re.DOTALL | re.MULTILINE)
+_LAST_STAMP = 253402300800  # The year 10000.
 _YES, _NO = ("1", "true", "yes", "on"), ("", "0", "false", "no", "off")
 
 
@@ -54,10 +56,20 @@ class Card(NamedTuple):
     def actionable(self, config: BoardConfig) -> bool:
         return not (self.blocked or self.status in config.terminal or config.holds_back(self.status))
 
+    def claim_end(self, config: BoardConfig) -> float:
+        """When the claim expires. One without a readable time never does."""
+        since = stamps.seconds(self.text("claimed_at"))
+        return since + config.claim_timeout if since is not None and config.claim_timeout else math.inf
+
     def live_claim(self, config: BoardConfig, now: float) -> str:
-        """Who holds the card, unless that claim has expired. One without a readable time never does."""
-        since, timeout = stamps.seconds(self.text("claimed_at")), config.claim_timeout
-        return "" if since is not None and 0 < timeout < now - since else self.claimed_by
+        """Who holds the card, unless that claim has expired."""
+        return "" if now > self.claim_end(config) else self.claimed_by
+
+    def held(self, config: BoardConfig) -> str:
+        """Why a live claim keeps others out, and for how long."""
+        end = self.claim_end(config)
+        until = f"until {stamps.stamp(end)}" if end < _LAST_STAMP else "with no expiry"
+        return f"card {self.id} is claimed by {self.claimed_by} {until}"
 
     def changed(self, **changes: Any) -> "Card":
         return self._replace(fields=updated(self.fields, changes))

@@ -28,7 +28,7 @@ class Editor(NamedTuple):
 def check_owner(card: Card, config: BoardConfig, editor: Editor) -> None:
     holder = card.live_claim(config, editor.now)
     if holder not in ("", editor.name) and card.status not in config.terminal:
-        raise KarrError(f"card {card.id} is claimed by {holder}, since {card.text('claimed_at') or 'an unknown time'}")
+        raise KarrError(card.held(config))
 
 
 def check_listed(what: str, value: str, known: Collection[str]) -> None:

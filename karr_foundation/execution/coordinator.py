@@ -56,7 +56,8 @@ class Coordinator:
             if turn.get("claim", {}).get("token") == self._token:
                 fruitful = self.changed_something and outcome.verdict == "done"
                 ended = rules.turn_ended(turn, detail, fruitful=fruitful, now=time.time())
-                entries = [entry("coordinator", agent=agent.name, state="done", detail=detail), entry("end")]
+                state = "done" if outcome.verdict == "done" else "failed"
+                entries = [entry("coordinator", agent=agent.name, state=state, detail=detail), entry("end")]
                 self._hub.refs.record(planner.turn_writes(ended) | self._log.writes(entries))
             return detail
 
@@ -124,8 +125,9 @@ class Coordinator:
 
         def judge(ended: Exit, said: bytes) -> Outcome:
             error = agent_output.common_error(agent_output.report(said), ended.code)
+            error = ended.detail if ended.error or ended.timed_out else error
             if not ended.stopped:
-                availability.record(self._site.config, agent, error, time.time())
+                availability.record(self._site.config, agent, error, time.time(), self._site.warn)
             return Outcome("errored", f"failed with {error}") if error else Outcome("done", "it made changes")
 
         variables["PROMPT"] = prompts.coordinator(self._site, wants)

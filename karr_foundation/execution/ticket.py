@@ -8,11 +8,13 @@ from ..machine.locks import Holds
 from ..model.chain import Chain
 from ..model.step import Step
 from .site import Site
-from .ticket_mode import Assignment, TicketMode
+from .ticket_mode import Assignment, TicketMode, publish_board
 from .verdicts import Verdict
 
 
 def consider(site: Site, chain: Chain, step: Step, directory: Path, board: Board, holds: Holds) -> Verdict:
+    if board.refs.unpublished and not holds.probe:
+        publish_board(site, directory)  # The step may end on a change that only this clone has.
     mode = TicketMode(site, directory, board)
     assignment = mode.assign(step.get("ticket"), step.get("claim_names", ()))
     if not isinstance(assignment, Assignment):

@@ -80,17 +80,17 @@ class TicketMode:
         }
         if timeout is None:
             timeout = self._settings.get("max_runtime", DEFAULT_TIMEOUT)
-        logged = len(self._board.activity("agent"))
+        logged = self._board.activity("agent", card.id)
         judge = functools.partial(self._judge, assignment, dict(self._board.refs.refs), logged)
         return Work(agent.command, self._directory, variables, timeout, name, agent.kind == "claude-code", judge)
 
-    def _judge(self, assignment: Assignment, refs: dict[str, str], logged: int, ended: Exit, output: bytes) -> Outcome:
+    def _judge(
+        self, assignment: Assignment, refs: dict[str, str], logged: list[dict[str, Any]], ended: Exit, output: bytes
+    ) -> Outcome:
         before, config, agent = assignment[:3]
-        activity = self._board.activity("agent")[logged:]
+        names = [entry.get("agent") for entry in self._board.activity("agent", before.id) if entry not in logged]
         report = agent_output.report(output)
-        error = None if ended.timed_out or ended.stopped else agent_output.common_error(report, ended.code)
-        if not (report or ended.code) and refs == self._board.refs.refs:
-            error = agent_output.trouble(output, self._settings.get("error_patterns", ()))
+        error = self._error(ended, report, output, board_moved=refs != self._board.refs.refs)
         publish_board(self._site, self._directory)
         after = None
         with contextlib.suppress(InvalidDocument):
@@ -98,19 +98,31 @@ class TicketMode:
         outcome = ticket_rules.after_run(before, after, config, error, timed_out=ended.timed_out)
         if report and outcome.verdict == "errored":
             outcome = outcome._replace(detail=f"{outcome.detail} (it reported: {agent_output.ending(report)})")
-        names = [entry.get("agent") for entry in activity if entry.get("task_id") == before.id]
         if after and after.claimed_by != before.claimed_by and after.claimed_by in names:
             outcome = outcome._replace(claim_name=after.claimed_by)
         who = f"agent={agent.name}" if agent.name else f"command={agent.command}"
+        tag = "COMMON-ERROR" if error else "STALL" if outcome.verdict == "errored" else "RESULT"
         workdir.log(self._directory, f"TICKET task#{before.id} {who}")
-        workdir.log(self._directory, f"END elapsed={round(ended.seconds)}s exit={ended.code} {outcome.detail}")
+        workdir.log(self._directory, f"END elapsed={round(ended.seconds)}s exit={ended.code}")
+        workdir.log(self._directory, f"{tag} {error or outcome.detail}")
         if not ended.stopped:
+            availability.record(self._site.config, agent, error, time.time(), self._site.warn)
             try:
-                availability.record(self._site.config, agent, error, time.time())
                 outcome = self._remember(assignment, outcome, error, ended, report)
             except (KarrError, OSError) as trouble:
                 self._site.warn(f"after the agent's run in {self._directory}: {trouble}")
         return outcome
+
+    def _error(
+        self, ended: Exit, report: agent_output.Report | None, output: bytes, *, board_moved: bool
+    ) -> str | None:
+        if ended.timed_out or ended.stopped:
+            return None
+        if ended.error:
+            return ended.detail
+        if report or ended.code or board_moved:
+            return agent_output.common_error(report, ended.code)
+        return agent_output.trouble(output, self._settings.get("error_patterns", ()))
 
     def _remember(
         self,

@@ -15,7 +15,7 @@ def before_run(card: Card, config: BoardConfig, ours: Collection[str], now: floa
     if card.status in config.terminal:
         return Settle(Outcome("done", f"card {card.id} is already {card.status}"))
     if (holder := card.live_claim(config, now)) and holder not in ours:
-        return Leave(f"card {card.id} is claimed by {holder}", "left pending")
+        return Leave(card.held(config), "left pending")
     return None
 
 

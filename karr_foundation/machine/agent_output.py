@@ -34,7 +34,8 @@ def ending(report: Report) -> str:
         return f"api {report['api_error_status']}"
     if report.get("subtype") == "error_max_turns" or report.get("terminal_reason") == "max_turns":
         return "max turns"
-    return str(report.get("subtype") or "error")
+    subtype = report.get("subtype")
+    return str(subtype) if subtype and subtype != "success" else "error"  # `is_error` outranks the subtype.
 
 
 def summary(report: Report) -> dict[str, Any]:

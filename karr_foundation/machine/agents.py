@@ -68,7 +68,9 @@ def roster(config: Config) -> Roster:
             fields.get("concurrent"),
             fields.get("description", ""),
         )
-    coordinators = [name for name, raw in given.items() if isinstance(raw, dict) and raw.get("role") == "coordinator"]
+    roles = {name: raw["role"] for name, raw in given.items() if isinstance(raw, dict) and raw.get("role")}
+    # A misspelled role must be named as broken, not pass for having no coordinator.
+    coordinators = [name for name, role in roles.items() if role == "coordinator"] or list(roles)[:1]
     return Roster(agents, broken, tuple(coordinators), tuple(warnings))
 
 
