@@ -12,7 +12,8 @@ from hubs import META, STEP, _stores, ids, put  # noqa: F401
 from karr_foundation import Git, Questions
 
 TEXTS = [
-    *"yes no off True Null true false null ~ = << 12:30 010 0x1F 1e3 1.10 -0 .inf 1_000 41 2026-01-02T03:04:05Z".split(),
+    *"yes no off True Null true false null ~ = << 12:30 010 0x1F 1e3 1.10 -0 .inf 1_000 41".split(),
+    "2026-01-02T03:04:05Z",
     *["", " lead", "trail ", "a: b", "a #b", "- x", "*a", "&a", "!t", "%x", "@x", "`x`", "'", '"', "\\n", "[", "{}"],
     *["---", "...", "tab\there", "two\nlines", "ends\n", "\n\n", "cr\r\n", "bell\a", "grün ✓ 😀", "\x85\u2028\ufeff"],
     *["word " * 40, "  indented\n" + "a long line of text\n" * 12 + "end"],

@@ -221,7 +221,10 @@ class Namespace:
             elif merged != theirs:
                 new |= self._store({name: merged})
         agreed = {name: remote.get(name) for name, _ in remote.items() ^ self._mirror.items()}
-        self._apply(new, agreed=agreed, first=parked)
+        # Removals go ahead: git cannot put `a` in the place of `a/b` in one transaction.
+        gone = {name: None for name in plan.take if name not in remote}
+        self._apply(gone, agreed=gone)
+        self._apply(_without(new, gone), agreed=_without(agreed, gone), first=parked)
         for update in parked:
             name = update.ref.removeprefix(self.layout.parked)
             self.warn(
@@ -276,6 +279,10 @@ class Namespace:
     def _announce(self, names: Collection[str]) -> None:
         for prefix, changed in self._watchers:
             changed.update(name for name in names if name.startswith(prefix))
+
+
+def _without(refs: Mapping[str, str | None], names: Collection[str]) -> dict[str, str | None]:
+    return {name: oid for name, oid in refs.items() if name not in names}
 
 
 def _unsure(failure: RemoteError) -> RemoteError:

@@ -109,7 +109,9 @@ class Git:
         if found.code:
             raise GitError(f"cannot list the refs of {self.directory}: {gist(found.err)}")
         words = found.out.split()
-        return {ref.decode(errors="replace"): oid.decode() for ref, oid in zip(words[::2], words[1::2], strict=True)}
+        refs = {ref.decode(errors="replace"): oid.decode() for ref, oid in zip(words[::2], words[1::2], strict=True)}
+        # A name that is not UTF-8 is none of ours, and a lease on its misspelling could never hold.
+        return {ref: oid for ref, oid in refs.items() if "\ufffd" not in ref}
 
     def update_refs(self, updates: Sequence[RefUpdate]) -> None:
         """Apply all of the updates or none. Raises LostRace if a guard no longer holds."""
