@@ -1,5 +1,6 @@
 """A remote that is gone, silent, locked or unwilling."""
 
+import os
 import socket
 import threading
 
@@ -39,6 +40,19 @@ def test_a_hook_that_refuses_gets_one_try_and_the_claim_stays_pending(fleet, a, 
     refusing.unlink()
     tick(a)
     assert [(step["state"], step["attempts"]) for step in fleet.remote.steps().values()] == [("done", 1)] * 2
+
+
+def test_a_refusal_does_not_hide_why_the_pull_after_it_failed(fleet, a):
+    fleet.remote.hook("pre-receive", f"git config --file {a.path}/.git/config protocol.file.allow never; exit 1")
+    with pytest.raises(KarrError, match="refused the push .* and then cannot fetch .*not allowed"):
+        a.plan(shell(1))
+
+
+def test_a_full_disk_is_named_when_git_fails(fleet, solo, monkeypatch):
+    solo.write(STEP + "1/in-the-way", "")
+    monkeypatch.setattr(os, "statvfs", lambda _: os.statvfs_result((512, 512, 9, 0, 0, 9, 9, 9, 0, 255)))
+    with pytest.raises(KarrError, match=f"no space is left in {solo.path}; "):
+        solo.plan(shell(1))
 
 
 def test_a_server_without_atomic_pushes_is_refused(fleet, a):

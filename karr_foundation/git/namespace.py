@@ -168,8 +168,10 @@ class Namespace:
             except RemoteError as failure:
                 try:
                     self.pull()
-                except GitError:
-                    raise (failure if failure.rejected else _unsure(failure)) from None
+                except GitError as error:
+                    if failure.rejected:
+                        raise RemoteError(f"{failure}; and then {error}", rejected=True) from None
+                    raise _unsure(failure) from None
                 now = self._mirror.get
                 if any(now(name) == oid for name, oid in proof.items()):
                     return False

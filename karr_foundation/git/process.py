@@ -110,7 +110,17 @@ class Launcher:
             finally:
                 ended.set()
             out.seek(0)
-            return Finished(code, out.read(), _text(err), expired.is_set())
+            return Finished(code, out.read(), (self.full_disks() if code else "") + _text(err), expired.is_set())
+
+    def full_disks(self) -> str:
+        """A line for each place of ours that has no space. Git does not say so, or has nowhere to say it."""
+        lines = ""
+        for place in (self.directory, tempfile.gettempdir()):
+            with contextlib.suppress(OSError):
+                space = os.statvfs(place)
+                if space.f_blocks and not space.f_bavail:
+                    lines += f"no space is left in {place}\n"
+        return lines
 
 
 class Session:
@@ -173,7 +183,8 @@ class Session:
             os.close(their_output)
 
     def _died(self) -> GitError:
-        return GitError(f"git {self._arguments[0]} failed in {self._launcher.directory}: {gist(self.close())}")
+        reason = gist(self._launcher.full_disks() + self.close())
+        return GitError(f"git {self._arguments[0]} failed in {self._launcher.directory}: {reason}")
 
 
 def gist(stderr: str) -> str:

@@ -78,6 +78,8 @@ def write_chain(
 def revise(
     hub: Hub, name: str, action: str, who: str, decide: Callable[[Chain], Revision], *, by_coordinator: bool = False
 ) -> Revision:
+    if by_coordinator:  # Only its plans count towards max_replans, so retries could go on for ever.
+        raise KarrError(f"the coordinator may not {action}; it may plan, ask and answer")
     stored = hub.stored(name)
 
     def write() -> Revision:
@@ -92,8 +94,7 @@ def revise(
         number = chain.header.get("revision", 0) + 1
         writes = stored.drafts(step.changed(revision=number) for step in (*revision.steps, *revision.touched))
         changes = {**revision.header, "revision": number, "revised": len(writes), "token": stamps.token()}
-        if not by_coordinator:
-            changes["replans"] = None
+        changes["replans"] = None
         writes[stored.header_ref] = dump(updated(chain.header, changes))
         about = {"chain": chain.id, "name": name or None, "by": who}
         entries = [entry(action, **about, step=step.id, state=step.state) for step in revision.steps]
