@@ -102,6 +102,15 @@ def test_after_max_replans_a_person_must_act_and_their_plan_starts_afresh(fleet,
     assert len(fleet.ran()) == 3
 
 
+def test_it_cannot_get_round_its_limits_by_retrying(fleet, solo):
+    coordinated(solo, "git karr-chain retry broken 2> refusal || true", max_replans=1)
+    solo.plan(BROKEN)
+    for _ in range(2):
+        tick(solo)
+    assert fleet.ran() == ["call"]
+    assert "the coordinator may not retry" in (solo.path / "refusal").read_text()
+
+
 def test_it_may_answer_only_an_escalated_question(fleet, solo):
     coordinated(solo, "git karr-chain answer 1 yes 2> refusal; git karr-chain answer 2 yes")
     solo.plan(*({"id": id, "kind": "question"} for id in ("person", "agent")))
