@@ -1,7 +1,9 @@
 """A claim stands for as long as it is renewed, and what becomes of a step when it is not."""
 
 import json
+import os
 import signal
+import subprocess
 import time
 
 import pytest
@@ -98,6 +100,20 @@ def test_a_repeatable_step_is_stopped_before_another_machine_repeats_it(fleet, a
     step = fleet.remote.steps()["x"]
     assert (fleet.ran(), step["state"], step["attempts"], step["losses"]) == (["x", "x"], "done", 2, 1)
     assert a.refs() == fleet.remote.refs()
+
+
+def test_the_tick_itself_stops_a_repeatable_step_whose_watchdog_is_gone(fleet, a, held):
+    a.configure(lease=3)
+    wire = Wire(a)
+    a.plan(held.step("x", rerun_if_lost=True))
+    holder = held.start(a)
+    listed = subprocess.run(["ps", "-Awwo", "ppid=,pid=,args="], capture_output=True, text=True).stdout
+    children = [line.split() for line in listed.splitlines() if int(line.split()[0]) == holder.pid]
+    (watchdog,) = [int(words[1]) for words in children if any(word.endswith("/watchdog.py") for word in words)]
+    os.kill(watchdog, signal.SIGKILL)
+    wire.cut()
+    assert "its lease could not be renewed" in finish(holder).stdout
+    assert (alive(held.pid()), a.states()) == (False, {"x": "pending"})
 
 
 def test_a_renewal_whose_reply_was_lost_does_not_cost_the_result(fleet, a, held):

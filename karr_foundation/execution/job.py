@@ -18,6 +18,8 @@ from .verdicts import Work
 
 SHARED_OUTPUT = 8192
 
+_UNRENEWED = Outcome("interrupted", "stopped: its lease could not be renewed")
+
 
 class Job:
     def __init__(self, token: str, work: Work, journal: Journal, alarm: Alarm) -> None:
@@ -70,10 +72,10 @@ class Job:
             self._alarm.ring()
 
     def _attempt(self, environment: Mapping[str, str], log: Path) -> Outcome:
-        if stop := self._stopping():
-            return Outcome("unstarted", f"not started: {stop.detail}")
         if self.watchdog and self.watchdog.expired:
             return Outcome("unstarted", "not started: claiming it took most of the lease; is `lease` too short?")
+        if stop := self._stopping():
+            return Outcome("unstarted", f"not started: {stop.detail}")
         work, values = self.work, log.with_name(f"{self.token}.values")
         variables = {**environment, **work.variables, "KARR_REPO": str(work.directory), "KARR_OUTPUT": str(values)}
         command = child.Command(work.command, work.directory, variables, work.timeout)
@@ -93,7 +95,7 @@ class Job:
         finally:
             file.close()
         if self.watchdog and not ended.error and self.watchdog.dismiss():
-            self.stop(Outcome("interrupted", "stopped: its lease could not be renewed"))
+            self.stop(_UNRENEWED)
             ended = ended._replace(stopped=True)
         # A shutdown signals the command as well as us, and the command may die first.
         self._exit = ended = ended._replace(stopped=ended.stopped or bool(ended.code and self._alarm.signal))
@@ -123,4 +125,6 @@ class Job:
     def _stopping(self) -> Outcome | None:
         if self._alarm.signal:
             self.stop(Outcome("interrupted", f"interrupted by {signal.Signals(self._alarm.signal).name}"))
+        elif self.watchdog and self.watchdog.expired:
+            self.stop(_UNRENEWED)  # In case the watchdog's own process has been killed.
         return self._stop
