@@ -18,9 +18,10 @@ def race(fleet, machines):
     ticks = [machine.start("chain") for machine in machines]
     wait_for(lambda: len(fleet.ran()) >= len(ticks))  # Each tick now holds a step, so all of them take part.
     gate.touch()
-    assert [finish(process).stderr for process in ticks] == [""] * len(ticks)
+    warnings = "".join(finish(process).stderr for process in ticks)
     ran = [int(id) for id in fleet.ran()]
-    assert sorted(ran) == list(needs)
+    assert sorted(ran) == list(needs), f"{len(ran)} starts"
+    assert warnings == ""
     assert all(ran.index(need) < ran.index(n) for n in needs for need in needs[n])
     steps = fleet.remote.steps().values()
     assert {(step["state"], step["attempts"]) for step in steps} == {("done", 1)}
