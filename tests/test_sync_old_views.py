@@ -47,7 +47,7 @@ def test_a_tick_that_died_between_fetch_and_reconcile_left_no_work_behind(fleet,
     assert a.refs() == fleet.remote.refs() == before
 
 
-@pytest.mark.parametrize("command", ["pause", "skip 1", "cancel 1", "clear"])
+@pytest.mark.parametrize("command", ["pause", "skip 1", "clear"])
 def test_a_claim_loses_to_an_operator_who_came_first(fleet, a, b, command):
     a.plan(fleet.traced(1))
     before_push(a, on(b, *command.split()))

@@ -190,6 +190,8 @@ class Session:
 def gist(stderr: str) -> str:
     """Git's complaint on one line, without its general advice."""
     stderr = stderr.partition("Another git process seems")[0].partition("Please make sure you have")[0]
+    # Git names the lock file of a loose ref, but not reftable's.
+    stderr = stderr.replace("cannot lock references", "cannot lock references (is reftable/tables.list.lock stale?)")
     lines = (line.strip().removeprefix("fatal: ").removeprefix("error: ") for line in stderr.splitlines())
     noise = ("hint:", "failed to push some refs", "remote: Another git")
     kept = [line for line in dict.fromkeys(lines) if line not in ("", "remote:") and not line.startswith(noise)]
