@@ -13,6 +13,7 @@ from fleet import PATIENCE
 
 from karr_foundation import Executor
 from karr_foundation.cli import main
+from karr_foundation.cli.terminal import Terminal
 
 
 def call(machine, *arguments, code=0):
@@ -23,7 +24,7 @@ def call(machine, *arguments, code=0):
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),
     ):
-        found = main.run(list(map(str, arguments)))
+        found = main.run(list(map(str, arguments)), Terminal())
     stdout, stderr = (stream.buffer.getvalue().decode(errors="surrogateescape") for stream in (out, err))
     assert found == code, f"exit {found}\n{stdout}\n{stderr}"
     return subprocess.CompletedProcess(arguments, found, stdout, stderr)

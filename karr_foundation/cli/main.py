@@ -2,40 +2,28 @@
 
 import importlib
 import os
-import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NoReturn
 
 from .. import __version__
 from ..errors import InvalidDocument, KarrError
 from . import arguments, usage
 from .arguments import UsageError
+from .signals import exit_on_signals
 from .terminal import Terminal
 
 
-class Interrupted(BaseException):
-    pass
-
-
 def main() -> NoReturn:
-    on_signals(_interrupt)
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass  # Fills a closed standard stream, whose number one of our own files would get.
     os.close(spare)
-    sys.exit(run(sys.argv[1:]))
-
-
-def on_signals(handle: Callable[[int], None]) -> None:
-    ours = os.getpid()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Honour nohup.
-            # sh runs Python between fork and exec, where a signal must not resume our work.
-            signal.signal(number, lambda n, _: handle(n) if os.getpid() == ours else os._exit(128 + n))
-
-
-def run(argv: Sequence[str]) -> int:
     terminal = Terminal()
+    exit_on_signals(lambda: terminal.progress(""))
+    sys.exit(run(sys.argv[1:], terminal))
+
+
+def run(argv: Sequence[str], terminal: Terminal) -> int:
     try:
         code = _dispatch(argv, terminal)
         if terminal.failure:
@@ -53,15 +41,9 @@ def run(argv: Sequence[str]) -> int:
             terminal.message(f"error: {problem}")
     except (KarrError, OSError) as error:
         terminal.message(f"error: {error}")
-    except Interrupted as interruption:
-        return 128 + int(interruption.args[0])
     finally:
         terminal.progress("")
     return 1
-
-
-def _interrupt(number: int) -> None:
-    raise Interrupted(number)
 
 
 def _dispatch(argv: Sequence[str], terminal: Terminal) -> int:

@@ -14,7 +14,7 @@ from ..model.stamps import span
 from ..model.step import Step
 from ..model.words import listed
 from .context import Context
-from .main import on_signals
+from .signals import on_signals
 from .terminal import printed
 
 _TAIL_LINES = 5

@@ -31,6 +31,7 @@ _SETTINGS = (
     "reftable.lockTimeout=500",
 )
 _ANY_EXIT = list(range(-64, 256))
+_awaited: set[int] = set()
 
 
 class Finished(NamedTuple):
@@ -47,6 +48,8 @@ class Launcher:
         self.directory = directory
         self._environment = {k: v for k, v in os.environ.items() if k not in REPOSITORY_VARIABLES}
         self._environment.update(LC_ALL="C", GIT_TERMINAL_PROMPT="0", GIT_NO_REPLACE_OBJECTS="1")
+        # Or glibc returns zlib's buffers to the kernel after each object, which is a third of a write's time.
+        self._environment.setdefault("MALLOC_TOP_PAD_", "1048576")
         try:
             self._git = sh.Command("git")
         except sh.CommandNotFound:
@@ -103,11 +106,13 @@ class Launcher:
             if deadline:
                 threading.Thread(target=_enforce, args=(command.pid, deadline, ended, expired), daemon=True).start()
             try:
+                _awaited.add(command.pid)
                 code = command.exit_code
             except BaseException:
                 _signal_group(command.pid, signal.SIGTERM)
                 raise
             finally:
+                _awaited.discard(command.pid)
                 ended.set()
             out.seek(0)
             return Finished(code, out.read(), (self.full_disks() if code else "") + _text(err), expired.is_set())
@@ -185,6 +190,12 @@ class Session:
     def _died(self) -> GitError:
         reason = gist(self._launcher.full_disks() + self.close())
         return GitError(f"git {self._arguments[0]} failed in {self._launcher.directory}: {reason}")
+
+
+def end_awaited() -> None:
+    """Before a sudden exit: a hanging fetch or push would outlive us. Sessions end with their input."""
+    for group in list(_awaited):
+        _signal_group(group, signal.SIGTERM)
 
 
 def gist(stderr: str) -> str:
