@@ -1,6 +1,7 @@
 """A machine that acts on an old or torn view changes nothing that others have decided."""
 
 import json
+import subprocess
 
 import pytest
 from fleet import HUB, shell
@@ -181,3 +182,31 @@ def test_a_ref_with_a_garbage_name_stops_neither_plans_nor_pulls(fleet, a, b, st
     assert tick(b) == ""
     assert fleet.ran() == ["1"]
     assert set(b.refs(STEP)) == {STEP + "1"}
+
+
+@pytest.mark.parametrize("earlier", [None, "yes"])
+def test_half_of_an_answer_settles_nothing(fleet, solo, stores, earlier):
+    solo.plan({"id": "approve", "kind": "question", "expect": "yes"}, fleet.traced("ship", needs="approve"))
+    questions, ref = Questions(stores(solo).hub), HUB + "questions/1/answer"
+    questions.ask("Ship?", step="approve", policy="use_default", default="yes", deadline="2020-01-01T00:00:00Z")
+    if earlier:
+        questions.answer(1, earlier)
+    before = solo.refs(ref)
+    questions.answer(1, "no", force=True)
+    after = solo.refs(ref)
+    solo.git("update-ref", *([ref, before[ref]] if before else ["-d", ref]))
+    tick(solo)
+    assert solo.states()["approve"] == "pending"
+    solo.git("update-ref", ref, after[ref])
+    tick(solo)
+    assert (solo.states()["approve"], fleet.ran()) == ("failed", [])
+
+
+def test_an_empty_remote_does_not_wipe_the_clone(fleet, a):
+    a.plan(fleet.traced("once"))
+    tick(a)
+    a.git("remote", "set-url", "origin", fleet.bare("new.git").path)
+    remedy = a.tick(code=1).stderr.partition("here with: ")[2]
+    subprocess.run(remedy, shell=True, check=True, capture_output=True)
+    tick(a)
+    assert (fleet.bare("new.git").states(), fleet.ran()) == ({"once": "done"}, ["once"])

@@ -36,6 +36,8 @@ class Mailbox:
                 if reply and reply["question"] != ask["question"]:
                     self._refs.warn(f"the stored answer to question #{number} is to another text, and is ignored")
                     reply = {}
+                if reply.get("token", ask.get("answer_token")) != ask.get("answer_token"):
+                    reply = {}  # A fetch has seen only half of the push that answered.
                 self._questions[number] = Question(number, ask, reply)
         self._changed.clear()
         return [self._questions[number] for number in sorted(self._questions)]
@@ -94,6 +96,8 @@ class Mailbox:
         """Returns what was written. It is not read back: the remote may have it though this clone has not."""
         token = stamps.token()
         ask, reply = ({**document, "token": token} if document else {} for document in (question.ask, question.reply))
+        if reply:
+            ask["answer_token"] = token
         writes = {name: dump(doc) for name, doc in zip(_refs_of(question.id), (ask, reply), strict=True) if doc}
         self._refs.publish(writes, witnesses=writes)
         return Question(question.id, ask, reply)

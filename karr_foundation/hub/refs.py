@@ -1,14 +1,17 @@
 """The hub's namespace: its ref names, and how a ref that changed on both sides is merged."""
 
 import re
+import shlex
+import time
 
 from ..documents import checking
 from ..documents.writer import dump
-from ..errors import InvalidDocument, KarrError, Warn
+from ..errors import GitError, InvalidDocument, KarrError, Warn
 from ..git import segments
 from ..git.namespace import Layout, Namespace
+from ..git.reconcile import Reconciliation, Refs
 from ..git.repository import Git
-from ..model import attempt
+from ..model import attempt, stamps
 from ..model.step import ID, Step
 
 LAYOUT = Layout(
@@ -26,6 +29,7 @@ QUESTIONS = "questions/"
 TURN = "planner/turn"
 LOGGED_WANTS = "planner/logged"
 
+_RECENT = 7 * 86400  # Well within the time for which run logs are kept.
 _STEP = re.compile(r"(?:chain|chains/[^/]+)/step/(.+)")
 
 
@@ -49,6 +53,19 @@ def read_step(payload: bytes, name: str) -> Step:
 class HubRefs(Namespace):
     def __init__(self, git: Git, warn: Warn) -> None:
         super().__init__(git, LAYOUT, warn)
+
+    def review(self, remote: Refs, plan: Reconciliation) -> Reconciliation:
+        # `clear` leaves the logs and `prune` the chains, so an empty remote is a new or damaged one.
+        recent = LOGS + stamps.stamp(time.time() - _RECENT)[:10]
+        dropped = () if remote else plan.take
+        if any(n.endswith("/meta") for n in dropped) and any(n.startswith(LOGS) and n >= recent for n in dropped):
+            refspec = f"{LAYOUT.shared}*:{LAYOUT.shared}*"
+            push = shlex.join(["git", "-C", str(self.git.directory), "push", "origin", refspec])
+            raise GitError(
+                "the remote has lost the whole hub, and a pull would delete this copy; "
+                f"put it back from the clone that worked last, here with: {push}"
+            )
+        return plan
 
     def merge(self, name: str, ours: bytes, theirs: bytes) -> bytes | None:
         if name.startswith(LOGS):

@@ -33,7 +33,9 @@ class Question(NamedTuple):
     def state(self, now: float) -> str:
         if self.reply:
             return "answered"
-        return "overdue" if "deadline" in self.ask and self.ask["deadline"] <= stamp(now) else "open"
+        # With `answer_token` somebody has answered, and no default may stand in for what we cannot read.
+        late = "deadline" in self.ask and self.ask["deadline"] <= stamp(now)
+        return "overdue" if late and "answer_token" not in self.ask else "open"
 
     def answer(self, now: float) -> str | None:
         """What was answered, or the default once that applies."""

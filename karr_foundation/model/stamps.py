@@ -48,4 +48,5 @@ def chain_id(now: float) -> str:
 
 
 def run_id(now: float) -> str:
-    return time.strftime("%Y-%m-%d-%H%M%S", time.gmtime(now)) + os.urandom(3).hex()
+    """The first hex digit is the fraction of the second, so that runs sort in the order they began."""
+    return time.strftime("%Y-%m-%d-%H%M%S", time.gmtime(now)) + f"{int(now % 1 * 16):x}" + os.urandom(3).hex()[1:]
