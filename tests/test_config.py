@@ -81,3 +81,11 @@ def test_the_hub_is_the_option_the_variable_the_config_or_where_you_stand(fleet,
     assert solo.json("--hub", "../option", "status")["chain"] == ids["option"]
     assert "is not a directory" in solo.run("status", "--hub", "absent", code=1).stderr
     assert "--hub is empty" in solo.run("clear", "--hub", "", code=2).stderr
+
+
+@pytest.mark.parametrize("text", ["trust:\nallowed_signers: keys\n", "hub: .\ntrusts: {allowed_signers: keys}\n"])
+def test_a_slip_does_not_switch_trust_off(fleet, solo, text):
+    (fleet.root / "slip.yml").write_text(text)
+    solo.plan(fleet.traced("unsigned"))
+    assert "slip.yml:2: allowed_signers belongs" in solo.tick("--config", fleet.root / "slip.yml", code=1).stderr
+    assert fleet.ran() == []

@@ -86,3 +86,9 @@ def test_clear_removes_one_chain_everywhere(a, b):
     assert [chain["name"] for chain in data(b, "list")] == [None, "nightly"]
     call(a, "clear", "--name", "nightly")
     assert [chain["name"] for chain in data(b, "list")] == [None]
+
+
+def test_skip_names_the_clean_up_that_will_not_follow_the_released_work(solo):
+    solo.plan(shell("check", "false"), shell("drain", needs="check"), shell("undrain", needs="drain", when="always"))
+    tick(solo)
+    assert "git karr-chain retry undrain" in call(solo, "skip", "check").stderr

@@ -1,7 +1,7 @@
 """`retry`, `skip`, `cancel`, `pause` and `resume`."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..hub import rewrites
@@ -19,10 +19,7 @@ def retry(context: Context) -> int:
     revision, chain = _revise(context, lambda chain: steering.retry(chain, context["STEP"], **options))
     ids = [step.id for step in revision.steps]
     context.say(f"Pending again: {listed(ids, 20)}")
-    later = [chain.steps[step_id] for step_id in sorted(graph.downstream(chain.steps, ids))]
-    if cleaned := [step.id for step in later if step.is_cleanup and step.state == "done"]:
-        again = context.command_line(["retry", *cleaned], chain.name)
-        context.warn(f"the clean-up {listed(cleaned)} has already run, and runs again only after: {again}")
+    _mind_the_cleanups(context, chain, ids)
     questions = context.hub.mailbox.all()
     for step in revision.steps:
         if step.kind == "question" and step.id in chain.progress.ready and not on_step(questions, chain, step.id):
@@ -47,6 +44,7 @@ def skip(context: Context) -> int:
     needs = dict.fromkeys(need for step in revision.steps for need in step.needs if need in chain.steps)
     if released and (passed := [need for need in needs if chain.steps[need].state != "done"]):
         context.warn(f"{listed(released)} no longer waits for {listed(passed)}, which is not done")
+    _mind_the_cleanups(context, chain, released)
     return _result(context, chain, revision, released=released)
 
 
@@ -73,6 +71,13 @@ def resume(context: Context) -> int:
     revision, chain = _revise(context, steering.resume)
     context.say(f"Resumed {chain.label}" if revision.header else f"{chain.label} was not paused")
     return _result(context, chain, revision)
+
+
+def _mind_the_cleanups(context: Context, chain: Chain, will_run: Sequence[str]) -> None:
+    later = [chain.steps[step_id] for step_id in sorted(graph.downstream(chain.steps, will_run))]
+    if cleaned := [step.id for step in later if step.is_cleanup and step.state == "done"]:
+        again = context.command_line(["retry", *cleaned], chain.name)
+        context.warn(f"the clean-up {listed(cleaned)} has already run, and runs again only after: {again}")
 
 
 def _who(context: Context) -> str:

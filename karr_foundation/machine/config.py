@@ -68,6 +68,11 @@ def load(path: str | os.PathLike[str] | None = None) -> Config:
         return Config(file, {}, document)
     if not isinstance(document.value, dict):
         raise KarrError(f"{file}: the config must be a mapping, not {checking.shown(document.value)}")
+    for key, value in document.value.items():
+        # Any other unknown key is only a warning, but this slip would switch trust off.
+        inner = value if isinstance(value, dict) and key != "trust" and not key.startswith("x-") else ()
+        if key == "allowed_signers" or "allowed_signers" in inner:
+            raise KarrError(document.message((key,), "allowed_signers belongs under 'trust:'"))
     # Each agent is checked on its own, so that one bad definition does not stop the others.
     agents = document.value.get("agents")
     rest = {key: value for key, value in document.value.items() if key != "agents" or not isinstance(agents, dict)}
