@@ -31,6 +31,7 @@ def ask(context: Context) -> int:
         **_binding(context),
     )
     question = context.hub.mailbox.existing(number)
+    _warn_if_misdirected(context, question)
     context.say(f"Asked question #{number}: {question.text}")
     context.say(f"  {_terms(question)}")
     context.say(f"  to answer: {context.command_line(['answer', str(number), 'ANSWER'])}")
@@ -91,10 +92,22 @@ def withdraw(context: Context) -> int:
 def _binding(context: Context) -> dict[str, Any]:
     """A question that a step asks in its own hub belongs to that step's chain."""
     chain, name = os.environ.get("KARR_CHAIN"), os.environ.get("KARR_CHAIN_NAME", "")
-    own_hub = Path(os.environ.get("KARR_HUB", "")) == context.hub.git.directory
-    if chain and own_hub and context["--name"] in (None, name):
-        return {"name": name, "chain": chain, "asked_in": os.environ.get("KARR_STEP")}
+    if chain and context["--name"] in (None, name):
+        own_clone = Path(os.environ.get("KARR_HUB", "")) == context.hub.git.directory
+        if not own_clone:
+            context.hub.pull()  # It may be another clone of the same hub.
+        if own_clone or context.hub.chain(name).id == chain:
+            return {"name": name, "chain": chain, "asked_in": os.environ.get("KARR_STEP")}
     return {"name": context.name}
+
+
+def _warn_if_misdirected(context: Context, question: Question) -> None:
+    """A question may come before its chain, so only a step that is in another chain instead is suspect."""
+    hub, step = context.hub, question.ask.get("step", "")
+    having = [name for name in hub.names() if step in hub.chain(name).steps]
+    if having and question.chain_name not in having:
+        meant, other = (f"chain {name}" if name else "the default chain" for name in (question.chain_name, having[0]))
+        context.warn(f"this question is for {meant}, which has no step {step}; {other} has one (see --name)")
 
 
 def _counts(context: Context, question: Question) -> bool:

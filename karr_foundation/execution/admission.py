@@ -57,10 +57,10 @@ def _command_step(site: Site, chain: Chain, step: Step, directory: Path, holds: 
         return Leave(config.disabled)
     if step.kind == "ticket" and not config:
         return Leave(f"{directory} has no board")
-    if config or workdir.has_settings(directory):
+    for place in _perl_locked(step, directory, board.git.directory if board and config else None):
         if board and not holds.probe:
             workdir.keep_out_of_status(board.git)
-        holds.take(workdir.lock(directory, shared=shared))
+        holds.take(workdir.lock(place, shared=shared))
     if failure := facts.precheck_failure(site, chain, step, board):
         return Stale(failure)
     if board and step.kind == "ticket":
@@ -73,7 +73,15 @@ def _command_step(site: Site, chain: Chain, step: Step, directory: Path, holds: 
         inputs = outputs.inputs(step, chain.steps)
     except KarrError as error:
         return Settle(Outcome("failed", str(error)))
-    return verdict._replace(variables={**step.get("env", {}), **verdict.variables, **inputs})
+    variables = {**step.get("env", {}), **verdict.variables, **inputs}
+    return verdict._replace(variables={name: shell.as_utf8(value) for name, value in variables.items()})
+
+
+def _perl_locked(step: Step, directory: Path, board_top: Path | None) -> list[Path]:
+    """Where the step takes `.karr.lock`. A mere subfolder gets none, but a repository has one agent at a time."""
+    if step.kind == "ticket" and board_top:
+        return sorted({board_top, directory})
+    return [directory] if directory == board_top or workdir.has_settings(directory) else []
 
 
 def _board(site: Site, step: Step, directory: Path, holds: Holds) -> Board | None:

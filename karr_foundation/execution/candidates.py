@@ -1,4 +1,4 @@
-"""The order in which a tick considers ready steps. Each comes up once."""
+"""The order in which a tick considers ready steps. Each comes up once, unless the tick reopens it."""
 
 import collections
 import heapq
@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..machine.locks import Resource
 from ..model.chain import Chain
 from ..model.progress import Progress
 from ..model.step import order
@@ -18,6 +19,10 @@ class Candidate(NamedTuple):
     step: str
 
 
+# Shared steps queue apart from exclusive ones, or one that cannot have the lock would hold up those that can.
+_Line = tuple[Path, bool]
+
+
 class Candidates:
     """Rounds in id order, until a lost race shows that other machines would pick the same."""
 
@@ -26,8 +31,8 @@ class Candidates:
         self._ranks: dict[Candidate, Any] = {}
         self._offered: set[Candidate] = set()
         self._read: dict[str, tuple[Progress, int]] = {}
-        self._parked: dict[Path, collections.deque[Candidate]] = collections.defaultdict(collections.deque)
-        self._woken: set[Path] = set()
+        self._parked: dict[_Line, collections.deque[Candidate]] = collections.defaultdict(collections.deque)
+        self._woken: set[_Line] = set()
         self._round = 0
         self._shuffled = False
 
@@ -49,10 +54,9 @@ class Candidates:
         self._read.pop(name, None)
 
     def pop(self) -> Candidate | None:
-        for path in list(self._woken):
-            if self._parked[path]:
-                return self._parked[path].popleft()
-            self._woken.discard(path)
+        self._woken = {line for line in self._woken if self._parked[line]}
+        if self._woken:
+            return min((self._parked[line] for line in self._woken), key=lambda queue: self._ranks[queue[0]]).popleft()
         return heapq.heappop(self._heap)[1] if self._heap else None
 
     def put_back(self, candidate: Candidate) -> None:
@@ -62,17 +66,24 @@ class Candidates:
         """It turned out not to be ready, so it was not considered, and may come again."""
         self._offered.discard(candidate)
 
-    def park(self, candidate: Candidate, lock: Path) -> None:
+    def reopen(self) -> None:
+        """Let each step that is still ready, or ready again, come up once more."""
+        queued = (candidate for queue in self._parked.values() for candidate in queue)
+        self._offered = {*queued, *(candidate for _, candidate in self._heap)}
+        self._read.clear()
+
+    def park(self, candidate: Candidate, lock: Resource) -> None:
         """Hold it back until one of this tick's own steps gives up `lock`."""
-        (self._parked[lock].appendleft if lock in self._woken else self._parked[lock].append)(candidate)
-        self._woken.discard(lock)
+        line = lock.path, lock.shared
+        (self._parked[line].appendleft if line in self._woken else self._parked[line].append)(candidate)
+        self._woken.discard(line)
 
     def wake(self, locks: Iterable[Path]) -> None:
-        self._woken.update(locks)
+        self._woken.update((path, shared) for path in locks for shared in (False, True))
 
     def shuffle(self) -> None:
         if not self._shuffled:
             self._shuffled = True
             self._heap = sorted((random.random(), candidate) for _, candidate in self._heap)
-        for path, parked in self._parked.items():
-            self._parked[path] = collections.deque(random.sample(list(parked), len(parked)))
+        for line, parked in self._parked.items():
+            self._parked[line] = collections.deque(random.sample(list(parked), len(parked)))

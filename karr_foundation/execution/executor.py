@@ -53,6 +53,8 @@ class Executor:
         echo: bool = False,
         report: Report = lambda event: None,
     ) -> None:
+        if jobs is not None and jobs < 1:
+            raise KarrError(f"jobs must be at least 1, not {jobs}")
         settings = config if isinstance(config, Config) else configs.load(config)
         self.store = store or ChainStore(find_hub(hub, settings), name=name)
         self.dry_run = dry_run
@@ -61,6 +63,13 @@ class Executor:
         self._options = Options(name, jobs or settings.get("concurrent", 1), seconds, echo)
         self._report = report
         self._alarm = Alarm()
+
+    def __enter__(self) -> "Executor":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """End the hub's plumbing processes; they start again on the next use."""
+        self.store.git.close()
 
     @property
     def signal(self) -> int | None:
@@ -95,15 +104,18 @@ class Executor:
             board = None
         try:
             site.hub.refs.reload()
-            return facts.measure(site, site.hub.chain(self._options.name or ""), typed, board, precheck.FACTS)
+            own = (chain for chain in map(site.hub.chain, site.hub.names()) if chain.id == typed.get("chain"))
+            chain = next(own, site.hub.chain(self._options.name or ""))
+            return facts.measure(site, chain, typed, board, precheck.FACTS)
         finally:
             site.forget()
 
-    def tick(self) -> Ticked:
+    def tick(self, *, persistent: bool = False) -> Ticked:
         """One tick. Raises if the hub cannot be pulled."""
         site = self._site
         messenger = aftermath.Messenger(site, self._options.name, self._alarm)
         tick = Tick(site, self._options, self._alarm, self._report, messenger.look)
+        tick.picker.persistent = persistent
         try:
             tick.run()
             return self._conclude(tick, messenger)
@@ -117,14 +129,14 @@ class Executor:
         ours, ticked = hub.chain(name).id, Ticked({}, [], None, None)
         while not self.signal:
             try:
-                ticked = self.tick()
+                ticked = self.tick(persistent=True)
             except GitError as error:
                 if not wait:
                     raise
                 self._site.warn(str(error))
                 ticked = ticked._replace(trouble=str(error), again_at=None)
             chain = hub.chain(name)
-            if chain.id != ours and "replans" not in chain.header:
+            if ours and chain.id != ours and "replans" not in chain.header:
                 raise KarrError(f"chain {ours} was replaced or cleared before it was seen to finish")
             ours, again_at = chain.id, None if ticked.trouble else ticked.again_at
             ready = [step for step in chain.ready() if step.kind in ("shell", "ticket", "question")]
@@ -135,7 +147,7 @@ class Executor:
                 break
             pause = min(5, pause * 1.5) if again_at is None or again_at > time.monotonic() else 0.1
             until = min(math.inf if again_at is None else again_at, time.monotonic() + (pause if wait else 30))
-            while time.monotonic() < until and not self.signal:
+            while time.monotonic() < until and not self.signal and not chain.overdue(time.time()):
                 self._report(Event("progress", ""))
                 self._alarm.wait(min(1, until - time.monotonic()))
         return ticked

@@ -15,6 +15,7 @@ from .site import Site
 from .verdicts import Leave, Settle, Stale, Work
 
 _BATCH = 100  # Decisions that need no command, in one push.
+_SECOND_LOOK = 2  # Seconds between looks at waiting steps, in a persistent tick.
 
 
 class Picker:
@@ -22,6 +23,10 @@ class Picker:
         self.wants_pull = False
         self.due_at: float | None = None
         """When the first retry that this machine could take is due."""
+        self.persistent = False
+        """Look at waiting steps again while others run, so that a long step holds up no retry or answer."""
+        self._looked_at = time.monotonic()
+        self._told: set[tuple[Candidate, str]] = set()
         self._site = site
         self._candidates = candidates
         self._crew = crew
@@ -29,6 +34,9 @@ class Picker:
 
     def pick(self, chains: Sequence[Chain], slots: int, *, fresh: bool, hurried: Callable[[], bool]) -> list[Pick]:
         """`fresh`: nothing has run since the last pull. `hurried`: a lease needs the tick's attention."""
+        if self.persistent and slots > 0 and self._crew.running and time.monotonic() >= self._looked_at + _SECOND_LOOK:
+            self._candidates.reopen()
+            self._looked_at, self.due_at = time.monotonic(), None
         workable = {}
         for chain in chains:
             if chain.fault or chain.paused or self._site.distrust(chain):
@@ -63,7 +71,7 @@ class Picker:
             verdict = Leave(str(busy))
             if self._crew.locks[busy.resource.path]:
                 holds.release()
-                self._candidates.park(candidate, busy.resource.path)
+                self._candidates.park(candidate, busy.resource)
                 return None
         except OSError as error:
             verdict = Leave(str(error))
@@ -75,7 +83,9 @@ class Picker:
             if verdict.due_in is not None:
                 due_at = time.monotonic() + verdict.due_in
                 self.due_at = min(due_at, self.due_at or due_at)
-            self._ledger.tell(verdict.kind, chain.name, step, verdict.reason)
+            if (candidate, verdict.kind) not in self._told:
+                self._told.add((candidate, verdict.kind))
+                self._ledger.tell(verdict.kind, chain.name, step, verdict.reason)
             return None
         questions = verdict.questions if isinstance(verdict, Settle) else ()
         version = self._site.hub.stored(chain.name).plan_version

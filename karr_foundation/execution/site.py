@@ -59,7 +59,7 @@ class Boards:
         except KarrError as error:
             self._home.warn(str(error))
             return "no-board"
-        if not board or not config:
+        if not board or not config or board.git.directory != places[0]:  # Not that of a repository around it.
             return "no-board"
         try:
             card = board.card(link.card)

@@ -83,4 +83,4 @@ class Holds:
             except OSError:
                 if not resource.perl:  # A step needs no write access to its directory.
                     raise
-        return os.open(path, os.O_RDONLY) if os.access(path, os.R_OK) else None
+        return os.open(path, os.O_RDONLY | os.O_NONBLOCK) if os.access(path, os.R_OK) else None
