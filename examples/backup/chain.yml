@@ -1,0 +1,78 @@
+# Dumps a SQLite database on one host, copies the dump to a second, and proves there that it restores.
+name: backup
+note: Nightly backup of app.db
+deadline: 14400
+
+steps:
+  - id: dump
+    kind: shell
+    runs_on: db
+    repo: appdata
+    rerun_if_lost: true
+    share_output: true
+    command: |
+      set -e
+      test -s app.db || { echo "$PWD/app.db is missing or empty"; exit 1; }
+      mkdir -p outbox
+      # Everything below reads this snapshot, so the application may go on writing.
+      sqlite3 app.db ".timeout 60000" ".backup outbox/snapshot.db"
+      sqlite3 outbox/snapshot.db .dump > outbox/app.sql
+      gzip -f outbox/app.sql
+      content=$(sqlite3 outbox/snapshot.db .sha3sum)
+      rm outbox/snapshot.db
+      {
+        echo "path=$PWD/outbox/app.sql.gz"
+        echo "cksum=$(cksum < outbox/app.sql.gz)"
+        echo "content=$content"
+      } >> "$KARR_OUTPUT"
+
+  - id: copy
+    kind: shell
+    needs: dump
+    runs_on: vault
+    repo: backups
+    rerun_if_lost: true
+    retries: 3
+    retry_delay: 60
+    share_output: true
+    env:
+      DB_HOST: ""  # user@host for scp; empty if both directories are on one machine
+    command: |
+      set -e
+      scp -B -q -- "${DB_HOST:+$DB_HOST:}$KARR_IN_DUMP_PATH" incoming.sql.gz
+      test "$(cksum < incoming.sql.gz)" = "$KARR_IN_DUMP_CKSUM" || { echo "the copy differs from the dump"; exit 1; }
+
+  - id: restore-test
+    kind: shell
+    needs: [dump, copy]
+    runs_on: vault
+    repo: backups
+    rerun_if_lost: true
+    share_output: true
+    command: |
+      set -e
+      rm -f restored.db
+      gzip -dc incoming.sql.gz | sqlite3 -bail restored.db
+      test "$(sqlite3 restored.db 'PRAGMA integrity_check')" = ok || { echo "the restored database is damaged"; exit 1; }
+      test "$(sqlite3 restored.db .sha3sum)" = "$KARR_IN_DUMP_CONTENT" || { echo "the restored rows differ"; exit 1; }
+
+  # Old dumps go only after a new one has restored.
+  - id: keep
+    kind: shell
+    needs: restore-test
+    runs_on: vault
+    repo: backups
+    env:
+      KEEP_DAYS: 14
+    command: |
+      set -e
+      mv incoming.sql.gz "app-$KARR_CHAIN.sql.gz"
+      find . -maxdepth 1 -name 'app-*.sql.gz' -mtime "+$KEEP_DAYS" -delete
+
+  - id: tidy
+    kind: shell
+    needs: restore-test
+    when: always
+    runs_on: vault
+    repo: backups
+    command: rm -f restored.db
