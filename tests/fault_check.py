@@ -43,7 +43,7 @@ class Evidence:
     retried: dict = field(default_factory=lambda: collections.defaultdict(list))
     """For each step, the lines at which an operator set out to retry it."""
     replaced: set = field(default_factory=set)
-    """The steps of chains that were replaced by force."""
+    """The steps that were replaced while they may have been running."""
     changes: list = field(default_factory=list)
     """Each (before, after) of a step that the remote accepted; None where there was no step."""
     logged: set = field(default_factory=set)

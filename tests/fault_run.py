@@ -44,7 +44,7 @@ class FaultRun:
         self._graphs, self._kinds, self._dice = (random.Random(f"{seed} {use}") for use in ("graph", "kind", "dice"))
         self._history = fleet.root / "history"
         self._remote = fleet.remote
-        self._remote.hook("post-receive", f'lines=$(cat); echo "$lines" >>{shlex.quote(str(self._history))}')
+        self._remote.hook("post-receive", f"cat >>{shlex.quote(str(self._history))}")
         self._operator = fleet.clone("operator")
         self._machines = [fleet.clone(f"machine{number}") for number in range(4)]
         self._wires = {machine: Wire(machine) for machine in self._machines}
@@ -137,6 +137,9 @@ class FaultRun:
                 self._mended.update(failed)
                 self._ask_retry(name, failed)
             else:
+                # A lost step may still have a result on its way.
+                ended = {id for id, step in steps.items() if step["state"] != "pending" and not _lost(step)}
+                self.evidence.replaced.update(set(self._planned[name]) - ended)
                 self._plan(name, size)
 
     def _plan(self, name, size=20):

@@ -76,3 +76,14 @@ def test_a_signal_during_a_push_that_hangs_ends_the_command_and_keeps_the_result
     wire.mend()
     a.tick()
     assert fleet.remote.steps()["x"]["result"]["detail"] == "interrupted by SIGTERM"
+
+
+def test_a_signal_that_arrives_as_git_is_forked_is_not_dropped(fleet, solo):
+    (fleet.root / "sitecustomize.py").write_text(
+        "import os, signal\n"
+        "once = [signal.SIGTERM]\n"
+        "os.register_at_fork(after_in_parent=lambda: once and signal.raise_signal(once.pop()))\n"
+    )
+    solo.plan(fleet.traced("x"))
+    solo.tick(code=143, env={"PYTHONPATH": str(fleet.root)})
+    assert (fleet.ran(), solo.states()) == ([], {"x": "pending"})
