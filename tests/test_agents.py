@@ -128,9 +128,10 @@ def test_the_command_built_for_claude_code(solo, fp, keys, flags):
     make_board(solo, title="Secret title").plan(ticket())
     command = f'claude --model m -p "$PROMPT" {STREAM} {flags}'
     report = {"type": "result", "is_error": True, "subtype": "error_max_turns", "num_turns": 30}
-    agent = fp.register(["/bin/sh", "-c", fp.any(min=2, max=2), command, fp.any()], [json.dumps(report)], returncode=1)
+    agent = fp.register(["/bin/sh", "-c", fp.any(min=1, max=1)], [json.dumps(report)], returncode=1)
     assert "stall: the agent left card 1 unchanged (it reported: max turns)" in tick(solo)
     [call] = agent.calls
+    assert call.args[2].endswith(f"; {command}")
     environment = call.kwargs["env"]
     assert (call.kwargs["cwd"], environment["KARR_REPO"]) == (solo.path, str(solo.path))
     assert (environment["KARR_ROLE"], environment["KARR_TASK"], environment["KARR_CLAIM"][:-3]) == (

@@ -45,6 +45,8 @@ def is_scalar(value: Any) -> bool:
 
 def spelling(value: Any) -> str:
     """A scalar as its author wrote it."""
+    if type(value) is str:
+        return value
     if isinstance(value, bool):
         return "true" if value else "false"
     return value.text if isinstance(value, Number) else str(value)

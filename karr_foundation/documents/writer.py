@@ -1,5 +1,6 @@
 """Writes YAML in Perl karr's layout, so that both programs read back the same values."""
 
+import functools
 import math
 import re
 from collections.abc import Mapping
@@ -35,8 +36,7 @@ def dump(value: Any) -> bytes:
 
 def _add(value: Any, events: list[yaml.Event]) -> None:
     if isinstance(value, str):
-        style = '"' if _LINE_BREAK.search(value) else "'" if _AMBIGUOUS.fullmatch(value) else None
-        events.append(yaml.ScalarEvent(None, None, (True, True), str(value), style=style))
+        events.append(_text(value))
     elif value is None or isinstance(value, (int, float)):
         events.append(yaml.ScalarEvent(None, None, (True, True), _bare(value)))
     elif isinstance(value, (list, tuple)):
@@ -47,11 +47,17 @@ def _add(value: Any, events: list[yaml.Event]) -> None:
     elif isinstance(value, Mapping):
         events.append(_MAPPING[0])
         for key in sorted(value, key=spelling):
-            _add(spelling(key), events)
+            events.append(_text(spelling(key)))
             _add(value[key], events)
         events.append(_MAPPING[1])
     else:
         raise KarrError(f"a {type(value).__name__} cannot be stored; use text, numbers, lists and mappings")
+
+
+@functools.lru_cache(256)
+def _text(value: str) -> yaml.ScalarEvent:
+    style = '"' if _LINE_BREAK.search(value) else "'" if _AMBIGUOUS.fullmatch(value) else None
+    return yaml.ScalarEvent(None, None, (True, True), str(value), style=style)
 
 
 def _bare(value: float | None) -> str:

@@ -95,9 +95,11 @@ def _board(site: Site, step: Step, directory: Path, holds: Holds) -> Board | Non
         return None  # Git refuses a repository of another user; a plain command can still run there.
     if not board or holds.probe:
         return board
-    if directory not in site.unreachable and (depends or (directory not in site.pulled and board.config())):
+    due = depends or (directory not in site.pulled and board.refs.remote and board.config())
+    if due and directory not in site.unreachable:
         try:
-            board.pull()
+            if directory not in site.pulled or board.refs.behind():
+                board.pull()
             site.pulled.add(directory)
         except RemoteError as error:
             site.unreachable[directory] = str(error)

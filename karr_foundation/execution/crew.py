@@ -45,6 +45,9 @@ class Crew:
         """Each running step as it was claimed, with its chain's name."""
         return [(pick.move.name, pick.move.after) for pick, _ in self.running.values()]
 
+    def finished(self) -> list[tuple[Pick, Job]]:
+        return [(pick, job) for pick, job in self.running.values() if job.finished]
+
     def hold(self, pick: Pick) -> None:
         self.locks.update(pick.holds.paths)
 
@@ -67,7 +70,7 @@ class Crew:
 
     def collect(self) -> bool:
         """Put the outcome of each job that has ended into the journal, and say whether any had."""
-        ended = [(pick, job) for pick, job in self.running.values() if job.finished]
+        ended = self.finished()
         for pick, job in ended:
             del self.running[job.token]
             try:
@@ -90,9 +93,9 @@ class Crew:
             self._stop_if_unwanted(pick, job)
 
     def linger(self, seconds: float) -> None:
-        """Give jobs that are about to end the chance to share the next push."""
+        """Once one job has ended, give those that are about to the chance to share the next push."""
         limit = time.monotonic() + seconds
-        while time.monotonic() < limit and not all(job.finished for _, job in self.running.values()):
+        while time.monotonic() < limit and 0 < len(self.finished()) < len(self.running):
             self._alarm.wait(limit - time.monotonic())
 
     def abandon(self) -> None:

@@ -20,6 +20,7 @@ from .events import Event, Report
 from .site import Site
 
 _TALLIES = {"requeued": "pending", "left pending": "pending", "running": None}
+_POSTPONED = 20
 
 
 class Move(NamedTuple):
@@ -101,10 +102,13 @@ class Ledger:
                 step = hub.stored(name).stored().get(held.id)
                 if step and step.state == "running" and step.token == held.token:
                     writes |= hub.stored(name).drafts([attempt.renewed(step)])
-            log = self.log.writes([*self._entries, *(self._entry(move.name, move.after) for move in moves)])
+            entries = [*self._entries, *(self._entry(move.name, move.after) for move in moves)]
+            # With no push to share, the log is written just after a claim, while the command runs.
+            later = entries if moves and not hub.refs.remote and len(entries) < _POSTPONED else []
+            log = {} if later else self.log.writes(entries)
             headers = {hub.stored(move.name).header_ref for move in moves}
             hub.refs.publish(writes | log, guards=headers, witnesses=log or writes)
-        self._entries = []
+        self._entries = later
         for move in moves:
             self.advanced |= move.after.state != "running"
             self._announce(move.name, move.after)

@@ -79,6 +79,7 @@ class Tick:
         return bool(self._crew.running)
 
     def _advance(self) -> bool:
+        self._crew.linger(min(0.25, self._push_seconds / 4))
         if self._crew.collect():
             self._fresh, self._active_at = False, time.monotonic()
             self._guarded(lambda: self.recovery.account(self._crew.running, pulled=False))
@@ -206,10 +207,8 @@ class Tick:
     def _wait(self) -> None:
         self._report(Event("progress", ""))
         renewal = max(self._renew_at, self._resend_at) - time.monotonic()
-        if not any(job.finished for _, job in self._crew.running.values()):
+        if not self._crew.finished():
             self._alarm.wait(min(0.25, renewal))
-        if any(job.finished for _, job in self._crew.running.values()):
-            self._crew.linger(min(0.25, self._push_seconds / 4))
 
     def _guarded(self, action: Callable[[], object]) -> bool:
         try:

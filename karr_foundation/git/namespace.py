@@ -116,6 +116,13 @@ class Namespace:
             self.remote.fetch(self.layout.shared, self.layout.fetched)
             self.until_won(lambda: self._reconcile(self._load(self.layout.fetched)))
 
+    def behind(self) -> bool:
+        """Whether a pull would bring anything. Where it would not, asking is several times cheaper."""
+        if not self.remote:
+            return False
+        self.catch_up()
+        return self.remote.listing(self.layout.shared) != self._mirror
+
     def decide(self, decision: Callable[[], T], *, pull: bool = True) -> T:
         """Run `decision`, which reads and then writes, again until it does not lose a race."""
         with self._lock.held():
@@ -227,6 +234,8 @@ class Namespace:
         gone = {name: None for name in plan.take if name not in remote}
         self._apply(gone, agreed=gone)
         self._apply(_without(new, gone), agreed=_without(agreed, gone), first=parked)
+        if len(agreed) >= BULK:
+            self.git.pack_refs()
         for update in parked:
             name = update.ref.removeprefix(self.layout.parked)
             self.warn(

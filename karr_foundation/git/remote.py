@@ -70,6 +70,14 @@ class Remote:
                 raise RemoteError(f"cannot fetch from {self.url}: {self._reason(done)}")
             time.sleep(pause)  # A lock file here, or a repack on either side.
 
+    def listing(self, prefix: str) -> dict[str, str] | None:
+        """The remote's refs under `prefix`, by the rest of their names; None if it cannot be asked."""
+        done = self._run(["ls-remote", _NAME, f"{prefix}*"])
+        if done.timed_out:
+            raise RemoteError(f"cannot fetch from {self.url}: {self._reason(done)}")
+        pairs = (line.split("\t") for line in done.out.decode(errors="replace").split("\n")[:-1])
+        return None if done.code else {ref.removeprefix(prefix): oid for oid, ref in pairs}
+
     def push(self, updates: Sequence[RefUpdate], known: Mapping[str, str], prefix: str) -> set[str]:
         """Move every ref from `old` to `new`, or none. `known` is the remote's `prefix` as we last saw it.
 

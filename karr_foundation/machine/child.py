@@ -4,6 +4,7 @@ import functools
 import math
 import os
 import select
+import shlex
 import shutil
 import subprocess
 import sys
@@ -19,8 +20,8 @@ from . import groups
 PROGRAM = "git-karr-chain"
 
 # The command starts only when a line arrives. Until then its process id can be noted, and if we die
-# first it never runs.
-_GATE = 'read -r karr_gate && exec /bin/sh -c -- "$1" <"$2"'
+# first it never runs. It shares the first line, which saves a second shell and keeps line numbers.
+_GATE = "read -r karr_gate || exit; exec <{stdin}; "
 _CHUNK = 2**16
 
 
@@ -77,7 +78,7 @@ def run(
             try:
                 with os.fdopen(writer, "wb") as stream:
                     process = subprocess.Popen(
-                        ["/bin/sh", "-c", _GATE, "sh", command.text, command.stdin],
+                        ["/bin/sh", "-c", _GATE.format(stdin=shlex.quote(command.stdin)) + command.text],
                         cwd=command.directory,
                         env={**command.environment, "PWD": str(command.directory)},
                         stdin=gate,
