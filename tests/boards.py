@@ -8,6 +8,7 @@ import yaml
 
 from karr_foundation import ChainStore, Executor, Git
 from karr_foundation.cli.main import run
+from karr_foundation.cli.terminal import Terminal
 from karr_foundation.hub.hub import Hub
 
 KARR = "refs/karr/"
@@ -80,7 +81,7 @@ class BoardCommand:
 
     def __call__(self, repository, *arguments, code=0):
         self._capsys.readouterr()
-        ended = run(["board", *map(str, arguments), "--dir", str(getattr(repository, "path", repository))])
+        ended = run(["board", *map(str, arguments), "--dir", str(getattr(repository, "path", repository))], Terminal())
         printed = self._capsys.readouterr()
         assert ended == code, printed
         return printed

@@ -10,12 +10,10 @@ from hypothesis import strategies as st
 
 from karr_foundation.documents import schema
 
-STEP = "chain#/$defs/step"
 SAMPLES = [
-    (STEP, {"id": "a", "kind": "shell", "command": "x", "needs": ["b"], "env": {"A": "1"}, "x-mine": [1]}),
-    (STEP, {"id": "a", "kind": "ticket", "repo": "r", "ticket": "1", "retries": 2}),
-    (STEP, {"id": "a", "kind": "question", "expect": ["yes"]}),
-    ("chain", {"steps": [{"id": "a", "kind": "plan"}], "deadline": 5, "limits": {"concurrent": 1}}),
+    ("step", {"id": "a", "kind": "shell", "command": "x", "needs": ["b"], "env": {"A": "1"}, "x-mine": [1]}),
+    ("step", {"id": "a", "kind": "ticket", "repo": "r", "ticket": "1", "retries": 2}),
+    ("step", {"id": "a", "kind": "question", "expect": ["yes"]}),
     ("step", {"kind": "shell", "state": "done", "claim": {"lease": 1.5}, "result": {"outputs": {"a": "b"}}}),
     ("header", {"id": "c", "steps": 2}),
     ("question", {"question": "Go?", "options": ["yes"], "deadline": "2026-01-31T23:59:00Z"}),

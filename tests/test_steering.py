@@ -2,7 +2,7 @@
 
 import pytest
 from console import call, data, standing, tick
-from fleet import shell
+from fleet import finish, shell, until, wait_for
 
 from karr_foundation.errors import KarrError
 
@@ -92,3 +92,15 @@ def test_skip_names_the_clean_up_that_will_not_follow_the_released_work(solo):
     solo.plan(shell("check", "false"), shell("drain", needs="check"), shell("undrain", needs="drain", when="always"))
     tick(solo)
     assert "git karr-chain retry undrain" in call(solo, "skip", "check").stderr
+
+
+@pytest.mark.parametrize("command", [["retry", "work"], ["retry", "check"], ["skip", "check"]])
+def test_no_work_is_released_beside_a_running_clean_up(fleet, solo, command):
+    undo = fleet.traced("undo", until(fleet.root / "go"), needs="work", when="always")
+    solo.plan(shell("check", "false"), shell("work", needs="check"), undo)
+    ticking = solo.start("chain")
+    wait_for(fleet.ran)
+    assert "the clean-up undo is running" in call(solo, *command, code=1).stderr
+    (fleet.root / "go").touch()
+    finish(ticking)
+    assert solo.states() == {"check": "failed", "work": "pending", "undo": "done"}

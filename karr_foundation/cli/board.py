@@ -14,7 +14,7 @@ from ..board.edits import Editor
 from ..board.links import Link
 from ..documents.scalars import spelling
 from ..errors import KarrError, RemoteError
-from ..execution.site import Boards
+from ..execution.boards import Boards
 from ..git.repository import Git
 from .arguments import UsageError
 from .context import Context

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..errors import GitError
+from ..errors import GitError, KarrError
 from ..execution.site import Site, find_hub
 from ..hub.hub import Hub
 from ..hub.refs import chain_prefix
@@ -58,6 +58,11 @@ class Context:
     @property
     def by_coordinator(self) -> bool:
         return os.environ.get("KARR_ROLE") == "coordinator"
+
+    def refuse_the_coordinator(self) -> None:
+        """Only its plans count towards max_replans, so with any other means it could go on for ever."""
+        if self.by_coordinator:
+            raise KarrError(f"the coordinator may not {self.command}; it may plan, ask and answer")
 
     def number(self, flag: str, *, least: int = 0) -> int | None:
         text = self[flag]

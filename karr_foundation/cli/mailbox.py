@@ -83,6 +83,7 @@ def questions(context: Context) -> int:
 
 
 def withdraw(context: Context) -> int:
+    context.refuse_the_coordinator()
     number = number_of(context["ID"])
     if not Questions(context.hub).delete_question(number):
         raise KarrError(f"there is no question #{number}")

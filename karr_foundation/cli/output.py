@@ -82,7 +82,7 @@ def _copy(path: Path, position: int, printer: _Printer) -> int:
 
 
 def _shared(step: Step, attempt: int) -> bytes:
-    if step.kind not in ("shell", "ticket") or not attempt:
+    if not step.has_command or not attempt:
         raise KarrError(f"step {step.id} has run no command")
     if attempt != step.get("attempts") or not step.claim:
         raise KarrError(f"this machine has no output of attempt {attempt} of step {step.id}")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..documents import reader
 from ..errors import KarrError
-from ..execution import shell
+from ..execution import recovery, shell
 from ..hub import rewrites
 from ..hub.rewrites import Planned
 from ..machine import trust
@@ -61,6 +61,7 @@ def read(context: Context) -> tuple[Plan, str]:
 
 def store(context: Context, checked: Plan, name: str) -> Planned:
     hub = context.hub
+    recovery.recover(context.site)
     sign = functools.partial(trust.sign, key=hub.git.config.get("user.signingkey")) if context["--sign"] else None
     planned = rewrites.write_chain(
         hub, name, checked, force=context["--force"], sign=sign, by_coordinator=context.by_coordinator
@@ -82,7 +83,7 @@ def _described(context: Context, step: Step) -> str:
         parts.append(f"in {step.get('repo')}")
     if step.needs:
         parts.append(f"needs {listed(step.needs, 8)}")
-    if step.kind in ("shell", "ticket"):
+    if step.has_command:
         timeout = step.get("timeout", DEFAULT_TIMEOUT)
         with contextlib.suppress(KarrError):
             timeout = shell.timeout(context.site, step, context.site.directory(step.get("repo")))

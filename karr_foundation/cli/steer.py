@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..execution import recovery
 from ..hub import rewrites
 from ..machine.config import host_name
 from ..model import graph, reasons, steering
@@ -86,7 +87,9 @@ def _who(context: Context) -> str:
 
 def _revise(context: Context, decide: Callable[[Chain], Revision]) -> tuple[Revision, Chain]:
     hub, name = context.hub, context.name
-    revision = rewrites.revise(hub, name, context.command, _who(context), decide, by_coordinator=context.by_coordinator)
+    context.refuse_the_coordinator()
+    recovery.recover(context.site)
+    revision = rewrites.revise(hub, name, context.command, _who(context), decide)
     return revision, hub.chain(name)
 
 

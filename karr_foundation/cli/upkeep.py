@@ -3,7 +3,7 @@
 import json
 
 from ..documents import schema as schemas
-from ..execution import aftermath, ticket_mode
+from ..execution import aftermath, recovery
 from ..hub import rewrites, runlog
 from ..hub.questions import Questions
 from ..model.words import plural
@@ -20,7 +20,7 @@ def sync(context: Context) -> int:
         return count
 
     published = refs.decide(publish)
-    ticket_mode.publish_boards(context.site)
+    context.site.boards.publish_pending()
     url = refs.remote.url if refs.remote else None
     words = (
         f"In step with {url}; published {plural(published, 'ref')}" if url else "The hub has no remote named origin."
@@ -40,6 +40,8 @@ def prune(context: Context) -> int:
 
 
 def clear(context: Context) -> int:
+    context.refuse_the_coordinator()
+    recovery.recover(context.site)
     removed = rewrites.clear_chain(context.hub, context.name, force=context["--force"])
     words = f"Cleared the chain: {plural(removed, 'ref')} removed" if removed else "There was no chain to clear."
     return context.result({"name": context.name or None, "removed": removed}, words)

@@ -47,10 +47,6 @@ class Builder:
         self._text = 0
 
     @property
-    def depth(self) -> int:
-        return len(self._stack)
-
-    @property
     def wants_key(self) -> bool:
         return bool(self._stack) and self._stack[-1].key is _NO_KEY and type(self._stack[-1].value) is dict
 

@@ -48,8 +48,8 @@ def checked(document: Document, reference: str, place: Place = ()) -> Any:
     for key in place:
         value = value[key]
     value = schemas.conform(value, schema)
-    found = [Problem((*place, *fault.place), fault.cause) for fault in problems(value, reference)]
-    refuse(document, found)
+    if not schemas.surely_fits(value, schema):
+        refuse(document, [Problem((*place, *fault.place), fault.cause) for fault in problems(value, reference)])
     return value
 
 
@@ -72,11 +72,10 @@ def stored(payload: bytes, source: str, reference: str) -> dict[str, Any]:
 def problems(value: Any, reference: str) -> list[Problem]:
     """At most one more than MAX_PROBLEMS."""
     found: dict[Problem, None] = {}
-    if not schemas.surely_fits(value, schemas.load(reference)):
-        for problem in itertools.chain.from_iterable(map(_explain, _validator(reference).iter_errors(value))):
-            found[problem] = None
-            if len(found) > MAX_PROBLEMS:
-                break
+    for problem in itertools.chain.from_iterable(map(_explain, _validator(reference).iter_errors(value))):
+        found[problem] = None
+        if len(found) > MAX_PROBLEMS:
+            break
     return list(found)
 
 

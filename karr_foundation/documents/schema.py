@@ -81,14 +81,14 @@ def conform(value: Any, schema: Any) -> Any:
 
 
 def surely_fits(value: Any, schema: Any) -> bool:
-    """A quick yes for the ordinary document; any doubt is left to `jsonschema`.
+    """A quick yes for the ordinary stored document or config; any doubt is left to `jsonschema`.
 
     Importing that costs as much as a whole idle tick, and a tick reads every step.
     """
     if not isinstance(schema, dict):
         return bool(schema)
     for keyword, rule in schema.items():
-        if keyword in _ANNOTATIONS or keyword == "then":
+        if keyword in _ANNOTATIONS:
             continue
         if keyword == "type":
             names = (rule,) if type(rule) is str else rule
@@ -111,18 +111,12 @@ def surely_fits(value: Any, schema: Any) -> bool:
             fits = not isinstance(value, list) or all(surely_fits(item, rule) for item in value)
         elif type(value) is not dict:
             fits = False
-        elif keyword == "allOf":
-            fits = all(surely_fits(value, part) for part in rule)
-        elif keyword == "if":
-            fits = _surely_fails(value, rule) or surely_fits(value, schema.get("then", True))
         elif keyword == "required":
             fits = all(key in value for key in rule)
         elif keyword == "properties":
             fits = all(surely_fits(item, rule[key]) for key, item in value.items() if key in rule)
         elif keyword == "propertyNames":
             fits = all(surely_fits(key, rule) for key in value)
-        elif keyword == "patternProperties":
-            fits = all(surely_fits(value[key], rule[shape]) for shape in rule for key in value if re.search(shape, key))
         elif keyword == "additionalProperties":
             fits = all(surely_fits(value[key], rule) for key in undescribed(value, schema))
         else:
@@ -136,11 +130,6 @@ def undescribed(keys: Iterable[str], schema: Mapping[str, Any]) -> Iterator[str]
     """The keys that `additionalProperties` applies to."""
     known, shapes = schema.get("properties", ()), schema.get("patternProperties", ())
     return (key for key in keys if key not in known and not any(re.search(shape, key) for shape in shapes))
-
-
-def _surely_fails(value: Mapping[str, Any], schema: Mapping[str, Any]) -> bool:
-    rules = schema.get("properties", {}).items()
-    return any("enum" in rule and type(value.get(key)) is str and value[key] not in rule["enum"] for key, rule in rules)
 
 
 def _is(value: Any, name: str) -> bool:

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from ..board.board import Board
-from ..errors import KarrError, RemoteError
+from ..errors import KarrError
 from ..machine import locks, workdir
 from ..machine.config import host_name
 from ..machine.locks import Holds
@@ -20,7 +20,7 @@ from .verdicts import Leave, Settle, Stale, Verdict, Work
 
 def consider(site: Site, chain: Chain, step: Step, holds: Holds) -> Verdict:
     """Takes the step's locks into `holds`, or raises Busy. With probing holds, nothing is pulled or written."""
-    if step.kind not in ("shell", "ticket", "question"):
+    if step.wants_a_plan:
         return Leave(
             "waits for a new plan" if step.kind == "plan" else f"the kind {step.kind} is unknown", "left pending"
         )
@@ -85,7 +85,6 @@ def _perl_locked(step: Step, directory: Path, board_top: Path | None) -> list[Pa
 
 
 def _board(site: Site, step: Step, directory: Path, holds: Holds) -> Board | None:
-    """The directory's board: fresh if the step depends on its cards, else pulled once a tick, if it can be."""
     depends = step.kind == "ticket" or facts.asks_the_board(step)
     try:
         board = site.boards.at(directory, ask_again=depends)
@@ -93,16 +92,6 @@ def _board(site: Site, step: Step, directory: Path, holds: Holds) -> Board | Non
         if depends:
             raise
         return None  # Git refuses a repository of another user; a plain command can still run there.
-    if not board or holds.probe:
-        return board
-    due = depends or (directory not in site.pulled and board.refs.remote and board.config())
-    if due and directory not in site.unreachable:
-        try:
-            if directory not in site.pulled or board.refs.behind():
-                board.pull()
-            site.pulled.add(directory)
-        except RemoteError as error:
-            site.unreachable[directory] = str(error)
-    if depends and directory in site.unreachable:
-        raise KarrError(f"its board cannot be pulled: {site.unreachable[directory]}")
+    if board and not holds.probe:
+        site.boards.refresh(board, needed=depends)
     return board

@@ -78,6 +78,8 @@ class Coordinator:
         standing = {want.key for name in hub.names() for want in rules.wants(hub.chain(name), hub.mailbox.all(), now)}
         if not standing.issuperset(keys):
             return "that has changed meanwhile"
+        # Another machine may trust more chains; leaving its wants out would make them new again.
+        keys = sorted({*keys, *standing.intersection(turn.get("wants", ()))})
         if not rules.call_due(turn, keys, now):
             again = f"; next call at {turn.get('not_before')}" if turn.get("fruitless") else ""
             return f"the coordinator has been called for this ({turn.get('detail')}){again}"

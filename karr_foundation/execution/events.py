@@ -10,8 +10,8 @@ from ..model.step import Step
 
 class Event(NamedTuple):
     kind: str
-    """About a step: running, done, failed, stale, requeued, left pending, skipped, would run, output.
-    About a chain: held, summary, progress. Otherwise: planner."""
+    """About a step: running, done, failed, stale, requeued, left pending, skipped, declined, output; in a dry
+    run, words that start with "would". Otherwise: summary, progress, planner."""
     text: str
     name: str = ""
     step: Step | None = None

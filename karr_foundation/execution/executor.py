@@ -16,7 +16,7 @@ from ..model import precheck
 from ..model.alerts import Alerts
 from ..model.step import Step
 from ..model.wants import Want
-from . import aftermath, facts, preview, ticket_mode
+from . import aftermath, facts, preview
 from .events import Alarm, Event, Report
 from .site import Site, find_hub
 from .tick import Options, Tick
@@ -121,6 +121,7 @@ class Executor:
             return self._conclude(tick, messenger)
         finally:
             tick.recovery.close()
+            site.hub.git.give_up_at = math.inf
             site.forget()
 
     def work_through(self, *, wait: bool) -> Ticked:
@@ -139,7 +140,7 @@ class Executor:
             if ours and chain.id != ours and "replans" not in chain.header:
                 raise KarrError(f"chain {ours} was replaced or cleared before it was seen to finish")
             ours, again_at = chain.id, None if ticked.trouble else ticked.again_at
-            ready = [step for step in chain.ready() if step.kind in ("shell", "ticket", "question")]
+            ready = [step for step in chain.ready() if not step.wants_a_plan]
             open_ended = ready or chain.having("running") or chain.fault or hub.refs.unpublished
             if not ((again_at is not None and chain.ready()) or (wait and open_ended)):
                 break
@@ -170,7 +171,7 @@ class Executor:
         replanned, unattended = False, list[Want]()
         if not (self.signal or tick.trouble):
             with self._tolerated(tick):
-                ticket_mode.publish_boards(site)
+                site.boards.publish_pending()
                 if tick.ledger.log.opened and self.store.auto_prune:
                     aftermath.prune(site, self.store.keep_days, self.store.keep_runs)
             # The fleet shares one record of the coordinator's turn, so it covers every chain.
@@ -184,6 +185,7 @@ class Executor:
             site.hub.refs.wrote = False
             with self._tolerated(tick):
                 site.hub.git.maintain()
+        preview.remember_obstacles(site, tick.trouble)
         again_at = 0.0 if replanned or tick.ledger.advanced else tick.picker.due_at
         return Ticked(messenger.alerts, unattended, tick.trouble, again_at)
 

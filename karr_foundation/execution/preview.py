@@ -1,8 +1,10 @@
-"""What this machine would do with a step, found out without pulling, locking or writing."""
+"""What this machine would do with a step, found out without pulling, claiming or keeping a lock."""
 
+import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from ..machine import groups, state
 from ..machine.config import host_name
 from ..machine.locks import Busy, Holds
 from ..model import reasons
@@ -12,7 +14,7 @@ from ..model.step import Step
 from . import admission, aftermath
 from .events import Event, Report
 from .site import Site
-from .verdicts import Leave, Settle, Stale, Verdict
+from .verdicts import Leave, Settle, Stale, Verdict, Work
 
 _EXAMINED = 200  # Ready steps for which `status` looks at boards and locks.
 
@@ -22,6 +24,18 @@ def verdict(site: Site, chain: Chain, step: Step) -> Verdict:
         return admission.consider(site, chain, step, Holds(probe=True))
     except (Busy, OSError) as why:
         return Leave(str(why))
+
+
+def remember_obstacles(site: Site, trouble: str | None) -> None:
+    """What a tick ran into that only a pull or a push would show, kept for `status`."""
+    path = site.state / "obstacles.json"
+    found = {str(place): f"its board could not be pulled: {why}" for place, why in site.boards.unreachable.items()}
+    found |= {"": trouble} if trouble else {}
+    with contextlib.suppress(OSError):
+        if found != state.read(path):
+            with state.editing(path) as obstacles:
+                obstacles.clear()
+                obstacles.update(found)
 
 
 def dry_run(site: Site, name: str | None, report: Report) -> None:
@@ -45,15 +59,32 @@ def dry_run(site: Site, name: str | None, report: Report) -> None:
 def explained(site: Site, chain: Chain, steps: Sequence[Step]) -> Iterator[tuple[Step, Reason | None]]:
     """Each step with why it is not done: the hub's reason, or else this machine's."""
     questions, now, examined = site.hub.mailbox.all(), time.time(), 0
-    fallout = reasons.fallout_of(chain)
+    fallout, obstacles = reasons.fallout_of(chain), state.read(site.state / "obstacles.json")
     for step in steps:
         reason = reasons.reason(chain, step, questions, now, fallout)
         if step.id in chain.progress.ready and not chain.fault and (why := site.distrust(chain)):
             reason = Reason(f"{host_name()} will not run this chain: {why}", ("plan", "FILE", "--sign"))
         elif reason is None and step.state == "pending":
             examined += 1
-            reason = _here(step, verdict(site, chain, step) if examined <= _EXAMINED else None)
+            if examined > _EXAMINED:
+                reason = Reason("ready; one of many, so only `show` says whether this machine can run it")
+            else:
+                reason = _here(step, _hindered(verdict(site, chain, step), obstacles))
+        elif step.state == "running" and _holder_died_here(step):
+            reason = Reason("the tick that ran it on this host has died", ("chain",))
         yield step, reason
+
+
+def _hindered(found: Verdict, obstacles: Mapping[str, str]) -> Verdict:
+    why = obstacles.get("")
+    if isinstance(found, Work):
+        why = why or obstacles.get(str(found.directory))
+    return Leave(f"the last tick here failed: {why}") if why and not isinstance(found, Leave) else found
+
+
+def _holder_died_here(step: Step) -> bool:
+    claim = step.claim
+    return bool(claim.get("lease")) and claim.get("host") == host_name() and not groups.birth(claim.get("pid", 0))
 
 
 def _foretold(found: Verdict) -> tuple[str, str]:
@@ -66,7 +97,7 @@ def _foretold(found: Verdict) -> tuple[str, str]:
     return "would run", ""
 
 
-def _here(step: Step, found: Verdict | None) -> Reason:
+def _here(step: Step, found: Verdict) -> Reason:
     last = f" (last attempt: {step.detail})" if step.detail else ""
     if isinstance(found, Leave):
         if found.kind == "skipped":

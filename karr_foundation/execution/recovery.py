@@ -1,5 +1,6 @@
 """Claims whose holder is gone: those of this machine's dead ticks, and those that have gone silent."""
 
+import contextlib
 import time
 from collections.abc import Collection, Iterable
 
@@ -15,6 +16,16 @@ from .ledger import Ledger, Move
 from .site import Site
 
 
+def recover(site: Site) -> None:
+    """For commands that a running step would stop: first account for the steps of this clone's dead ticks."""
+    ledger = Ledger(site, lambda event: site.warn(f"step {event.step and event.step.id}: {event.text}"))
+    with contextlib.closing(Recovery(site, ledger)) as recovery:
+        if recovery.adopt():
+            site.hub.refs.pull()
+            recovery.account((), pulled=True)
+            ledger.close([])
+
+
 class Recovery:
     def __init__(self, site: Site, ledger: Ledger) -> None:
         self.journal = Journal.new(site.state)
@@ -24,13 +35,14 @@ class Recovery:
         self._ledger = ledger
         self._adopted: list[Journal] = []
 
-    def adopt(self) -> None:
-        """Take over the journals of dead ticks, and end what those left running. Needs no remote."""
+    def adopt(self) -> bool:
+        """Take over the journals of dead ticks, end what those left running, and say whether we hold any."""
         for journal in Journal.abandoned(self._site.state):
             self._adopted.append(journal)
             for note in journal.notes.values():
                 if note.group and not note.outcome:
                     groups.end_orphan(note.group, note.born, note.token)
+        return bool(self._adopted)
 
     def account(self, busy: Collection[str], *, pulled: bool) -> None:
         """Record the outcome of each noted claim but the `busy` ones, which this tick is still working on.

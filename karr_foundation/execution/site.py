@@ -1,21 +1,18 @@
 """This machine as a place to run steps: its hub, directories, boards and trust."""
 
-import contextlib
 import functools
 import os
 from pathlib import Path
 from typing import Any
 
 from ..board.board import Board
-from ..board.links import Link
-from ..errors import InvalidDocument, KarrError
+from ..errors import KarrError
 from ..git.repository import Git, NotARepository
 from ..hub.hub import Hub
 from ..machine import agents, child, trust
 from ..machine.config import Config, host_name
 from ..model.chain import Chain
-
-_OPEN_BOARDS = 16
+from .boards import Boards
 
 
 def find_hub(given: str | os.PathLike[str] | None, config: Config) -> Git:
@@ -27,57 +24,6 @@ def find_hub(given: str | os.PathLike[str] | None, config: Config) -> Git:
         raise KarrError(f"no hub: {error}{hint}") from None
 
 
-class Boards:
-    """The boards that this process has opened, each with plumbing of its own."""
-
-    def __init__(self, config: Config, home: Board) -> None:
-        self._config = config
-        self._home = home
-        self._open: dict[tuple[Path, bool], Board | None] = {}
-
-    def at(self, directory: Path, *, ask_again: bool = False) -> Board | None:
-        """The board of the repository that holds `directory`, though it may have no config; else None."""
-        if directory == self._home.git.directory:
-            return self._home
-        key = directory, os.path.exists(directory / ".git")  # A step may have made it a repository.
-        if key not in self._open or (ask_again and not self._open[key]):
-            self._open[key] = None
-            with contextlib.suppress(NotARepository):
-                self._open[key] = Board(Git(directory), self._home.warn)
-            for idle in [board for board in self._open.values() if board][:-_OPEN_BOARDS]:
-                idle.git.close()
-        return self._open[key]
-
-    def link_state(self, link: Link) -> str:
-        """The far card as this machine has it; nothing is fetched."""
-        places = self._config.directories_named(link.board)
-        if len(places) != 1:
-            return "unknown-board"
-        try:
-            board = self.at(places[0])
-            config = board.config() if board else None
-        except KarrError as error:
-            self._home.warn(str(error))
-            return "no-board"
-        if not board or not config or board.git.directory != places[0]:  # Not that of a repository around it.
-            return "no-board"
-        try:
-            card = board.card(link.card)
-        except InvalidDocument as error:
-            self._home.warn(f"unreadable card in {places[0]}: {error.problems[0]}")
-            return "missing"
-        return "missing" if not card else "settled" if card.status in config.terminal else "open"
-
-    def hurry(self, seconds: float) -> None:
-        for board in filter(None, list(self._open.values())):
-            board.git.hurry(seconds)
-
-    def close(self) -> None:
-        for board in filter(None, self._open.values()):
-            board.git.close()
-        self._open.clear()
-
-
 class Site:
     def __init__(self, hub: Hub, config: Config, command: str | None = None) -> None:
         self.hub = hub
@@ -87,8 +33,6 @@ class Site:
         self.warn = hub.warn
         self.state = hub.git.state_directory
         self.boards = Boards(config, Board(hub.git, hub.warn))
-        self.pulled: set[Path] = set()
-        self.unreachable: dict[Path, str] = {}
         self._trust: dict[str, tuple[Any, str | None]] = {}
         self._remembered: set[str | None] = set()
 
@@ -137,6 +81,4 @@ class Site:
     def forget(self) -> None:
         """Between ticks."""
         self.boards.close()
-        self.pulled.clear()
-        self.unreachable.clear()
         self._trust.clear()

@@ -59,6 +59,7 @@ class Tick:
         """Raises only if the first pull fails. The last results are left for `Ledger.close` to push."""
         self.recovery.adopt()
         self._hub.refs.pull()
+        self._site.boards.meanwhile = lambda: self._lease_due() and self._send()
         try:
             self._guarded(self._review)
             while self._turn():

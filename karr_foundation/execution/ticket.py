@@ -8,23 +8,23 @@ from ..machine.locks import Holds
 from ..model.chain import Chain
 from ..model.step import Step
 from .site import Site
-from .ticket_mode import Assignment, TicketMode, publish_board
+from .ticket_mode import Run, TicketMode
 from .verdicts import Verdict
 
 
 def consider(site: Site, chain: Chain, step: Step, directory: Path, board: Board, holds: Holds) -> Verdict:
     if board.refs.unpublished and not holds.probe:
-        publish_board(site, directory)  # The step may end on a change that only this clone has.
+        site.boards.publish(directory)  # The step may end on a change that only this clone has.
     mode = TicketMode(site, directory, board)
-    assignment = mode.assign(step.get("ticket"), step.get("claim_names", ()))
-    if not isinstance(assignment, Assignment):
-        return assignment
-    if name := assignment.agent.name:
+    run = mode.assign(step.get("ticket"), step.get("claim_names", ()))
+    if not isinstance(run, Run):
+        return run
+    if name := run.agent.name:
         limits = {
-            f"agent {name}": assignment.agent.concurrent,
+            f"agent {name}": run.agent.concurrent,
             f"agent {name} {chain.name}": chain.limit("per_agent", name),
         }
         for key, limit in limits.items():
             if limit:
                 holds.take(locks.local(site.state, key, f"the agent {name} is at its limit of {limit}", places=limit))
-    return mode.work(assignment, step.get("timeout"))
+    return mode.work(run, step.get("timeout"))

@@ -23,7 +23,7 @@ from .site import Site
 from .verdicts import Leave, Settle, Stale, Work
 
 
-class Assignment(NamedTuple):
+class Run(NamedTuple):
     card: Card
     config: BoardConfig
     agent: Agent
@@ -43,7 +43,7 @@ class TicketMode:
     def _settings(self) -> dict[str, Any]:
         return workdir.settings(self._directory)
 
-    def assign(self, ticket: str, ours: Collection[str] = ()) -> Leave | Stale | Settle | Assignment:
+    def assign(self, ticket: str, ours: Collection[str] = ()) -> Leave | Stale | Settle | Run:
         """`ours` are the names under which earlier runs for the same step claimed the card."""
         site, now, config = self._site, time.time(), self._board.existing_config()
         try:
@@ -67,10 +67,10 @@ class TicketMode:
             return Leave(f"the board is in cooldown for {span(int(rest) + 1)} ({memory.get('last_error')})")
         # Under a new name the agent could not touch the card that its last run left claimed.
         name = card.claimed_by if card.claimed_by in ours else workdir.claim_name(self._directory)
-        return Assignment(card, config, agent, name, {*ours, name})
+        return Run(card, config, agent, name, {*ours, name})
 
-    def work(self, assignment: Assignment, timeout: int | None = None) -> Work:
-        card, config, agent, name, _ = assignment
+    def work(self, run: Run, timeout: int | None = None) -> Work:
+        card, config, agent, name, _ = run
         opening = self._settings.get("prompt") or self._site.config.get("default_prompt")
         variables = {
             "KARR_ROLE": "agent",
@@ -81,17 +81,17 @@ class TicketMode:
         if timeout is None:
             timeout = self._settings.get("max_runtime", DEFAULT_TIMEOUT)
         logged = self._board.activity("agent", card.id)
-        judge = functools.partial(self._judge, assignment, dict(self._board.refs.refs), logged)
+        judge = functools.partial(self._judge, run, dict(self._board.refs.refs), logged)
         return Work(agent.command, self._directory, variables, timeout, name, agent.kind == "claude-code", judge)
 
     def _judge(
-        self, assignment: Assignment, refs: dict[str, str], logged: list[dict[str, Any]], ended: Exit, output: bytes
+        self, run: Run, refs: dict[str, str], logged: list[dict[str, Any]], ended: Exit, output: bytes
     ) -> Outcome:
-        before, config, agent = assignment[:3]
+        before, config, agent = run[:3]
         names = [entry.get("agent") for entry in self._board.activity("agent", before.id) if entry not in logged]
         report = agent_output.report(output)
         error = self._error(ended, report, output, board_moved=refs != self._board.refs.refs)
-        publish_board(self._site, self._directory)
+        self._site.boards.publish(self._directory)
         after = None
         with contextlib.suppress(InvalidDocument):
             after = self._board.card(before.id)
@@ -108,7 +108,7 @@ class TicketMode:
         if not ended.stopped:
             availability.record(self._site.config, agent, error, time.time(), self._site.warn)
             try:
-                outcome = self._remember(assignment, outcome, error, ended, report)
+                outcome = self._remember(run, outcome, error, ended, report)
             except (KarrError, OSError) as trouble:
                 self._site.warn(f"after the agent's run in {self._directory}: {trouble}")
         return outcome
@@ -126,17 +126,17 @@ class TicketMode:
 
     def _remember(
         self,
-        assignment: Assignment,
+        run: Run,
         outcome: Outcome,
         error: str | None,
         ended: Exit,
         report: agent_output.Report | None,
     ) -> Outcome:
-        path, card = workdir.state_path(self._directory), assignment.card
+        path, card = workdir.state_path(self._directory), run.card
         memory = state.read(path)
         stalls = state.section(memory, "attempts")
         count = 0
-        if outcome.verdict == "errored" and ticket_rules.may_block(card, assignment.ours):
+        if outcome.verdict == "errored" and ticket_rules.may_block(card, run.ours):
             stalls[str(card.id)] = count = int(state.number(stalls, str(card.id))) + 1
         blocking = count >= max(1, self._settings.get("max_attempts", 2))
         if blocking or not (count or error):
@@ -154,43 +154,18 @@ class TicketMode:
             "cooldown_until": int(time.time() + minutes * 60) if error else 0,
         }
         state.write(path, updated(memory, changes))
-        if blocking and self._auto_block(assignment, count):
+        if blocking and self._auto_block(run, count):
             return outcome._replace(verdict="failed", detail=f"{outcome.detail}; it is now blocked")
         return outcome
 
-    def _auto_block(self, assignment: Assignment, stalls: int) -> bool:
+    def _auto_block(self, run: Run, stalls: int) -> bool:
         reason = f"auto-block: no progress after {stalls} attempts (foundation)"
 
         def block(card: Card, config: BoardConfig) -> Card:
             open_and_ours = not card.blocked and card.status not in config.terminal
-            return (
-                edits.blocked(card, reason) if open_and_ours and ticket_rules.may_block(card, assignment.ours) else card
-            )
+            return edits.blocked(card, reason) if open_and_ours and ticket_rules.may_block(card, run.ours) else card
 
-        card = self._board.edit(
-            assignment.card.id, block, edits.Editor(time.time(), assignment.claim_name), None, "agent"
-        )
-        publish_board(self._site, self._directory)
+        card = self._board.edit(run.card.id, block, edits.Editor(time.time(), run.claim_name), None, "agent")
+        self._site.boards.publish(self._directory)
         workdir.log(self._directory, f"{'AUTOBLOCK' if card.blocked else 'AUTOBLOCK-SKIP'} task#{card.id}")
         return card.block_reason == reason
-
-
-def publish_board(site: Site, directory: Path) -> None:
-    """Push what was changed on a board. If that fails, `publish_boards` tries again in later ticks."""
-    failure = None
-    try:
-        if board := site.boards.at(directory):
-            board.sync()
-    except KarrError as error:
-        failure = str(error)
-        site.warn(f"the board in {directory} is not pushed yet: {error}")
-    with contextlib.suppress(OSError), state.editing(site.state / "boards.json") as unpushed:
-        if failure:
-            unpushed[str(directory)] = failure
-        else:
-            unpushed.pop(str(directory), None)
-
-
-def publish_boards(site: Site) -> None:
-    for directory in state.read(site.state / "boards.json"):
-        publish_board(site, Path(directory))

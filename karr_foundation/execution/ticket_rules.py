@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from ..board.card import Card
 from ..board.config import BoardConfig
-from ..model.attempt import Outcome, Verdict
+from ..model.attempt import Ending, Outcome
 from .verdicts import Leave, Settle, Stale
 
 
@@ -20,7 +20,7 @@ def before_run(card: Card, config: BoardConfig, ours: Collection[str], now: floa
 
 
 def after_run(before: Card, after: Card | None, config: BoardConfig, error: str | None, *, timed_out: bool) -> Outcome:
-    def outcome(verdict: Verdict, word: str, detail: str) -> Outcome:
+    def outcome(verdict: Ending, word: str, detail: str) -> Outcome:
         return Outcome(verdict, detail, {"outcome": word})
 
     if after is None:

@@ -64,6 +64,6 @@ class CloneLock:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 return
             except BlockingIOError:
-                if time.monotonic() > min(limit, self._git.give_up_at):
+                if not self._git.keeps_waiting(limit):
                     raise GitError(f"another process has held {self._path} for too long") from None
                 time.sleep(0.003)

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from ..errors import GitError, LostRace, RemoteError, Warn
 from .clone_lock import CloneLock
 from .reconcile import Reconciliation, Refs, reconcile, unpublished
-from .remote import BULK, Remote
+from .remote import Remote
 from .repository import Git, RefUpdate
 
 T = TypeVar("T")
@@ -18,6 +18,7 @@ Changes = Mapping[str, bytes | None]
 """New payloads by name within the namespace; None deletes."""
 
 _RACES = 32
+_PACK_FROM = 50  # Refs changed at once. Every later push lists them, which is faster when they are packed.
 
 
 class Layout(NamedTuple):
@@ -158,7 +159,7 @@ class Namespace:
             except GitError as error:
                 self._mark = None
                 self.warn(f"the remote has the change, but this clone could not store it yet: {error}")
-        if len(sent) >= BULK:
+        if len(sent) >= _PACK_FROM:
             self.git.pack_refs()
 
     def _push(
@@ -234,7 +235,7 @@ class Namespace:
         gone = {name: None for name in plan.take if name not in remote}
         self._apply(gone, agreed=gone)
         self._apply(_without(new, gone), agreed=_without(agreed, gone), first=parked)
-        if len(agreed) >= BULK:
+        if len(agreed) >= _PACK_FROM:
             self.git.pack_refs()
         for update in parked:
             name = update.ref.removeprefix(self.layout.parked)

@@ -4,9 +4,7 @@ import contextlib
 import os
 import signal
 import tempfile
-import threading
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -51,13 +49,16 @@ class Launcher:
         # Or glibc returns zlib's buffers to the kernel after each object, which is a third of a write's time.
         self._environment.setdefault("MALLOC_TOP_PAD_", "1048576")
         try:
-            self._git = sh.Command("git")
+            self._git = str(sh.Command("git"))
         except sh.CommandNotFound:
             raise GitError("git is not on PATH") from None
 
+    def words(self, arguments: Sequence[str]) -> list[str]:
+        return [self._git, *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
+
     def start(
         self,
-        arguments: Sequence[str],
+        words: Sequence[str],
         streams: tuple[Any, Any, Any],
         settings: Mapping[str, str] = {},
         keep: Sequence[int] = (),
@@ -70,9 +71,8 @@ class Launcher:
             environment[f"GIT_CONFIG_VALUE_{number}"] = value
             environment["GIT_CONFIG_COUNT"] = str(number + 1)
         try:
-            return self._git(
-                *(word for setting in _SETTINGS for word in ("-c", setting)),
-                *arguments,
+            return sh.Command(words[0])(
+                *words[1:],
                 _in=streams[0],
                 _out=streams[1],
                 _err=streams[2],
@@ -95,27 +95,16 @@ class Launcher:
         *arguments: str,
         stdin: bytes = b"",
         settings: Mapping[str, str] = {},
-        deadline: Callable[[], float] | None = None,
     ) -> Finished:
-        """Run git to its end. Files stand in for pipes, which a lingering ssh master would hold open."""
+        """Run git to its end. Files stand in for pipes, which a detached `gc` would hold open."""
         with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             given.write(stdin)
             given.seek(0)
-            command = self.start(arguments, (given, out, err), settings)
-            ended, expired = threading.Event(), threading.Event()
-            if deadline:
-                threading.Thread(target=_enforce, args=(command.pid, deadline, ended, expired), daemon=True).start()
-            try:
-                _awaited.add(command.pid)
+            command = self.start(self.words(arguments), (given, out, err), settings)
+            with awaited(command.pid):
                 code = command.exit_code
-            except BaseException:
-                _signal_group(command.pid, signal.SIGTERM)
-                raise
-            finally:
-                _awaited.discard(command.pid)
-                ended.set()
             out.seek(0)
-            return Finished(code, out.read(), (self.full_disks() if code else "") + _text(err), expired.is_set())
+            return Finished(code, out.read(), (self.full_disks() if code else "") + _text(err))
 
     def full_disks(self) -> str:
         """A line for each place of ours that has no space. Git does not say so, or has nowhere to say it."""
@@ -179,23 +168,38 @@ class Session:
         their_input, requests = os.pipe()
         replies, their_output = os.pipe()
         self._requests, self._replies = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self._errors = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         try:
-            streams = (their_input, their_output, self._errors)
-            self._command = self._launcher.start(self._arguments, streams, keep=self._keep)
+            self._command = self._launch((their_input, their_output, self._errors))
         finally:
             os.close(their_input)
             os.close(their_output)
+
+    def _launch(self, streams: tuple[Any, Any, Any]) -> Any:
+        return self._launcher.start(self._launcher.words(self._arguments), streams, keep=self._keep)
 
     def _died(self) -> GitError:
         reason = gist(self._launcher.full_disks() + self.close())
         return GitError(f"git {self._arguments[0]} failed in {self._launcher.directory}: {reason}")
 
 
+@contextlib.contextmanager
+def awaited(group: int) -> Iterator[None]:
+    """While we wait for a process. It is ended if the wait is."""
+    _awaited.add(group)
+    try:
+        yield
+    except BaseException:
+        signal_group(group, signal.SIGTERM)
+        raise
+    finally:
+        _awaited.discard(group)
+
+
 def end_awaited() -> None:
     """Before a sudden exit: a hanging fetch or push would outlive us. Sessions end with their input."""
     for group in list(_awaited):
-        _signal_group(group, signal.SIGTERM)
+        signal_group(group, signal.SIGTERM)
 
 
 def gist(stderr: str) -> str:
@@ -214,16 +218,6 @@ def _text(stream: IO[bytes]) -> str:
     return stream.read(2**16).decode(errors="replace")
 
 
-def _enforce(group: int, deadline: Callable[[], float], ended: threading.Event, expired: threading.Event) -> None:
-    while not ended.wait(0.1):
-        if time.monotonic() >= deadline():
-            expired.set()
-            _signal_group(group, signal.SIGTERM)  # Lets git remove its lock files.
-            ended.wait(1)
-            _signal_group(group, signal.SIGKILL)
-            return
-
-
-def _signal_group(group: int, number: int) -> None:
+def signal_group(group: int, number: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(group, number)

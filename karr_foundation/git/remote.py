@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from ..errors import KarrError, RemoteError
 from .process import Finished, gist
+from .relay import Relay
 from .repository import Git, RefUpdate
 
 BULK = 200  # Git matches each refspec against each ref, so this many in one folder go as a glob.
@@ -45,6 +46,8 @@ class Remote:
             f"remote.{_NAME}.pushurl": self._url,
             "advice.fetchShowForcedUpdates": "false",
             "fetch.negotiationAlgorithm": "noop",  # Documents have no history to negotiate about.
+            "core.abbrev": "no",
+            "pack.threads": "1",
             "pack.window": "0",
             "push.negotiate": "false",
             "push.pushOption": "",
@@ -52,6 +55,8 @@ class Remote:
         for key in ("uploadpack", "receivepack", "proxy", "proxyauthmethod"):
             if f"remote.origin.{key}" in git.config:
                 self._settings[f"remote.{_NAME}.{key}"] = git.config[f"remote.origin.{key}"]
+        self._relay = Relay(git.launcher, self._settings)
+        git.sessions.append(self._relay)
 
     @classmethod
     def of(cls, git: Git) -> "Remote | None":
@@ -141,9 +146,8 @@ class Remote:
 
     def _run(self, arguments: Sequence[str], settings: Mapping[str, str] = {}) -> Finished:
         limit = time.monotonic() + transport_timeout()
-        return self._git.launcher.run(
-            *arguments, settings={**self._settings, **settings}, deadline=lambda: min(limit, self._git.give_up_at)
-        )
+        options = [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
+        return self._relay.run([*options, *arguments], lambda: self._git.keeps_waiting(limit))
 
     def _reason(self, done: Finished) -> str:
         if done.timed_out:

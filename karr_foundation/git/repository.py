@@ -5,7 +5,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,10 +52,14 @@ class Git:
         self.common_directory = Path(common)
         self.state_directory = self.common_directory / "karr-chain"
         self.give_up_at = math.inf
+        self.meanwhile: Callable[[], object] = lambda: None
+        """Called now and then during a long wait. It must not use this object."""
         self.launcher.directory = self.directory
         self._reader = Reader(self.launcher)
         self._writer: Writer | None = None
         self._updates = Session(self.launcher, "update-ref", "--stdin")
+        self.sessions = [self._updates]
+        """They are closed along with this object."""
 
     def __enter__(self) -> "Git":
         return self
@@ -65,7 +69,8 @@ class Git:
 
     def close(self) -> None:
         self._reader.close()
-        self._updates.close()
+        for session in self.sessions:
+            session.close()
         if self._writer:
             self._writer.close()
             self._writer = None
@@ -73,6 +78,10 @@ class Git:
     def hurry(self, seconds: float) -> None:
         """Stop waiting for the remote, or for another process, that many seconds from now."""
         self.give_up_at = min(self.give_up_at, time.monotonic() + seconds)
+
+    def keeps_waiting(self, limit: float) -> bool:
+        self.meanwhile()
+        return time.monotonic() < min(limit, self.give_up_at)
 
     @functools.cached_property
     def config(self) -> dict[str, str]:
@@ -135,7 +144,7 @@ class Git:
                     raise
 
     def pack_refs(self) -> None:
-        """Best effort: every push lists all refs, which is several times faster when they are packed."""
+        """Best effort."""
         self.launcher.run("pack-refs", "--all")
 
     def maintain(self) -> None:

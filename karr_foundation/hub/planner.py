@@ -9,7 +9,7 @@ from ..errors import InvalidDocument
 from ..model import stamps
 from ..model.wants import Want
 from .hub import Hub
-from .refs import LAYOUT, LOGGED_WANTS, QUESTIONS, TURN
+from .refs import LAYOUT, LOGGED_WANTS, TURN
 from .runlog import Entry, entry
 
 _REMEMBERED = 200  # Beside the present wants: a machine may leave out chains that another one reports.
@@ -44,10 +44,10 @@ def turn_writes(record: Mapping[str, Any]) -> dict[str, bytes]:
     return {TURN: dump(record)}
 
 
-def levers(hub: Hub, names: Sequence[str]) -> dict[str, str | None]:
-    """The refs that a coordinator can change for these chains; to tell whether it changed anything."""
-    refs = [*(hub.stored(name).header_ref for name in names), *hub.refs.names(QUESTIONS)]
-    return {ref: hub.refs.refs.get(ref) for ref in refs}
+def levers(hub: Hub, names: Sequence[str]) -> list[object]:
+    """What a coordinator can change for these chains; to tell whether it changed anything."""
+    headers = [hub.refs.refs.get(hub.stored(name).header_ref) for name in names]
+    return [*headers, *(question for question in hub.mailbox.all() if question.chain_name in names)]
 
 
 def _read(hub: Hub, name: str) -> dict[str, Any]:

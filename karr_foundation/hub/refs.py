@@ -54,6 +54,15 @@ class HubRefs(Namespace):
     def __init__(self, git: Git, warn: Warn) -> None:
         super().__init__(git, LAYOUT, warn)
 
+    def pull(self) -> None:
+        super().pull()
+        if not self.remote and self._mirror:
+            forget = f"git for-each-ref --format='delete %(refname)' {LAYOUT.mirror} | git update-ref --stdin"
+            raise GitError(
+                f"{self.git.directory} has shared its hub through `origin`, which is gone, and alone it could repeat "
+                f"other machines' steps. Add that remote again; or, to leave the fleet, run there: {forget}"
+            )
+
     def review(self, remote: Refs, plan: Reconciliation) -> Reconciliation:
         # `clear` leaves the logs and `prune` the chains, so an empty remote is a new or damaged one.
         recent = LOGS + stamps.stamp(time.time() - _RECENT)[:10]

@@ -75,11 +75,7 @@ def write_chain(
     return hub.refs.decide(write)
 
 
-def revise(
-    hub: Hub, name: str, action: str, who: str, decide: Callable[[Chain], Revision], *, by_coordinator: bool = False
-) -> Revision:
-    if by_coordinator:  # Only its plans count towards max_replans, so retries could go on for ever.
-        raise KarrError(f"the coordinator may not {action}; it may plan, ask and answer")
+def revise(hub: Hub, name: str, action: str, who: str, decide: Callable[[Chain], Revision]) -> Revision:
     stored = hub.stored(name)
 
     def write() -> Revision:

@@ -168,7 +168,7 @@ class ChainStore:
 
     def prune_logs(self, *, keep_days: float | None = None, keep_runs: int | None = None) -> list[str]:
         """Drop the runs that retention no longer keeps, on the remote too, and return their names."""
-        self.hub.refs.reload()
+        self.hub.refs.pull()
         days = self.keep_days if keep_days is None else keep_days
         return self.hub.logs.prune(days, self.keep_runs if keep_runs is None else keep_runs)
 

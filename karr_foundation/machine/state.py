@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import json
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -53,6 +54,7 @@ def section(content: dict[str, Any], key: str) -> dict[str, Any]:
 def number(content: dict[str, Any], key: str) -> float:
     """Perl's JSON may hold a number as text."""
     try:
-        return float(content.get(key, 0))
-    except (TypeError, ValueError):
+        found = float(content.get(key, 0))
+    except (TypeError, ValueError, OverflowError):
         return 0
+    return found if math.isfinite(found) else 0

@@ -13,10 +13,11 @@ Alerts = dict[str, dict[str, Any]]
 
 
 def chain_alerts(chain: Chain, now: float) -> Alerts:
-    if not chain.id or chain.fault:
-        return {}
     about = {"chain": chain.id, "name": chain.name or None}
     found: Alerts = {}
+    if chain.fault:
+        event = {"event": "step_failed", **about, "step": None, "host": None, "reason": chain.fault}
+        found[f"fault {chain.name} {chain.id}"] = event | {"message": f"{chain.label}: {chain.fault}"}
     for step in chain.having("failed", "stale"):
         host = step.claim.get("host") if step.state == "failed" else None
         found[occurrence(chain, step)] = {
@@ -29,7 +30,7 @@ def chain_alerts(chain: Chain, now: float) -> Alerts:
             + (f" on {host}" if host else "")
             + f": {step.detail}",
         }
-    for step_id, reason in chain.broken.items():
+    for step_id, reason in chain.broken.items() if chain.id else ():
         event = {"event": "step_failed", **about, "step": step_id, "host": None, "reason": reason}
         found[f"broken {chain.id} {step_id}"] = event | {"message": f"{chain.label}: {reason}"}
     if chain.overdue(now):

@@ -10,7 +10,7 @@ from .step import Step
 MAX_RERUNS = 3
 MAX_UNFINISHED = 5
 
-Verdict = Literal[
+Ending = Literal[
     "done",
     "failed",  # For good: retries do not apply.
     "errored",  # The command failed, or the agent stalled; retries apply.
@@ -23,7 +23,7 @@ Verdict = Literal[
 
 
 class Outcome(NamedTuple):
-    verdict: Verdict
+    verdict: Ending
     detail: str
     result: Mapping[str, Any] = {}
     claim_name: str | None = None
@@ -48,7 +48,7 @@ def renewed(step: Step) -> Step:
 
 
 def gone_stale(step: Step, reason: str, now: float) -> Step:
-    return step.changed(state="stale", stale_at=stamp(now), stale_reason=reason)
+    return step.changed(state="stale", stale_at=stamp(now), stale_reason=_storable(reason))
 
 
 def awaits(step: Step | None, token: str | None) -> bool:
@@ -59,7 +59,7 @@ def awaits(step: Step | None, token: str | None) -> bool:
 
 
 def settled(step: Step, outcome: Outcome, run: str, now: float) -> Step:
-    verdict, detail = outcome.verdict, outcome.detail
+    verdict, detail = outcome.verdict, _storable(outcome.detail)
     changes: dict[str, Any] = {}
     state = "done" if verdict == "done" else "failed"
     if verdict == "errored":
@@ -106,6 +106,11 @@ def _closed(step: Step, before: Step) -> Step:
     if step.state == "pending":
         return step.changed(started=None, finished=None)
     return step.changed(finished=step.result.get("at"))
+
+
+def _storable(text: str) -> str:
+    """A reason may quote an agent or a path, and half a character in it could never be written."""
+    return text.encode(errors="replace").decode()
 
 
 def _names(step: Step, name: str | None) -> list[str] | None:

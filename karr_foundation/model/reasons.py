@@ -56,7 +56,7 @@ def reason(chain: Chain, step: Step, questions: Sequence[Question], now: float, 
     if step.state != "pending":
         return _mend(chain, step, questions, fallout, step.detail or step.state)
     if chain.fault:
-        return Reason(chain.fault, ("sync",))
+        return Reason(chain.fault, ("plan", "FILE"))
     if chain.progress.can_never_run(step.id):
         ended = [chain.steps[cause] for cause in fallout.causes[step.id] or chain.progress.dead_needs(step)]
         names = ", ".join(f"{cause.id} ({cause.state})" for cause in ended[:_CAUSES])
@@ -73,7 +73,7 @@ def reason(chain: Chain, step: Step, questions: Sequence[Question], now: float, 
         if not asked:
             return Reason(outlook(step, asked, now).detail, asking(chain, step, questions))
         return _question(step, asked, now)
-    if step.kind not in ("shell", "ticket"):
+    if step.wants_a_plan:
         return Reason("waits for a new plan", ("plan", "FILE"))
     return None
 

@@ -39,6 +39,8 @@ def retry(chain: Chain, ids: Sequence[str], *, downstream: bool, force: bool) ->
     running = [step.id for step in chosen.values() if step.state == "running"]
     if running and not force:
         raise KarrError(f"still running: {listed(running)}. Cancel first, or use --force if its machine is gone")
+    if not force:
+        _await_cleanups(later)
     # A clean-up step passes readiness on, in both directions, so its neighbours count as well.
     sources = {*chosen, *(step.id for step in later if step.is_cleanup)}
     touched = [
@@ -54,6 +56,7 @@ def skip(chain: Chain, ids: Sequence[str], who: str, now: float) -> Revision:
     for step in steps:
         if step.state == "running":
             raise KarrError(f"step {step.id} is running; cancel it first")
+    _await_cleanups([chain.steps[step_id] for step_id in sorted(graph.downstream(chain.steps, ids), key=order)])
     result = {"detail": f"skipped by {who}", "skipped": True}
     return Revision([_ended(step, "done", result, now) for step in steps if step.state != "done"])
 
@@ -78,6 +81,11 @@ def pause(chain: Chain, who: str) -> Revision:
 
 def resume(chain: Chain) -> Revision:
     return Revision(header={"paused": None} if chain.paused else {})
+
+
+def _await_cleanups(later: Sequence[Step]) -> None:
+    if running := [step.id for step in later if step.is_cleanup and step.state == "running"]:
+        raise KarrError(f"the clean-up {listed(running)} is running, and work must not start beside it; wait for it")
 
 
 def _ended(step: Step, state: str, result: Mapping[str, Any], now: float) -> Step:

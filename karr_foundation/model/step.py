@@ -56,6 +56,15 @@ class Step(NamedTuple):
         return self.fields.get("when") == "always"
 
     @property
+    def has_command(self) -> bool:
+        return self.kind in ("shell", "ticket")
+
+    @property
+    def wants_a_plan(self) -> bool:
+        """A plan step, or one of a kind that we do not know."""
+        return not self.has_command and self.kind != "question"
+
+    @property
     def plan(self) -> dict[str, Any]:
         return {key: value for key, value in self.fields.items() if key not in RUNTIME_FIELDS}
 

@@ -48,7 +48,7 @@ def wants(chain: Chain, questions: Sequence[Question], now: float) -> list[Want]
                     found.append(want(step, "escalate_to_ai", f"question #{question.id} is escalated", question.id))
                 elif question.state(now) == "overdue" and question.policy != "block" and question.answer(now) is None:
                     found.append(want(step, "plan", f"question #{question.id} has no default to use", question.id))
-        elif step.kind not in ("shell", "ticket"):
+        elif step.wants_a_plan:
             found.append(want(step, "plan", "plan step" if step.kind == "plan" else f"unknown kind {step.kind}"))
     return found
 

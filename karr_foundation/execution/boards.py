@@ -1,0 +1,112 @@
+"""The boards that a tick reads, and when they are pulled and pushed."""
+
+import contextlib
+import math
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from ..board.board import Board
+from ..board.links import Link
+from ..errors import InvalidDocument, KarrError, RemoteError
+from ..git.repository import Git, NotARepository
+from ..machine import state
+from ..machine.config import Config
+
+_OPEN_BOARDS = 16
+_RECENT = 30  # Seconds for which a pull will do, for a step that only minds whether the board is disabled.
+
+
+class Boards:
+    """The boards that this process has opened, each with plumbing of its own."""
+
+    def __init__(self, config: Config, home: Board) -> None:
+        self._config = config
+        self._home = home
+        self._open: dict[tuple[Path, bool], Board | None] = {}
+        self._pulled_at: dict[Path, float] = {}
+        self._unpushed = home.git.state_directory / "boards.json"
+        self.unreachable: dict[Path, str] = {}
+        """Why a board could not be pulled; it is not tried again in this tick."""
+        self.meanwhile: Callable[[], object] = lambda: None
+        """Called while a board's remote is slow, so that it costs no lease in the hub."""
+
+    def at(self, directory: Path, *, ask_again: bool = False) -> Board | None:
+        """The board of the repository that holds `directory`, though it may have no config; else None."""
+        if directory == self._home.git.directory:
+            return self._home
+        key = directory, os.path.exists(directory / ".git")  # A step may have made it a repository.
+        if key not in self._open or (ask_again and not self._open[key]):
+            self._open[key] = None
+            with contextlib.suppress(NotARepository):
+                git = Git(directory)
+                git.meanwhile = lambda: self.meanwhile()
+                self._open[key] = Board(git, self._home.warn)
+            for idle in [board for board in self._open.values() if board][:-_OPEN_BOARDS]:
+                idle.git.close()
+        return self._open[key]
+
+    def refresh(self, board: Board, *, needed: bool) -> None:
+        """Pull a board whose cards are `needed`, or raise; any other only now and then, and if it can be."""
+        place, now = board.git.directory, time.monotonic()
+        old = now - self._pulled_at.get(place, -math.inf) > _RECENT
+        if place not in self.unreachable and (needed or (old and board.refs.remote and board.config())):
+            try:
+                if place not in self._pulled_at or board.refs.behind():
+                    board.pull()
+                self._pulled_at[place] = now
+            except RemoteError as error:
+                self.unreachable[place] = str(error)
+        if needed and place in self.unreachable:
+            raise KarrError(f"its board cannot be pulled: {self.unreachable[place]}")
+
+    def publish(self, directory: Path) -> None:
+        """Push what was changed on a board. If that fails, `publish_pending` tries again in later ticks."""
+        failure = None
+        try:
+            if board := self.at(directory):
+                board.sync()
+        except KarrError as error:
+            failure = str(error)
+            self._home.warn(f"the board in {directory} is not pushed yet: {error}")
+        with contextlib.suppress(OSError), state.editing(self._unpushed) as unpushed:
+            if failure:
+                unpushed[str(directory)] = failure
+            else:
+                unpushed.pop(str(directory), None)
+
+    def publish_pending(self) -> None:
+        for directory in state.read(self._unpushed):
+            self.publish(Path(directory))
+
+    def link_state(self, link: Link) -> str:
+        """The far card as this machine has it; nothing is fetched."""
+        places = self._config.directories_named(link.board)
+        if len(places) != 1:
+            return "unknown-board"
+        try:
+            board = self.at(places[0])
+            config = board.config() if board else None
+        except KarrError as error:
+            self._home.warn(str(error))
+            return "no-board"
+        if not board or not config or board.git.directory != places[0]:  # Not that of a repository around it.
+            return "no-board"
+        try:
+            card = board.card(link.card)
+        except InvalidDocument as error:
+            self._home.warn(f"unreadable card in {places[0]}: {error.problems[0]}")
+            return "missing"
+        return "missing" if not card else "settled" if card.status in config.terminal else "open"
+
+    def hurry(self, seconds: float) -> None:
+        for board in filter(None, list(self._open.values())):
+            board.git.hurry(seconds)
+
+    def close(self) -> None:
+        for board in filter(None, self._open.values()):
+            board.git.close()
+        self._open.clear()
+        self._pulled_at.clear()
+        self.unreachable.clear()
