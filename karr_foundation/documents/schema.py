@@ -83,7 +83,7 @@ def conform(value: Any, schema: Any) -> Any:
 def surely_fits(value: Any, schema: Any) -> bool:
     """A quick yes for the ordinary stored document or config; any doubt is left to `jsonschema`.
 
-    Importing that costs as much as a whole idle tick, and a tick reads every step.
+    That is slow to import and to run, and every tick reads every step.
     """
     if not isinstance(schema, dict):
         return bool(schema)
