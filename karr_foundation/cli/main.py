@@ -1,5 +1,6 @@
 """The entry point: dispatch, and the exit code for each kind of failure."""
 
+import gc
 import importlib
 import os
 import sys
@@ -20,7 +21,10 @@ def main() -> NoReturn:
     os.close(spare)
     terminal = Terminal()
     exit_on_signals(lambda: terminal.progress(""))
-    sys.exit(run(sys.argv[1:], terminal))
+    gc.set_threshold(20_000)  # Or imports and parsing, which make little garbage, are swept again and again.
+    code = run(sys.argv[1:], terminal)
+    gc.freeze()  # Nor is there any point in a sweep on the way out.
+    sys.exit(code)
 
 
 def run(argv: Sequence[str], terminal: Terminal) -> int:

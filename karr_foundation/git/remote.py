@@ -46,8 +46,11 @@ class Remote:
             f"remote.{_NAME}.pushurl": self._url,
             "advice.fetchShowForcedUpdates": "false",
             "fetch.negotiationAlgorithm": "noop",  # Documents have no history to negotiate about.
+            # These five spare a push work that pays off only on source trees.
             "core.abbrev": "no",
+            "core.warnAmbiguousRefs": "false",
             "pack.threads": "1",
+            "pack.useSparse": "false",
             "pack.window": "0",
             "push.negotiate": "false",
             "push.pushOption": "",
@@ -91,7 +94,7 @@ class Remote:
         sizes = collections.Counter(_folder(update.ref) for update in updates)
         folders = tuple(folder for folder, size in sizes.items() if size >= BULK)
         if not folders:
-            return self._push(_explicit(updates))
+            return self._push(_explicit(updates), {"pack.compression": "0"})  # Usually a few kilobytes.
         before = {prefix + name: oid for name, oid in known.items()}
         # A hub and a board in one repository have a lock each, so each needs a stage of its own.
         return self._push_globs(updates, before, folders, _STAGING + prefix.removeprefix("refs/"))
