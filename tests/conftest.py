@@ -10,12 +10,14 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+FORMATS = ("GIT_DEFAULT_HASH", "GIT_DEFAULT_REF_FORMAT")  # These pass, to try the suite on SHA-256 or reftable.
+
 
 @pytest.fixture(autouse=True)
 def sealed(tmp_path, monkeypatch):
     """No test sees the user's HOME, git config, identity or karr variables."""
     for name in list(os.environ):
-        if name.startswith(("GIT_", "KARR_", "XDG_", "SSH_")) or name == "NO_COLOR":
+        if name.startswith(("GIT_", "KARR_", "XDG_", "SSH_", "NO_COLOR")) and name not in FORMATS:
             monkeypatch.delenv(name)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Or each run of the program compiles it anew.
     home = tmp_path / "home"

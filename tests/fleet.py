@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -16,6 +17,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PROGRAM = str(Path(sys.executable).with_name("git-karr-chain"))
 HUB = "refs/karr-foundation/"
 PATIENCE = 90
+BARE_PATH = f"{os.path.dirname(shutil.which('git'))}:/usr/bin:/bin"
 
 
 def wait_for(condition):
@@ -77,6 +79,13 @@ class Repository:
 
     def hook(self, name, body):
         return script(Path(self.git("rev-parse", "--absolute-git-dir").strip()) / "hooks" / name, body)
+
+    def lock(self, ref):
+        """Leave the file behind that git holds while it moves `ref`. Reftable has one for all refs."""
+        folder = Path(self.git("rev-parse", "--absolute-git-dir").strip())
+        path = folder / ("reftable/tables.list.lock" if (folder / "reftable").is_dir() else f"{ref}.lock")
+        path.touch()
+        return path
 
     def store(self, name=None, **options):
         """A ChainStore; close its `git` when done."""

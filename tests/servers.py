@@ -11,7 +11,7 @@ import subprocess
 import threading
 
 import pytest
-from fleet import wait_for
+from fleet import BARE_PATH, wait_for
 
 PASSWORD = "not-for-the-logs"
 
@@ -39,7 +39,7 @@ def ssh(remote):
     (folder / "server").write_text(
         f"ListenAddress 127.0.0.1:{port}\nHostKey {host}\nAuthorizedKeysFile {user}.pub\nPidFile none\n"
         "StrictModes no\nUsePAM no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nPermitUserRC no\n"
-        f"MaxStartups 100\nSetEnv HOME={folder} PATH={os.path.dirname(shutil.which('git'))}:/usr/bin:/bin\n"
+        f"MaxStartups 100\nSetEnv HOME={folder} PATH={BARE_PATH}\n"
     )
     (folder / "client").write_text(
         f"IdentityFile {user}\nIdentitiesOnly yes\nUserKnownHostsFile {folder}/known\nKexAlgorithms curve25519-sha256\n"

@@ -8,7 +8,7 @@ import sys
 import sysconfig
 
 import pytest
-from fleet import ROOT, Repository
+from fleet import BARE_PATH, ROOT, Repository
 
 SHIPPED = ["setup.cfg", "pyproject.toml", "README.md", "karr_foundation", "schemas", "man"]
 
@@ -49,7 +49,7 @@ def test_an_installed_copy_runs_a_chain_and_opens_its_manual(way, source, tmp_pa
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib") + "\n")
     run(venv / "bin/python", *pip[1:], "install", *offline, "--ignore-installed", package)
     shutil.rmtree(source)
-    monkeypatch.setenv("PATH", f"{venv}/bin:{os.path.dirname(shutil.which('git'))}:/usr/bin:/bin")
+    monkeypatch.setenv("PATH", f"{venv}/bin:{BARE_PATH}")
 
     origin = run(venv / "bin/python", "-c", "import karr_foundation as k; print(k.__file__)")
     assert origin.startswith(str(venv))

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 from boards import BoardCommand, fields, make_board, tick, ticket
-from fleet import shell
+from fleet import BARE_PATH, shell
 
 from karr_foundation import Git
 from karr_foundation.board.board import Board
@@ -45,7 +45,7 @@ def test_following_the_ticket_prompt_finishes_the_step_on_any_board(solo, capsys
 
 def test_an_agent_under_cron_can_run_each_line_of_its_prompt(solo):
     make_board(solo).plan(ticket())
-    solo.tick("--command", f"{COMMANDS} | sh -e", env={"PATH": "/usr/bin:/bin"})
+    solo.tick("--command", f"{COMMANDS} | sh -e", env={"PATH": BARE_PATH})
     assert (fields(solo)["status"], fields(solo)["block_reason"]) == ("review", "REASON")
     assert solo.steps()["work"]["result"]["exit"] == 0
 

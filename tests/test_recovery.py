@@ -124,8 +124,7 @@ def test_a_tick_killed_between_claim_and_start_costs_no_attempt(fleet, a):
 def test_a_result_that_only_the_journal_has_is_not_lost(fleet, a, held):
     a.plan(held.step("x"))
     tick = held.start(a)
-    lock = a.path / ".git" / HUB / "chain/step/x.lock"
-    lock.touch()
+    lock = a.lock(HUB + "chain/step/x")
     held.release()
     assert "takes them from its journal" in finish(tick).stderr
     assert fleet.remote.states() == {"x": "running"}

@@ -5,7 +5,7 @@ import os
 import subprocess
 
 import pytest
-from fleet import HUB, PROGRAM, Machine, Repository, shell
+from fleet import BARE_PATH, HUB, PROGRAM, Machine, Repository, shell
 from hubs import META, STEP, _stores, tick  # noqa: F401
 
 from karr_foundation import Git, KarrError
@@ -118,7 +118,7 @@ def test_a_tick_from_a_receiving_hook_runs_steps_in_the_work_tree(fleet, solo):
 
 def test_no_identity_a_foreign_locale_and_a_bare_path(fleet):
     machine = fleet.clone("grün mit Leerzeichen")
-    environment = {"PATH": "/usr/bin:/bin", "HOME": str(fleet.root), "LANG": "de_DE.UTF-8", "LANGUAGE": "de"}
+    environment = {"PATH": BARE_PATH, "HOME": str(fleet.root), "LANG": "de_DE.UTF-8", "LANGUAGE": "de"}
     environment |= {"GIT_CONFIG_NOSYSTEM": "1", "LATIN": os.fsdecode(b"\xe9")}
     chain = json.dumps([shell(1, "git karr-chain ask 'Schön?'")]).encode()
     (fleet.root / "chain.json").write_bytes(chain)
