@@ -68,7 +68,10 @@ def test_each_source_of_a_command_outranks_those_after_it(tmp_path):
         ({"assigned": "[unknown]", "config": "default_agent: a"}, "run-a"),
         ({"karr": "agent: down", "assigned": "b"}, "none: down is failing"),
         ({"karr": "command: ''", "config": "default_agent: a"}, "run-a"),
-        ({"karr": "claude: false", "config": "claude: true"}, "none: no agent is configured for this board here"),
+        (
+            {"karr": "claude: false", "config": "claude: true"},
+            "none: no agent is configured for this board here (default_agent in the config, or --command)",
+        ),
         (
             {"karr": "claude_max_turns: 5", "config": "claude: 1\nclaude_bin: npx cc\nclaude_permission_mode: plan"},
             'npx cc -p "$PROMPT" --permission-mode plan --max-turns 5',

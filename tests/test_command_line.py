@@ -98,9 +98,9 @@ def test_the_printed_schema_stands_alone(solo):
     assert not validator.is_valid([shell("a.b")])
 
 
-def test_a_step_for_another_machine_is_tallied_as_skipped_but_not_called_so(solo):
+def test_a_step_for_another_machine_is_not_called_skipped(solo):
     planned = solo.plan(shell("a", runs_on="moon"))
     tick(solo)
     step, summary = solo.tick().stdout.splitlines()
     assert step.startswith("step a (shell): left for another machine -- ") and "moon" in step
-    assert summary == f"chain {planned}: 1 skipped"
+    assert summary == f"chain {planned}: 1 left for another machine"

@@ -41,6 +41,14 @@ def test_a_step_fails_the_coordinator_replans_and_the_next_tick_finishes(fleet, 
     assert (fleet.remote.states(), fleet.ran()) == ({"mended": "done"}, ["call"])
 
 
+def test_what_a_person_has_cancelled_is_not_replanned(fleet, solo):
+    coordinated(solo, replan(shell("deploy")))
+    solo.plan(shell("deploy"))
+    solo.run("cancel", "deploy")
+    tick(solo)
+    assert (solo.states(), fleet.ran()) == ({"deploy": "failed"}, [])
+
+
 def test_two_machines_and_three_ticks_call_it_once_until_the_backoff_is_over(fleet, a, b):
     coordinated(a)
     coordinated(b)

@@ -67,6 +67,7 @@ def test_a_stored_document_has_no_merges_as_in_perl():
         ("a: 1\n---\nb: 2\n", 3, "second document"),
         ('{"a": 1}\n{"a": 2}\n', 2, "holds only one"),
         ("a:\n\t- b\n", 2, "tab"),
+        ("- {a: echo ${HOME}}\n", 1, "quote text that holds brackets or braces"),
         ("a:\xa01\nb: 2\n", 1, "no-break space"),
         ("```yaml\na: 1\n```\n", 1, "Markdown fence"),
         ('{\n// why\n"a": 1}', 2, "JSON has no comments"),

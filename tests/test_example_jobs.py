@@ -8,6 +8,7 @@ import subprocess
 from contextlib import closing
 
 import pytest
+from console import paste, standing
 from fleet import HUB, ROOT, Machine, finish
 from running import answer, mailbox, tick
 
@@ -124,7 +125,7 @@ def test_after_a_failed_upgrade_the_undrain_runs_and_the_next_pair_does_not(flee
     assert states["drain-web4"] == states["drain-web5"] == "pending"
     assert (estate.serving(), estate.drained()) == ("v2 v2 v1 v1 v1", [5])
     (fleet.root / "web3/breaks-v2").unlink()
-    estate.db.run("retry", "drain-web3", "--downstream", "--name", "upgrade")
+    paste(estate.db, standing(estate.db, "--name", "upgrade")["upgrade-web3"]["fix"])
     estate.ticks(3, 4, 5)
     assert (estate.serving(), estate.drained()) == ("v2 v2 v2 v2 v2", [])
 

@@ -68,7 +68,8 @@ def test_a_silent_claim_is_lost_only_after_a_lease_of_watching_and_its_late_resu
     assert "planner wanted for x (failed: lost:" in said.stdout
     shown = b.json("status")
     assert shown["state"] == "failed"
-    assert "was silent for its lease" in next(step["reason"] for step in shown["steps"] if step["id"] == "x")
+    reason = next(step["reason"] for step in shown["steps"] if step["id"] == "x")
+    assert "was silent for its lease" in reason and "may still be running" in reason
     (event,) = [json.loads(line) for line in events.read_text().splitlines() if line]
     assert (event["event"], event["step"], event["reason"][:5]) == ("step_failed", "x", "lost:")
 
@@ -161,7 +162,7 @@ def test_replacing_the_chain_stops_its_command_and_the_old_result_stays_out_of_t
     holder = held.start(a)
     b.plan(fleet.traced("x", runs_on=["elsewhere"]), force=True)
     planned = fleet.remote.refs(HUB + "chain/")
-    assert "was replaced or reset" in finish(holder).stderr
+    assert "was rerun, reset or replaced" in finish(holder).stderr
     assert not alive(held.pid())
     assert fleet.remote.refs(HUB + "chain/") == planned
     assert [entry["step"] for entry in fleet.remote.log() if entry["event"] == "superseded"] == ["x"]

@@ -156,3 +156,8 @@ def test_what_is_only_doubtful_is_a_warning():
     ).warnings
     assert fact.startswith("f:3: step a: ") and "did you mean 'ticket_status'" in fact
     assert limit.startswith("f:1: limits.concurrent is ignored")
+
+
+def test_a_command_that_a_comma_has_cut_short_is_explained():
+    with pytest.raises(InvalidDocument, match="unknown key 'b'; between { and }, quote text that holds a comma"):
+        checked("- {id: x, kind: shell, command: echo a, b}")

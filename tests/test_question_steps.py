@@ -1,5 +1,6 @@
 """Question steps, and the commands that ask and answer."""
 
+from console import call, standing
 from fleet import HUB, shell
 from running import answer, ask, mailbox, question, said, tick
 
@@ -109,3 +110,10 @@ def test_bad_questions_and_answers_get_their_exit_codes_and_store_nothing(solo):
     for code, cause, arguments in cases:
         assert cause in solo.run(*arguments, code=code).stderr
     assert solo.refs() == {}
+
+
+def test_a_misspelled_step_in_a_chains_own_question_is_pointed_out(solo):
+    solo.plan(shell("ask", "git karr-chain ask Go --step aprove"), question("approve", needs="ask"))
+    tick(solo)
+    assert "has no step 'aprove'; did you mean 'approve'?" in call(solo, "output", "ask").stdout
+    assert "question #1 names aprove, which is not in this chain" in standing(solo)["approve"]["reason"]

@@ -1,7 +1,7 @@
 """`retry`, `skip`, `cancel`, `pause`, `resume` and `clear` change what was asked for, on the remote or not at all."""
 
 import pytest
-from console import call, data, standing, tick
+from console import call, data, paste, standing, tick
 from fleet import finish, shell, until, wait_for
 
 from karr_foundation.errors import KarrError
@@ -92,6 +92,45 @@ def test_skip_names_the_clean_up_that_will_not_follow_the_released_work(solo):
     solo.plan(shell("check", "false"), shell("drain", needs="check"), shell("undrain", needs="drain", when="always"))
     tick(solo)
     assert "git karr-chain retry undrain" in call(solo, "skip", "check").stderr
+
+
+@pytest.mark.parametrize("failing", ["build", "work"])
+def test_the_suggested_retry_repeats_the_set_up_that_a_clean_up_has_undone(fleet, solo, failing):
+    steps = {"fetch": [], "drain": ["fetch"], "dump": ["drain"], "build": [], "work": ["dump", "build"]}
+    solo.plan(
+        *(fleet.traced(id, "test -e mended" if id == failing else "", needs=needs) for id, needs in steps.items()),
+        fleet.traced("undrain", needs=["drain", "dump", "work"], when="always"),
+    )
+    tick(solo)
+    (solo.path / "mended").touch()
+    fleet.trace.unlink()
+    paste(solo, standing(solo)[failing]["fix"])
+    tick(solo)
+    assert fleet.ran() == ["build"] * (failing == "build") + ["drain", "dump", "work", "undrain"]
+
+
+@pytest.mark.parametrize(("named", "left_out"), [("work", "drain undrain"), ("work undrain", "drain")])
+def test_retry_names_the_set_up_that_it_leaves_out(solo, named, left_out):
+    undrain = shell("undrain", needs=["drain", "work"], when="always")
+    solo.plan(shell("drain"), shell("work", "false", needs="drain"), undrain)
+    tick(solo)
+    warning = call(solo, "retry", *named.split()).stderr
+    assert "may have undone drain" in warning and warning.endswith(f"git karr-chain retry {left_out}\n")
+    tick(solo)
+    assert call(solo, "retry", "drain", "work", "undrain").stderr == ""
+
+
+def test_a_refused_approval_inside_a_drain_is_asked_again_only_once(solo):
+    solo.plan(
+        shell("drain"),
+        shell("ask", "git karr-chain ask Go --step approve", needs="drain"),
+        {"id": "approve", "kind": "question", "needs": "ask", "expect": "yes"},
+        shell("undrain", needs=["drain", "approve"], when="always"),
+    )
+    tick(solo)
+    call(solo, "answer", 1, "no")
+    tick(solo)
+    assert standing(solo)["approve"]["fix"] == "git karr-chain retry drain ask approve undrain"
 
 
 @pytest.mark.parametrize("command", [["retry", "work"], ["retry", "check"], ["skip", "check"]])

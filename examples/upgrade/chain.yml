@@ -23,7 +23,7 @@ x-upgrade: &upgrade
   share_output: true
   command: |
     set -e
-    test -e drained || { echo "not drained: retry this host's drain step with --downstream"; exit 1; }
+    test -e drained || { echo "not drained: retry this host's drain step too"; exit 1; }
     before=$(git rev-parse HEAD)
     git fetch --quiet --tags
     git checkout --quiet --detach "$VERSION"

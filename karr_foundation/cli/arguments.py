@@ -56,7 +56,8 @@ def parse(name: str, argv: Sequence[str]) -> dict[str, Any]:
     try:
         parsed = docopt.docopt(text[text.index("Usage:") :], prepared, default_help=False)
     except docopt.DocoptExit:
-        raise UsageError("an argument is missing, left over or given twice", name) from None
+        hint = "; --name NAME picks a chain" if "--name" in known and not usage.COMMANDS[name].arguments else ""
+        raise UsageError(f"an argument is missing, left over or given twice{hint}", name) from None
     return {key: _plain(value) for key, value in parsed.items()}
 
 

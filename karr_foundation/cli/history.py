@@ -6,6 +6,7 @@ from typing import Any
 
 from ..documents.checking import shown
 from ..errors import KarrError
+from ..model.words import tallied
 from .context import Context
 from .terminal import Part
 
@@ -59,7 +60,7 @@ def _about(run: str, entries: Entries) -> dict[str, Any]:
     start, end = (next((entry for entry in entries if entry.get("event") == event), {}) for event in ("start", "end"))
     counts = {word: end[word] for word in _TALLIES if word in end}
     others = dict.fromkeys(str(e.get("event")) for e in entries if e.get("event") not in ("start", "end", "step"))
-    summary = ", ".join([*(f"{count} {word}" for word, count in counts.items()), *others, *["not ended"] * (not end)])
+    summary = ", ".join(filter(None, [tallied(counts), *others, "" if end else "not ended"]))
     names = sorted({str(entry["name"]) for entry in entries if "name" in entry})
     who = {key: start.get(key) for key in ("chain", "host", "by")}
     return {

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from ..documents.checking import shown, suggestion
 from ..errors import KarrError
 from ..hub.mailbox import number_of
 from ..hub.questions import Questions
@@ -103,8 +104,11 @@ def _binding(context: Context) -> dict[str, Any]:
 
 
 def _warn_if_misdirected(context: Context, question: Question) -> None:
-    """A question may come before its chain, so only a step that is in another chain instead is suspect."""
+    """A question from outside may come before its chain, so it is suspect only if another chain has its step."""
     hub, step = context.hub, question.ask.get("step", "")
+    own = hub.chain(question.chain_name)
+    if step and own.id and own.id == question.ask.get("chain") and step not in own.steps:
+        context.warn(f"{own.label} has no step {shown(step)}{suggestion(step, own.steps)}")
     having = [name for name in hub.names() if step in hub.chain(name).steps]
     if having and question.chain_name not in having:
         meant, other = (f"chain {name}" if name else "the default chain" for name in (question.chain_name, having[0]))

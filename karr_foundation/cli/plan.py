@@ -38,6 +38,8 @@ def plan(context: Context) -> int:
     if not context.quiet:
         context.terminal.table([(step.id, _described(context, step)) for step in steps], "  ")
     if planned:
+        remote = context.hub.refs.remote
+        context.say(f"It is in {context.hub.git.directory}" + (f" and on {remote.url}" if remote else ""))
         context.say(f"The next tick starts it: {context.command_line(['chain'])}")
     return 0
 
@@ -66,7 +68,8 @@ def store(context: Context, checked: Plan, name: str) -> Planned:
     planned = rewrites.write_chain(
         hub, name, checked, force=context["--force"], sign=sign, by_coordinator=context.by_coordinator
     )
-    context.say(f"Wrote chain {planned.id}: {len(checked.steps)} step(s)" + (f", as {name}" if name else ""))
+    how = f", as {name}" * bool(name) + ", signed" * bool(sign)
+    context.say(f"Wrote chain {planned.id}: {len(checked.steps)} step(s){how}")
     if planned.unfinished:
         left = listed(f"{step.id} ({step.state})" for step in planned.unfinished)
         context.warn(
@@ -79,10 +82,14 @@ def store(context: Context, checked: Plan, name: str) -> Planned:
 
 def _described(context: Context, step: Step) -> str:
     parts = [step.kind + (f" #{step.get('ticket')}" if step.get("ticket") else "")]
-    if step.get("repo"):
+    if step.get("repo", ".") != ".":
         parts.append(f"in {step.get('repo')}")
+    if step.get("runs_on"):
+        parts.append(f"on {listed(step.get('runs_on'))}")
     if step.needs:
-        parts.append(f"needs {listed(step.needs, 8)}")
+        parts.append(f"{'cleans up after' if step.is_cleanup else 'needs'} {listed(step.needs, 8)}")
+    if step.get("retries"):
+        parts.append(f"up to {step.get('retries') + 1} attempts")
     if step.has_command:
         timeout = step.get("timeout", DEFAULT_TIMEOUT)
         with contextlib.suppress(KarrError):

@@ -157,22 +157,21 @@ def _step_table(context: Context, chain: Chain, steps: Sequence[Step]) -> None:
         steps = [step for group, most in _SHOWN.items() for step in groups[group][:most]]
         folded = [f"{len(groups[group]) - most:,} {group}" for group, most in _SHOWN.items() if groups[group][most:]]
     rows: list[Sequence[Part]] = [(step_id, ("failed", "failed"), "", "", why) for step_id, why in chain.broken.items()]
-    fixes: dict[str, dict[str, None]] = {"To move on:": {}, "Only if no machine will take it:": {}}
-    usual, last_resorts = fixes.values()
+    fixes: dict[str, dict[str, None]] = {Reason("").heading: {}}
     for step, reason in preview.explained(context.site, chain, steps):
         why = reason.text if reason else step.detail if step.kind != "shell" or step.result.get("skipped") else ""
         if step.state == "failed" and "exit" in step.result:
             why = ": ".join([why, *[line.strip() for line in _last_output(context, step, 3) if line.strip()][-1:]])
         rows.append((step.id, (step.state, step.state), _host(step) or "", _time(step), _shortened(why)))
         if reason and (fix := _fix(context, chain, reason)):
-            (last_resorts if reason.last_resort else usual)[fix] = None
+            fixes.setdefault(reason.heading, {})[fix] = None
     if rows:
         context.terminal.table([[(title, "dim") for title in ("STEP", "STATE", "MACHINE", "TIME", "WHY")], *rows], "  ")
     if folded:
         context.terminal.line((f"  Not shown: {', '.join(folded)} (status --all)", "dim"))
     for heading, commands in fixes.items():
         if commands:
-            context.terminal.line(heading)
+            context.terminal.line(f"{heading}:")
         for command in commands:
             context.terminal.line("  ", command)
 

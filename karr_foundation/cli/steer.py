@@ -1,7 +1,7 @@
 """`retry`, `skip`, `cancel`, `pause` and `resume`."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from ..execution import recovery
@@ -16,11 +16,17 @@ from .context import Context
 
 
 def retry(context: Context) -> int:
-    options = {"downstream": context["--downstream"], "force": context["--force"]}
-    revision, chain = _revise(context, lambda chain: steering.retry(chain, context["STEP"], **options))
+    were_done: set[str] = set()
+
+    def decide(chain: Chain) -> Revision:
+        were_done.clear()
+        were_done.update(step.id for step in chain.having("done"))
+        return steering.retry(chain, context["STEP"], downstream=context["--downstream"], force=context["--force"])
+
+    revision, chain = _revise(context, decide)
     ids = [step.id for step in revision.steps]
     context.say(f"Pending again: {listed(ids, 20)}")
-    _mind_the_cleanups(context, chain, ids)
+    _mind_the_cleanups(context, chain, ids, were_done)
     questions = context.hub.mailbox.all()
     for step in revision.steps:
         if step.kind == "question" and step.id in chain.progress.ready and not on_step(questions, chain, step.id):
@@ -74,11 +80,18 @@ def resume(context: Context) -> int:
     return _result(context, chain, revision)
 
 
-def _mind_the_cleanups(context: Context, chain: Chain, will_run: Sequence[str]) -> None:
+def _mind_the_cleanups(
+    context: Context, chain: Chain, will_run: Sequence[str], were_done: Collection[str] = ()
+) -> None:
     later = [chain.steps[step_id] for step_id in sorted(graph.downstream(chain.steps, will_run))]
-    if cleaned := [step.id for step in later if step.is_cleanup and step.state == "done"]:
-        again = context.command_line(["retry", *cleaned], chain.name)
-        context.warn(f"the clean-up {listed(cleaned)} has already run, and runs again only after: {again}")
+    have_run = [step for step in later if step.is_cleanup and (step.state == "done" or step.id in were_done)]
+    set_up = dict.fromkeys(step_id for step in have_run for step_id in steering.undone_by(chain, step))
+    if left_out := [*set_up, *(step.id for step in have_run if step.state == "done")]:
+        undone = f" and may have undone {listed(set_up)}" if set_up else ""
+        context.warn(
+            f"the clean-up {listed(step.id for step in have_run)} has already run{undone}; finished steps run again "
+            f"only after: {context.command_line(['retry', *left_out], chain.name)}"
+        )
 
 
 def _who(context: Context) -> str:

@@ -12,7 +12,7 @@ from ..hub.store import ChainStore
 from ..machine import notify, output
 from ..model.stamps import span
 from ..model.step import Step
-from ..model.words import listed
+from ..model.words import listed, outcome
 from .context import Context
 from .signals import on_signals
 from .terminal import printed
@@ -144,8 +144,7 @@ class _Display:
         opening = (
             f"{'  ' if context['--dry-run'] else ''}{f'[{event.name}] ' if event.name and self._summaries else ''}"
         )
-        # The tally keeps Perl's "skipped", but beside a step that would read as the `skip` command's doing.
-        word = "left for another machine" if event.kind == "skipped" else event.kind
+        word = outcome(event.kind)
         context.say(
             f"{opening}step {step.id} ({what}){place}: ", (word, word), f" -- {event.text}" if event.text else ""
         )

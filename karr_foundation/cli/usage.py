@@ -82,7 +82,7 @@ GROUPS: dict[str, dict[str, Command]] = {
         "wait": Command(
             "status.wait",
             "",
-            "Block until the chain is done or has failed",
+            "Block until the chain is done, has failed or is overdue",
             _READ + "--timeout SECONDS  Give up after that long, with exit 4.\n",
         ),
     },

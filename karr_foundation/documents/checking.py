@@ -118,7 +118,10 @@ def _explain(error: Any) -> Iterator[Problem]:
         yield from (Problem(place, f"'{key}' is missing") for key in rule if key not in value)
     elif keyword == "additionalProperties":
         known = [key for key, described in error.schema["properties"].items() if "not" not in described]
-        yield from (Problem((*place, key), unknown_key(key, known)) for key in schemas.undescribed(value, error.schema))
+        for key in schemas.undescribed(value, error.schema):
+            cause = unknown_key(key, known)
+            cut_off = value[key] is None and not cause.endswith("?")
+            yield Problem((*place, key), cause + "; between { and }, quote text that holds a comma" * cut_off)
     elif "propertyNames" in error.schema_path:
         yield Problem((*place, value), f"{shown(value)} in {subject} {error.schema['errorMessage']}")
     elif keyword == "type":

@@ -157,6 +157,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> Malformed:
         problem = "more follows the end of the document; a file holds only one"
     elif "mapping values are not allowed" in problem:
         problem += "; check the indentation, and quote text that holds ': '"
+    elif "expected ',' or '}'" in problem and re.search(r"\$\{|\w\[| \[ ", source):
+        problem += "; between { and }, quote text that holds brackets or braces"
     elif "escape character" in problem:
         problem += "; put text with backslashes in single quotes"
     elif error.context and error.context_mark:

@@ -56,7 +56,7 @@ def _command_step(site: Site, chain: Chain, step: Step, directory: Path, holds: 
     if config and config.disabled:
         return Leave(config.disabled)
     if step.kind == "ticket" and not config:
-        return Leave(f"{directory} has no board")
+        return Leave(f"{directory} has no board (`board init` makes one)")
     for place in _perl_locked(step, directory, board.git.directory if board and config else None):
         if board and not holds.probe:
             workdir.keep_out_of_status(board.git)

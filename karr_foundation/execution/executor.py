@@ -16,6 +16,7 @@ from ..model import precheck
 from ..model.alerts import Alerts
 from ..model.step import Step
 from ..model.wants import Want
+from ..model.words import tallied
 from . import aftermath, facts, preview
 from .events import Alarm, Event, Report
 from .site import Site, find_hub
@@ -162,8 +163,9 @@ class Executor:
         if site.hub.refs.unpublished:
             site.warn("results are stored in this clone, and the next tick will publish them")
         for chain in tick.chains():
-            tally = ", ".join(f"{count} {word}" for word, count in sorted(tick.ledger.tallies[chain.name].items()))
+            tally = tallied(tick.ledger.tallies[chain.name])
             idle = f"paused by {chain.header['paused']}" if chain.paused else "nothing ready"
+            idle += "; it is done" if chain.state() == "done" else ""
             self._report(Event("summary", f"{chain.label}: {tally or idle}", chain.name))
         with self._tolerated(tick):
             messenger.look()

@@ -87,7 +87,9 @@ class Ledger:
                 self.advanced |= outcome.verdict not in ("requeued", "unstarted")
                 self._announce(note.name, after)
             else:
-                self._hub.warn(f"step {note.step} was replaced or reset meanwhile; only the log has: {outcome.detail}")
+                self._hub.warn(
+                    f"step {note.step} was rerun, reset or replaced meanwhile; only the log has: {outcome.detail}"
+                )
 
     def publish(self, moves: Sequence[Move], renewing: Sequence[tuple[str, Step]] = ()) -> None:
         """One push for the moves, the renewals and all that is recorded. Raises LostRace on an old view."""

@@ -102,8 +102,8 @@ def _here(step: Step, found: Verdict) -> Reason:
     if isinstance(found, Leave):
         if found.kind == "skipped":
             text = f"ready, but no machine has taken it: {found.reason}{last}"
-            return Reason(text, ("skip", step.id), last_resort=True)
-        return Reason(f"ready, but {found.reason}{last}", ("chain",))
+            return Reason(text, ("skip", step.id), heading="Only if no machine will take it")
+        return Reason(f"ready, but {found.reason}{last}", ("chain",), heading="Once that is out of the way")
     if isinstance(found, (Stale, Settle)):
         return Reason("ready; {}: {}".format(*_foretold(found)), ("chain",))
     return Reason(f"ready; waits for a tick{last}", ("chain",))

@@ -71,6 +71,7 @@ class Recovery:
             for step in held:
                 if silences[step.id] >= step.claim["lease"]:
                     detail = f"lost: {step.claim.get('host')} was silent for its lease of {span(step.claim['lease'])}"
+                    detail += "" if step.get("rerun_if_lost") else ", and may still be running it"
                     after = attempt.settled(step, Outcome("lost", detail), self._ledger.log.run, time.time())
                     moves.append(Move(chain.name, chain.header, 0, step, after))
         return moves

@@ -62,9 +62,10 @@ class TicketMode:
             agent = agents.choose(site.command, site.config, self._settings, site.agents, assigned, outage)
         except agents.Unavailable as why:
             return Leave(str(why))
-        memory = state.read(workdir.state_path(self._directory))
+        memory = state.read(path := workdir.state_path(self._directory))
         if (rest := state.number(memory, "cooldown_until") - now) > 0:
-            return Leave(f"the board is in cooldown for {span(int(rest) + 1)} ({memory.get('last_error')})")
+            until = f"for {span(int(rest) + 1)}, or until {path} is deleted"
+            return Leave(f"the board is in cooldown ({memory.get('last_error')}) {until}")
         # Under a new name the agent could not touch the card that its last run left claimed.
         name = card.claimed_by if card.claimed_by in ours else workdir.claim_name(self._directory)
         return Run(card, config, agent, name, {*ours, name})

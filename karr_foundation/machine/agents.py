@@ -128,7 +128,7 @@ def choose(
         return available(config.get("default_agent"))
     both = {**config.values, **settings}
     if not both.get("claude"):
-        raise Unavailable("no agent is configured for this board here")
+        raise Unavailable("no agent is configured for this board here (default_agent in the config, or --command)")
     mode, turns = both.get("claude_permission_mode", "bypassPermissions"), both.get("claude_max_turns", 30)
     return Agent(f'{both.get("claude_bin", "claude")} -p "$PROMPT" --permission-mode {mode} --max-turns {turns}')
 

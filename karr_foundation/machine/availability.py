@@ -22,7 +22,8 @@ def outage(config: Config, name: str, now: float) -> str | None:
     rest = state.number(record, "next_attempt") - now
     if record.get("state") != "failing" or rest <= 0:
         return None
-    return f"the agent {name} is failing ({record.get('last_error')}); next try in {span(int(rest) + 1)}"
+    until = f"in {span(int(rest) + 1)}, or once {path_of(config)} is deleted"
+    return f"the agent {name} is failing ({record.get('last_error')}); next try {until}"
 
 
 def record(config: Config, agent: Agent, error: str | None, now: float, warn: Warn) -> None:

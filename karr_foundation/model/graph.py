@@ -2,7 +2,7 @@
 
 import graphlib
 import heapq
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from .step import Step, order
 
@@ -18,13 +18,13 @@ def dependents(steps: Iterable[Step]) -> dict[str, list[str]]:
 
 def downstream(steps: Mapping[str, Step], starts: Iterable[str]) -> set[str]:
     """Every step that needs one of `starts`, directly or not."""
-    after, reached, queue = dependents(steps.values()), set(), list(starts)
-    while queue:
-        for step_id in after.get(queue.pop(), ()):
-            if step_id not in reached:
-                reached.add(step_id)
-                queue.append(step_id)
-    return reached
+    after = dependents(steps.values())
+    return _reached(starts, lambda step_id: after.get(step_id, ()))
+
+
+def upstream(steps: Mapping[str, Step], starts: Iterable[str]) -> set[str]:
+    """Every step that one of `starts` needs, directly or not."""
+    return _reached(starts, lambda step_id: (need for need in steps[step_id].needs if need in steps))
 
 
 def cycle(needs: Mapping[str, Sequence[str]]) -> list[str]:
@@ -50,3 +50,13 @@ def in_running_order(steps: Mapping[str, Step]) -> list[Step]:
             if not missing[later]:
                 heapq.heappush(free, (order(later), later))
     return ordered + [steps[step_id] for step_id in sorted(missing, key=order) if missing[step_id]]
+
+
+def _reached(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    reached, queue = set(), list(starts)
+    while queue:
+        for step_id in neighbours(queue.pop()):
+            if step_id not in reached:
+                reached.add(step_id)
+                queue.append(step_id)
+    return reached

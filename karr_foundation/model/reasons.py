@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from . import graph, stamps
+from . import graph, stamps, steering
 from .chain import Chain
 from .question import Question, on_step, outlook
 from .step import Step
@@ -18,15 +18,16 @@ class Reason(NamedTuple):
     """The arguments of a command, less `--name`."""
     then: tuple[str, ...] = ()
     """A second command, which must follow the first."""
-    last_resort: bool = False
-    """The step may well move by itself, on another machine."""
+    heading: str = "To move on"
+    """When the fix is the thing to do."""
 
 
 class Fallout(NamedTuple):
     causes: Mapping[str, Sequence[str]]
     """For each step behind a failed or stale one, however far behind, the first few of those."""
+    set_ups: Mapping[str, Sequence[str]]
     cleanups: Mapping[str, Sequence[str]]
-    """For each failed or stale step, the clean-ups that have run after it. A retry needs them again."""
+    """For each failed or stale step, the clean-ups that have run after it. A retry needs them and their set-ups."""
 
 
 def retry_wait(step: Step, now: float) -> float:
@@ -36,15 +37,18 @@ def retry_wait(step: Step, now: float) -> float:
 
 def fallout_of(chain: Chain) -> Fallout:
     causes = {step.id: [step.id] for step in chain.having("failed", "stale")}
+    set_ups: dict[str, list[str]] = {}
     cleanups: dict[str, list[str]] = {}
     for step in graph.in_running_order(chain.steps) if causes else ():
         if step.id not in causes:
             behind = (cause for need in chain.progress.dead_needs(step) for cause in causes.get(need, ()))
             causes[step.id] = list(dict.fromkeys(behind))[: _CAUSES + 1]
             if step.is_cleanup and step.state == "done" and "exit" in step.result:
+                undone = steering.undone_by(chain, step)
                 for cause in causes[step.id]:
+                    set_ups.setdefault(cause, []).extend(undone)
                     cleanups.setdefault(cause, []).append(step.id)
-    return Fallout(causes, cleanups)
+    return Fallout(causes, set_ups, cleanups)
 
 
 def reason(chain: Chain, step: Step, questions: Sequence[Question], now: float, fallout: Fallout) -> Reason | None:
@@ -111,9 +115,15 @@ def asking(chain: Chain, step: Step, questions: Sequence[Question]) -> tuple[str
 
 
 def _mend(chain: Chain, step: Step, questions: Sequence[Question], fallout: Fallout, text: str) -> Reason:
-    retry = ("retry", step.id, *fallout.cleanups.get(step.id, ()))
+    again = dict.fromkeys([*fallout.set_ups.get(step.id, ()), step.id, *fallout.cleanups.get(step.id, ())])
+    retry = ("retry", *again)
     if step.kind != "question" or on_step(questions, chain, step.id):
         return Reason(text, retry)
+    own = [question for question in questions if "step" in question.ask and question.ask.get("chain") == chain.id]
+    if any(question.ask["step"] == step.id and question.ask.get("asked_in") in again for question in own):
+        return Reason(text, retry)
+    for stray in (question for question in own if step.state == "stale" and question.ask["step"] not in chain.steps):
+        text += f"; question #{stray.id} names {stray.ask['step']}, which is not in this chain"
     # Its question is spent or was never asked, so a bare retry would only go stale.
     return Reason(text, asking(chain, step, questions), retry)
 

@@ -83,6 +83,19 @@ def resume(chain: Chain) -> Revision:
     return Revision(header={"paused": None} if chain.paused else {})
 
 
+def undone_by(chain: Chain, cleanup: Step) -> list[str]:
+    """The set-up that must run again for a clean-up's unfinished work, once the clean-up has run.
+
+    That is each of its needs that has run and leads to such work. Steps in between go too, or the work would not wait.
+    """
+    needs = [chain.steps[need] for need in cleanup.needs if need in chain.steps]
+    ran = {step.id for step in needs if step.state == "done" and "exit" in step.result and not step.is_cleanup}
+    unfinished = [step.id for step in needs if step.state != "done"] if ran else []
+    earlier = {step_id: chain.steps[step_id] for step_id in graph.upstream(chain.steps, unfinished)}
+    again = ran | graph.downstream(earlier, ran)
+    return [step.id for step in graph.in_running_order(earlier) if step.id in again and step.state == "done"]
+
+
 def _await_cleanups(later: Sequence[Step]) -> None:
     if running := [step.id for step in later if step.is_cleanup and step.state == "running"]:
         raise KarrError(f"the clean-up {listed(running)} is running, and work must not start beside it; wait for it")

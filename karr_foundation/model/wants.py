@@ -39,7 +39,8 @@ def wants(chain: Chain, questions: Sequence[Question], now: float) -> list[Want]
     found = [
         want(step, step.get("on_stall", "plan") if step.state == "failed" else "plan", f"{step.state}: {step.detail}")
         for step in chain.having("failed", "stale")
-        if not chain.name or step.get("on_stall") == "plan"
+        # A new plan would only bring back what a person has stopped.
+        if (not chain.name or step.get("on_stall") == "plan") and not step.get("cancel")
     ]
     for step in chain.ready():
         if step.kind == "question":
