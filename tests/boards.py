@@ -1,7 +1,6 @@
 """Boards written with plain git in Perl karr's layout, and ways to work them without starting the program."""
 
 import json
-import subprocess
 import time
 
 import yaml
@@ -14,12 +13,6 @@ from karr_foundation.hub.hub import Hub
 KARR = "refs/karr/"
 BOARD = "git karr-chain board"
 LONG_AGO = "2020-01-02T03:04:05Z"
-
-_PERL = """
-use YAML::XS; use JSON::PP; local $/;
-my ($front) = <STDIN> =~ /\\A(---\\n.*?)(?:^---[ \\t]*$|\\z)/ms or die "no front matter";
-print JSON::PP->new->utf8->encode(Load($front));
-"""
 
 
 def ago(seconds):
@@ -53,10 +46,6 @@ def make_board(repository, config="", *, legacy=False, **card):
 def fields(repository, number=1):
     """The stored front matter, every scalar as text."""
     return next(yaml.load_all(repository.read(card_ref(number)).split("\n---")[0], yaml.BaseLoader))
-
-
-def as_perl_reads(payload):
-    return json.loads(subprocess.run(["perl", "-e", _PERL], input=payload, capture_output=True, check=True).stdout)
 
 
 def ticket(id="work", number=1, **more):

@@ -4,7 +4,8 @@ import json
 import re
 
 import pytest
-from boards import KARR, LONG_AGO, BoardCommand, ago, as_perl_reads, card_ref, fields, make_board, put_card
+from boards import KARR, LONG_AGO, BoardCommand, ago, card_ref, fields, make_board, put_card
+from perl import as_perl_reads
 
 LOG = "/tester%40example.org"
 

@@ -1,9 +1,10 @@
 """Cards and board configs mean to us what they mean to Perl karr, before and after we rewrite them."""
 
 import pytest
-from boards import LONG_AGO, as_perl_reads, card_text
+from boards import LONG_AGO, card_text
 from hypothesis import given
 from hypothesis import strategies as st
+from perl import as_perl_reads
 
 from karr_foundation.board import card as cards
 from karr_foundation.board import edits, links

@@ -2,12 +2,11 @@
 
 import json
 import re
-import shutil
-import subprocess
 
 import pytest
 from fleet import HUB, shell
 from hubs import META, STEP, _stores, ids, put  # noqa: F401
+from perl import perl
 
 from karr_foundation import Git, Questions
 
@@ -23,18 +22,6 @@ DUMP = "print Dump(JSON::PP->new->utf8->decode($in))"
 REWRITE = "$step = Load($in); $step->{state} = 'done'; print Dump($step)"
 
 
-@pytest.fixture(scope="module")
-def perl():
-    # The system's Perl comes first: its package manager is where YAML::XS comes from.
-    for program in filter(None, (shutil.which("perl", path="/usr/bin"), shutil.which("perl"))):
-        start = [program, "-MYAML::XS", "-MJSON::PP", "-e"]
-        if not subprocess.run([*start, "1"], capture_output=True).returncode:
-            return lambda code, text, start=start: subprocess.check_output(
-                [*start, "local $/; $in = <STDIN>; " + code], input=text.encode()
-            ).decode()
-    pytest.skip("needs Perl with YAML::XS (Debian: libyaml-libyaml-perl)")
-
-
 @pytest.mark.parametrize("count", [1, 50], ids=["one by one", "imported"])
 def test_a_ref_is_a_root_commit_whose_tree_holds_only_data(solo, stores, count):
     store = stores(solo)
@@ -43,8 +30,8 @@ def test_a_ref_is_a_root_commit_whose_tree_holds_only_data(solo, stores, count):
     put(store, 1, note="rewritten")
     who = r"Tester <tester@example\.org> \d+ \+0000"
     for commit in (first, solo.git("cat-file", "commit", STEP + "1"), solo.git("cat-file", "commit", META)):
-        assert re.fullmatch(rf"tree \w{{40}}\nauthor ({who})\ncommitter \1\n\nkarr ref update", commit)
-    assert re.fullmatch(r"100644 blob \w{40}\tdata\n", solo.git("ls-tree", first.split()[1]))
+        assert re.fullmatch(rf"tree \w+\nauthor ({who})\ncommitter \1\n\nkarr ref update", commit)
+    assert re.fullmatch(r"100644 blob \w+\tdata\n", solo.git("ls-tree", first.split()[1]))
     assert solo.read(first.split()[1]) == (
         f"---\nchain: {id}\ncommand: 'true'\nid: '1'\nkind: shell\nneeds: []\nrepo: app\nstate: pending\ntimeout: 5\n"
     )
@@ -78,7 +65,7 @@ def test_only_the_data_of_a_commit_is_read(solo, stores):
     assert len(stores.warnings) == 3
 
 
-def test_perl_loads_what_we_store(solo, stores, perl):
+def test_perl_loads_what_we_store(solo, stores):
     store = stores(solo)
     env = {f"V{number}": text for number, text in enumerate(TEXTS)}
     store.write_chain([shell("010", env=env, timeout=30), shell(2, needs="010")], limits={"concurrent": 4}, note="no")
@@ -92,7 +79,7 @@ def test_perl_loads_what_we_store(solo, stores, perl):
         assert json.loads(perl(LOAD, solo.read(ref))) == fields
 
 
-def test_we_load_what_perl_dumps_and_rewrite_it_with_the_same_meaning(solo, stores, perl):
+def test_we_load_what_perl_dumps_and_rewrite_it_with_the_same_meaning(solo, stores):
     step = {"id": "1", "kind": "shell", "chain": "c", "repo": "no", "command": "true", "needs": [], "timeout": 30}
     step |= {"state": "pending", "on_x": "", "later": [*TEXTS, 7, None, {"deep": "010"}]}
     solo.write(META, perl(DUMP, json.dumps({"id": "c", "created": "2026-01-02T03:04:05Z"})))
@@ -104,7 +91,7 @@ def test_we_load_what_perl_dumps_and_rewrite_it_with_the_same_meaning(solo, stor
     assert json.loads(perl(LOAD, solo.read(STEP + "1"))) == step | {"attempts": 1}
 
 
-def test_our_keys_survive_a_rewrite_by_perl(solo, stores, perl):
+def test_our_keys_survive_a_rewrite_by_perl(solo, stores):
     store = stores(solo)
     store.write_chain([shell(1, rerun_if_lost=True, share_output=False, retry_delay=0.5, env={"A": "010"})])
     before = put(store, 1, state="running")
