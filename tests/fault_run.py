@@ -44,6 +44,7 @@ class FaultRun:
         self._graphs, self._kinds, self._dice = (random.Random(f"{seed} {use}") for use in ("graph", "kind", "dice"))
         self._history = fleet.root / "history"
         self._remote = fleet.remote
+        self._remote.git("config", "maintenance.strategy", "gc")  # See "Upkeep" in docs/fleet.md.
         self._remote.hook("post-receive", f"cat >>{shlex.quote(str(self._history))}")
         self._operator = fleet.clone("operator")
         self._machines = [fleet.clone(f"machine{number}") for number in range(4)]

@@ -84,6 +84,7 @@ class Repository:
         """Leave the file behind that git holds while it moves `ref`. Reftable has one for all refs."""
         folder = Path(self.git("rev-parse", "--absolute-git-dir").strip())
         path = folder / ("reftable/tables.list.lock" if (folder / "reftable").is_dir() else f"{ref}.lock")
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
         return path
 

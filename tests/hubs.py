@@ -63,6 +63,14 @@ def before_push(machine, commands):
     machine.git("config", "remote.origin.receivepack", script(machine.path.with_suffix(".receive"), body))
 
 
+def lock_before_push(machine, ref):
+    """Lock `ref` in the clone, but only after its fetch, which reftable's one lock would stop as well."""
+    lock = machine.lock(ref)
+    lock.unlink()
+    before_push(machine, f"mkdir -p {lock.parent}; touch {lock}")
+    return lock
+
+
 def lose_reply(remote, then=":"):
     """The remote stores the next push, and its receiving process dies before it can say so."""
     dying = once(f"{remote.path}.lost", f"{then}; kill -9 $PPID")

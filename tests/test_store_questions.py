@@ -5,7 +5,7 @@ import time
 
 import pytest
 from fleet import HUB, shell
-from hubs import _stores, before_push, on  # noqa: F401
+from hubs import _stores, before_push, lock_before_push, on  # noqa: F401
 
 from karr_foundation import KarrError, Questions
 
@@ -166,9 +166,7 @@ def test_an_answer_cannot_land_on_a_question_that_took_over_its_number(fleet, a,
 
 
 def test_a_question_that_reached_the_remote_is_asked_though_this_clone_cannot_store_it(fleet, a, stores):
-    lock = a.path / ".git" / f"{BOX}1/ask.lock"
-    lock.parent.mkdir(parents=True)
-    lock.touch()
+    lock = lock_before_push(a, f"{BOX}1/ask")
     assert Questions(stores(a).hub).ask("Go?") == 1
-    assert str(lock) in stores.warnings[0]
+    assert str(lock.relative_to(a.path / ".git")) in stores.warnings[0]
     assert set(fleet.remote.refs()) == {BOX + "1/ask"}

@@ -1,12 +1,13 @@
 """A remote that is gone, silent, locked or unwilling."""
 
+import json
 import os
 import socket
 import threading
 
 import pytest
 from fleet import HUB, alive, script, shell, wait_for
-from hubs import STEP, _stores, git_calls, lose_reply, named, tick  # noqa: F401
+from hubs import STEP, _stores, git_calls, lock_before_push, lose_reply, named, tick  # noqa: F401
 
 from karr_foundation import Git, KarrError, Questions
 
@@ -145,7 +146,7 @@ def test_a_stale_lock_on_the_remote_is_named_and_left_and_other_steps_run(fleet,
 
 def test_a_stale_lock_here_is_named_and_left_and_the_claim_is_not_stranded(fleet, a):
     a.plan(fleet.traced(1))
-    lock = a.lock(f"{STEP}1")
+    lock = lock_before_push(a, f"{STEP}1")
     warnings = tick(a)
     assert str(lock.relative_to(a.path / ".git")) in warnings
     assert "race" not in warnings
@@ -164,6 +165,7 @@ def test_a_lock_that_goes_away_is_waited_out(fleet, a):
 
 
 def test_gc_on_both_sides_during_a_tick_loses_nothing(fleet, a):
+    fleet.remote.git("config", "maintenance.strategy", "gc")  # See "Upkeep" in docs/fleet.md.
     # Some steps wait for gc, so that it surely runs under the open plumbing; the others leave it running.
     gc = f"(git gc --quiet; git -C {fleet.remote.path} gc --quiet; echo >> {fleet.root}/collected) >/dev/null 2>&1"
     a.plan(*(fleet.traced(n, {1: gc, 3: gc + " &"}.get(n, ""), needs=[n - 1] if n else []) for n in range(8)))
@@ -174,6 +176,24 @@ def test_gc_on_both_sides_during_a_tick_loses_nothing(fleet, a):
     assert a.refs() == fleet.remote.refs()
     for repository in (a, fleet.remote):
         repository.git("fsck", "--strict")
+
+
+@pytest.mark.parametrize("command", [("run", "-"), ("prune",)])
+def test_upkeep_packs_but_never_beside_gits_own_maintenance(solo, command):
+    solo.git("config", "gc.autoPackLimit", "2")
+    solo.git("config", "gc.autoDetach", "false")
+    for number in range(3):
+        solo.write(f"refs/other/{number}", str(number))
+        solo.git("repack", "--quiet")
+    packs = list(solo.path.glob(".git/objects/pack/*.pack"))
+    chain = json.dumps({"steps": [shell(1)]})
+    lock = solo.path / ".git/objects/maintenance.lock"
+    lock.touch()
+    solo.run(*command, stdin=chain)
+    assert [pack.exists() for pack in packs] == [True] * 3
+    lock.unlink()
+    solo.run(*command, stdin=chain)
+    assert [pack.exists() for pack in packs] == [False] * 3
 
 
 def test_a_second_process_waits_for_the_clones_lock_and_then_sees_the_first(solo, stores):

@@ -45,8 +45,10 @@ def test_a_sha256_hub(fleet):
     machine.git("remote", "add", "origin", "../long.git")
     runs_a_chain(fleet, machine, remote)
     assert len(remote.refs()[META]) == 64
+    short = fleet.solo("short", "--object-format=sha1")
+    short.git("remote", "add", "origin", remote.path)
     with pytest.raises(KarrError, match="cannot fetch from"):
-        fleet.clone("short", remote.path).plan(shell(1))
+        short.plan(shell(1))
 
 
 def test_a_remote_that_is_itself_a_machine(fleet, solo):

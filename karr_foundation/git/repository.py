@@ -149,7 +149,8 @@ class Git:
 
     def maintain(self) -> None:
         """Let git decide whether to pack. A cruft pack keeps replaced documents from piling up loose."""
-        self.launcher.run("gc", "--auto", "--quiet", settings={"gc.cruftPacks": "true"})
+        # Not plain `gc`: it ignores the lock of git's automatic repack, and the two together can lose objects.
+        self.launcher.run("maintenance", "run", "--auto", "--task=gc", "--quiet", settings={"gc.cruftPacks": "true"})
 
 
 def _instruction(update: RefUpdate) -> str:
