@@ -199,3 +199,12 @@ def test_a_signal_ends_the_call_and_frees_the_turn(fleet, a):
     finish(process, 143)
     turn = fleet.remote.document(HUB + TURN)
     assert (alive(pid), turn["state"], turn["detail"]) == (False, "done", "interrupted by SIGTERM")
+
+
+def test_with_two_coordinators_neither_is_called_and_a_person_is_told(fleet, solo):
+    agent = {"command": f"echo call >> {fleet.trace}", "role": "coordinator"}
+    solo.configure(agents={"one": agent, "two": dict(agent)})
+    solo.plan(BROKEN)
+    said = tick(solo)
+    assert "no coordinator is called" in said and "a person must act" in said
+    assert fleet.ran() == []

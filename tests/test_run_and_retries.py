@@ -5,6 +5,7 @@ import time
 
 from fleet import finish, shell, until, wait_for
 from running import answer, ask, executor, meeting, question, said, tick
+from wire import Wire
 
 from karr_foundation.model import stamps
 
@@ -80,3 +81,22 @@ def test_run_does_not_report_another_plans_success_as_its_own(fleet, solo):
     wait_for(fleet.ran)
     solo.plan(shell("x", state="done"), force=True)
     assert "was replaced" in finish(waiting, 1).stderr
+
+
+def test_run_wait_outlasts_an_outage(fleet, a):
+    wire = Wire(a)
+    steps = fleet.traced("1", f"touch {wire.folder}/cut"), fleet.traced("2", needs="1")
+    waiting = a.start("run", document(fleet, *steps), "--wait")
+    wait_for(lambda: wire.refused_fetches > 5)
+    assert (waiting.poll(), fleet.ran()) == (None, ["1"])
+    wire.reconnect()
+    assert "cannot fetch" in finish(waiting).stderr
+    assert (fleet.remote.states(), fleet.ran()) == ({"1": "done", "2": "done"}, ["1", "2"])
+
+
+def test_run_publishes_what_a_signal_has_interrupted(fleet, a):
+    running = a.start("run", document(fleet, fleet.traced("x", until(fleet.root / "never"))), "--wait")
+    wait_for(fleet.ran)
+    running.terminate()
+    finish(running, 143)
+    assert fleet.remote.states() == {"x": "failed"}

@@ -190,3 +190,11 @@ def test_wait_follows_a_step_on_another_machine(fleet, a, b):
     (fleet.root / "go").touch()
     assert ": done" in finish(waiting).stdout
     finish(ticking)
+
+
+def test_list_gives_each_chain_a_line(solo):
+    assert call(solo, "list").stdout.startswith("No chain in ")
+    default, nightly = solo.plan(shell("x")), solo.plan(shell("x", "false"), name="nightly")
+    tick(solo)
+    rows = [line.split()[:3] for line in call(solo, "list").stdout.splitlines()]
+    assert rows == [["(default)", default, "done"], ["nightly", nightly, "failed"]]

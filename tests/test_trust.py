@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import subprocess
+import tempfile
 
 import pytest
-from fleet import HUB, script
+from fleet import HUB, script, wait_for
 from holding import Held
 from servers import new_key
 
@@ -161,3 +163,17 @@ def test_a_plan_that_cannot_be_signed_is_not_stored(fleet, a):
     a.git("config", "user.signingkey", "~/no-such-key")
     assert "no-such-key" in a.run("plan", "--sign", stdin=plan, code=1).stderr
     assert fleet.remote.refs() == a.refs() == {}
+
+
+@pytest.mark.parametrize("prefix", ["", "key::"])
+def test_a_key_that_only_an_ssh_agent_holds_can_sign(fleet, a, b, signers, prefix, monkeypatch):
+    key = fleet.root / "key"
+    with tempfile.TemporaryDirectory() as folder:  # A socket's path must be short.
+        monkeypatch.setenv("SSH_AUTH_SOCK", socket := f"{folder}/agent")
+        fleet.processes.append(subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.DEVNULL))
+        wait_for(lambda: subprocess.run(["ssh-add", key], capture_output=True).returncode == 0)
+        key.unlink()
+        a.git("config", "user.signingkey", prefix + key.with_suffix(".pub").read_text().strip())
+        sign(a, fleet.traced("x"))
+    b.tick()
+    assert fleet.ran() == ["x"]

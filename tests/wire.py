@@ -21,7 +21,7 @@ class Wire:
     def __init__(self, machine):
         self.folder = machine.path.with_name(f"{machine.path.name}-wire")
         opening = f"wire={shlex.quote(str(self.folder))}"
-        upload = '[ ! -e "$wire/cut" ] && exec git upload-pack "$1"'
+        upload = '[ ! -e "$wire/cut" ] && exec git upload-pack "$1"; echo >>"$wire/refused"; exit 1'
         for name, body in (("receivepack", _RECEIVE), ("uploadpack", upload)):
             program = script(self.folder / name, f"{opening}\n{body}")
             machine.git("config", f"remote.origin.{name}", shlex.quote(str(program)))
@@ -35,6 +35,11 @@ class Wire:
     def armed(self):
         """Whether a fault still waits for its push."""
         return (self.folder / "next").exists()
+
+    @property
+    def refused_fetches(self):
+        path = self.folder / "refused"
+        return path.stat().st_size if path.exists() else 0
 
     def cut(self):
         (self.folder / "cut").touch()
