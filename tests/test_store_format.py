@@ -28,10 +28,11 @@ def test_a_ref_is_a_root_commit_whose_tree_holds_only_data(solo, stores, count):
     id = store.write_chain([shell(number, timeout=5, repo="app") for number in range(1, count + 1)])
     first = solo.git("cat-file", "commit", STEP + "1")
     put(store, 1, note="rewritten")
+    digits = {"sha1": 40, "sha256": 64}[solo.git("rev-parse", "--show-object-format").strip()]
     who = r"Tester <tester@example\.org> \d+ \+0000"
     for commit in (first, solo.git("cat-file", "commit", STEP + "1"), solo.git("cat-file", "commit", META)):
-        assert re.fullmatch(rf"tree \w+\nauthor ({who})\ncommitter \1\n\nkarr ref update", commit)
-    assert re.fullmatch(r"100644 blob \w+\tdata\n", solo.git("ls-tree", first.split()[1]))
+        assert re.fullmatch(rf"tree \w{{{digits}}}\nauthor ({who})\ncommitter \1\n\nkarr ref update", commit)
+    assert re.fullmatch(rf"100644 blob \w{{{digits}}}\tdata\n", solo.git("ls-tree", first.split()[1]))
     assert solo.read(first.split()[1]) == (
         f"---\nchain: {id}\ncommand: 'true'\nid: '1'\nkind: shell\nneeds: []\nrepo: app\nstate: pending\ntimeout: 5\n"
     )

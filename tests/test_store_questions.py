@@ -168,5 +168,6 @@ def test_an_answer_cannot_land_on_a_question_that_took_over_its_number(fleet, a,
 def test_a_question_that_reached_the_remote_is_asked_though_this_clone_cannot_store_it(fleet, a, stores):
     lock = lock_before_push(a, f"{BOX}1/ask")
     assert Questions(stores(a).hub).ask("Go?") == 1
-    assert str(lock.relative_to(a.path / ".git")) in stores.warnings[0]
+    # Git gives the whole path of a ref's lock, and none for reftable's.
+    assert ("reftable/tables.list.lock" if lock.parent.name == "reftable" else str(lock)) in stores.warnings[0]
     assert set(fleet.remote.refs()) == {BOX + "1/ask"}
