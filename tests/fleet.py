@@ -77,14 +77,22 @@ class Repository:
         tree = self.git("mktree", stdin=f"100644 blob {blob}\tdata\n").strip()
         self.git("update-ref", ref, self.git("commit-tree", tree, stdin="karr ref update").strip())
 
+    def edit(self, ref, old, new):
+        text = self.read(ref)
+        assert old in text
+        self.write(ref, text.replace(old, new))
+
     def hook(self, name, body):
         return script(Path(self.git("rev-parse", "--absolute-git-dir").strip()) / "hooks" / name, body)
 
-    def lock(self, ref):
-        """Leave the file behind that git holds while it moves `ref`. Reftable has one for all refs."""
+    def lock_path(self, ref):
+        """The file that git holds while it moves `ref`. Reftable has one for all refs."""
         folder = Path(self.git("rev-parse", "--absolute-git-dir").strip())
-        path = folder / ("reftable/tables.list.lock" if (folder / "reftable").is_dir() else f"{ref}.lock")
-        path.parent.mkdir(parents=True, exist_ok=True)
+        return folder / ("reftable/tables.list.lock" if (folder / "reftable").is_dir() else f"{ref}.lock")
+
+    def lock(self, ref):
+        """Leave that file behind."""
+        path = self.lock_path(ref)
         path.touch()
         return path
 

@@ -65,8 +65,7 @@ def before_push(machine, commands):
 
 def lock_before_push(machine, ref):
     """Lock `ref` in the clone, but only after its fetch, which reftable's one lock would stop as well."""
-    lock = machine.lock(ref)
-    lock.unlink()
+    lock = machine.lock_path(ref)
     before_push(machine, f"mkdir -p {lock.parent}; touch {lock}")
     return lock
 

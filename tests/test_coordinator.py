@@ -208,3 +208,12 @@ def test_with_two_coordinators_neither_is_called_and_a_person_is_told(fleet, sol
     said = tick(solo)
     assert "no coordinator is called" in said and "a person must act" in said
     assert fleet.ran() == []
+
+
+def test_an_unreadable_turn_does_not_lock_the_coordinator_out(fleet, solo):
+    coordinated(solo)
+    solo.plan(BROKEN)
+    solo.write(HUB + TURN, "{")
+    assert TURN in solo.tick().stderr
+    tick(solo)
+    assert fleet.ran() == ["call"]

@@ -1,10 +1,9 @@
 """A damaged record is named, starts nothing that depends on it, and has a way out."""
 
 import pytest
-from console import call, data, tick
-from fleet import HUB, finish, shell, until, wait_for
-
-from karr_foundation.hub.refs import TURN
+from console import call, standing, tick
+from fleet import HUB, finish, shell
+from holding import Held
 
 
 def test_an_unreadable_header_stops_only_its_chain_until_a_new_plan(fleet, a):
@@ -33,12 +32,11 @@ def test_an_unreadable_step_releases_nothing_and_cannot_be_steered(fleet, solo, 
 
 
 def test_a_result_is_kept_when_its_step_was_damaged_while_it_ran(fleet, a):
-    go = fleet.root / "go"
-    a.plan(fleet.traced("x", until(go)))
-    ticking = a.start("chain")
-    wait_for(fleet.ran)
+    held = Held(fleet)
+    a.plan(held.step("x"))
+    ticking = held.start(a)
     fleet.remote.write(HUB + "chain/step/x", "{")
-    go.touch()
+    held.release()
     assert "chain/step/x" in finish(ticking).stderr
     tick(a)
     assert fleet.ran() == ["x"]
@@ -47,17 +45,7 @@ def test_a_result_is_kept_when_its_step_was_damaged_while_it_ran(fleet, a):
 
 def test_a_stored_precheck_that_cannot_be_parsed_makes_its_step_stale(fleet, solo):
     solo.plan(fleet.traced("x", precheck="board_actionable == yes"))
-    ref = HUB + "chain/step/x"
-    solo.write(ref, solo.read(ref).replace("==", "is"))
+    solo.edit(HUB + "chain/step/x", "==", "is")
     tick(solo)
     assert (solo.states(), fleet.ran()) == ({"x": "stale"}, [])
-    assert "board_actionable is yes" in data(solo, "status")["steps"][0]["reason"]
-
-
-def test_an_unreadable_turn_does_not_lock_the_coordinator_out(fleet, solo):
-    solo.configure(agents={"planner": {"command": f"echo call >> {fleet.trace}", "role": "coordinator"}})
-    solo.plan(shell("bad", "false"))
-    solo.write(HUB + TURN, "{")
-    assert TURN in solo.tick().stderr
-    tick(solo)
-    assert fleet.ran() == ["call"]
+    assert "board_actionable is yes" in standing(solo)["x"]["reason"]

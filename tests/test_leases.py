@@ -29,7 +29,7 @@ def skewed(fleet, machine, seconds):
 
 
 def claimed_elsewhere(fleet, line):
-    fleet.remote.write(STEP, fleet.remote.read(STEP).replace("state: pending", f"state: running\n{line}"))
+    fleet.remote.edit(STEP, "state: pending", f"state: running\n{line}")
 
 
 def test_a_silent_step_outlasts_three_leases_though_the_clocks_differ_by_an_hour(fleet, a, b, held):

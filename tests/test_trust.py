@@ -30,12 +30,6 @@ def sign(machine, *steps, **options):
     machine.run("plan", "--sign", stdin=json.dumps({"steps": steps, **options}))
 
 
-def edit(repository, ref, old, new):
-    text = repository.read(ref)
-    assert old in text
-    repository.write(ref, text.replace(old, new))
-
-
 def restore(repository, refs):
     gone = "".join(f"delete {ref}\n" for ref in repository.refs() if ref not in refs)
     repository.git("update-ref", "--stdin", stdin=gone + "".join(f"update {r} {oid}\n" for r, oid in refs.items()))
@@ -87,18 +81,18 @@ def test_any_change_to_the_plan_stops_all_of_it(fleet, a, b, signers, caplog):
         restore(remote, {ref.replace(CHAIN, HUB + "chains/other/"): oid for ref, oid in signed.items()})
 
     changes = [
-        (lambda: edit(remote, y, "echo y", "echo evil"), "altered"),
-        (lambda: edit(remote, y, "kind:", "env: {PATH: /evil}\nkind:"), "altered"),
-        (lambda: edit(remote, y, "kind:", "unknown: 1\nkind:"), "altered"),
+        (lambda: remote.edit(y, "echo y", "echo evil"), "altered"),
+        (lambda: remote.edit(y, "kind:", "env: {PATH: /evil}\nkind:"), "altered"),
+        (lambda: remote.edit(y, "kind:", "unknown: 1\nkind:"), "altered"),
         (add, "incomplete"),
-        (lambda: (add(), edit(remote, header, "steps: 2", "steps: 3")), "added"),
+        (lambda: (add(), remote.edit(header, "steps: 2", "steps: 3")), "added"),
         (drop, "incomplete"),
-        (lambda: (drop(), edit(remote, header, "steps: 2", "steps: 1")), "removed"),
+        (lambda: (drop(), remote.edit(header, "steps: 2", "steps: 1")), "removed"),
         (lambda: remote.write(y, "{"), "unreadable"),
-        (lambda: [edit(remote, ref, chain_id, "20990101T000000Z-abcdef") for ref in signed], "does not hold"),
-        (lambda: edit(remote, header, sequence, sequence + "0"), "does not hold"),
-        (lambda: edit(remote, header, "sequence:", "x-sequence:"), "not signed"),
-        (lambda: edit(remote, header, "BEGIN SSH", "BEGIN"), "does not hold"),
+        (lambda: [remote.edit(ref, chain_id, "20990101T000000Z-abcdef") for ref in signed], "does not hold"),
+        (lambda: remote.edit(header, sequence, sequence + "0"), "does not hold"),
+        (lambda: remote.edit(header, "sequence:", "x-sequence:"), "not signed"),
+        (lambda: remote.edit(header, "BEGIN SSH", "BEGIN"), "does not hold"),
         (rename, "does not hold"),
     ]
     for change, expected in changes:
@@ -113,7 +107,7 @@ def test_a_step_that_is_altered_while_the_tick_runs_is_not_started(fleet, a, b, 
     held = Held(fleet)
     sign(a, held.step("x"), fleet.traced("y", needs=["x"]))
     tick = held.start(b)
-    edit(fleet.remote, CHAIN + "step/y", "echo y", "echo evil")
+    fleet.remote.edit(CHAIN + "step/y", "echo y", "echo evil")
     held.release()
     assert "altered" in tick.communicate()[1]
     assert (fleet.ran(), fleet.remote.states()) == (["x"], {"x": "done", "y": "pending"})
