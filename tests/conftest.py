@@ -8,7 +8,7 @@ from tests.support.boards import BoardCommand
 from tests.support.fleet import Fleet
 from tests.support.held_steps import HeldStep
 from tests.support.hubs import Stores
-from tests.support.released import install_release
+from tests.support.released import COMMITS, install_release
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100, suppress_health_check=list(HealthCheck)
@@ -83,11 +83,29 @@ def stores():
         yield stores
 
 
+def _installed(version, tmp_path_factory):
+    """Return that release, which is installed once for all xdist workers."""
+    folder = tmp_path_factory.getbasetemp()
+    shared = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    return install_release(version, shared / f"release-{version}")
+
+
 @pytest.fixture(scope="session")
 def released(tmp_path_factory):
-    """Release 0.1, installed once for all xdist workers. `released.on(machine)` runs it in that machine's clone."""
-    folder = tmp_path_factory.getbasetemp()
-    return install_release((folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "release-0.1")
+    """Release 0.1. `released.on(machine)` runs it in that machine's clone."""
+    return _installed("0.1", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def released_0_2(tmp_path_factory):
+    """Release 0.2, which is used in the same way."""
+    return _installed("0.2", tmp_path_factory)
+
+
+@pytest.fixture(scope="session", params=list(COMMITS))
+def release(request, tmp_path_factory):
+    """Each release in turn, so a test that takes this runs once for each."""
+    return _installed(request.param, tmp_path_factory)
 
 
 def pytest_addoption(parser):

@@ -1,4 +1,4 @@
-"""A real install of release 0.1, built from this repository's history. Tests get it as the `released` fixture."""
+"""Real installs of the releases, built from this repository's history. Tests get them as fixtures."""
 
 import fcntl
 import json
@@ -12,55 +12,59 @@ import pytest
 
 from tests.support.fleet import ROOT, Machine
 
-COMMIT = "28c8b7fcc65f390509f01f9a5ea08b56d239ba47"
+COMMITS = {"0.1": "28c8b7fcc65f390509f01f9a5ea08b56d239ba47", "0.2": "fa29508364d559d1d8519c11720e9866bb9d3096"}
 
 
 class Release:
-    """A virtual environment that holds release 0.1."""
+    """A virtual environment that holds one release."""
 
-    def __init__(self, venv):
+    def __init__(self, version, venv):
+        self.version = version
+        self.venv = venv
         self.python = str(venv / "bin/python")
         self.program = str(venv / "bin/git-karr-chain")
 
     def on(self, machine):
-        """The same clone and config, worked by 0.1. `machine` itself goes on running the current code."""
-        return ReleasedMachine(machine, self.program)
+        """The same clone and config, worked by this release. `machine` itself goes on running the current code."""
+        return ReleasedMachine(machine, self)
 
 
 class ReleasedMachine(Machine):
-    """Runs 0.1 in `start`, `run`, `json`, `tick` and `plan`, and so do the steps that call `git karr-chain`.
+    """Runs a release in `start`, `run`, `json`, `tick` and `plan`, and so do the steps that call `git karr-chain`.
 
     `store`, `steps` and `states` still read the clone through the current library.
     """
 
-    def __init__(self, machine, program):
+    def __init__(self, machine, release):
         super().__init__(machine.fleet, machine.path)
         self.env = machine.env
-        self.program = program
+        self.program = release.program
+        self.python = release.python
 
     def start(self, *arguments, env=None, **options):
         path = os.pathsep.join([os.path.dirname(self.program), os.environ["PATH"]])
         return super().start(*arguments, env={"PATH": path, **(env or {})}, **options)
 
     def plan(self, *steps, force=False, **header):
-        """Store a chain with 0.1's `plan` command, and return its id."""
+        """Store a chain with the release's `plan` command, and return its id."""
         flags = ["--force"] if force else []
         return self.json("plan", *flags, stdin=json.dumps({"steps": steps, **header}))["chain"]
 
 
-def install_release(folder):
-    """Install 0.1 under `folder`, unless another process has done so. Skips the test if the history lacks it."""
-    if subprocess.run(["git", "cat-file", "-e", f"{COMMIT}^{{commit}}"], cwd=ROOT, capture_output=True).returncode:
-        pytest.skip(f"this checkout's history lacks release 0.1, commit {COMMIT[:7]} (try: git fetch --unshallow)")
+def install_release(version, folder):
+    """Install a release under `folder`, unless another process has done so. Skips the test if the history lacks it."""
+    commit = COMMITS[version]
+    if subprocess.run(["git", "cat-file", "-e", f"{commit}^{{commit}}"], cwd=ROOT, capture_output=True).returncode:
+        pytest.skip(f"this checkout's history lacks release {version}, commit {commit[:7]} (try: git fetch --unshallow)")
     folder.mkdir(exist_ok=True)
-    venv, finished = folder / "venv", folder / "installed"
+    release, finished = Release(version, folder / "venv"), folder / "installed"
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not finished.exists():
-            _install(folder / "source", venv)
-            _check_that_it_imports_its_own_code(venv)
+            _install(commit, folder / "source", release.venv)
+            _check_that_it_imports_its_own_code(release)
             finished.touch()
-    return Release(venv)
+    return release
 
 
 def make_venv_with_our_dependencies(venv):
@@ -70,20 +74,20 @@ def make_venv_with_our_dependencies(venv):
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib") + "\n")
 
 
-def _install(source, venv):
+def _install(commit, source, venv):
     source.mkdir(exist_ok=True)
-    _run("tar", "-xf", "-", "-C", source, input=_run("git", "archive", COMMIT, cwd=ROOT).stdout)
+    _run("tar", "-xf", "-", "-C", source, input=_run("git", "archive", commit, cwd=ROOT).stdout)
     make_venv_with_our_dependencies(venv)
     offline = ["--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check"]
     _run(venv / "bin/python", "-m", "pip", "install", *offline, "--ignore-installed", source, cwd=venv)
 
 
-def _check_that_it_imports_its_own_code(venv):
+def _check_that_it_imports_its_own_code(release):
     """Otherwise every comparison would hold the current code against itself."""
-    shown = _run(venv / "bin/git-karr-chain", "--version", cwd=venv, env={**os.environ, "PYTHONVERBOSE": "1"})
-    assert shown.stdout == b"git-karr-chain 0.1.0\n"
+    shown = _run(release.program, "--version", cwd=release.venv, env={**os.environ, "PYTHONVERBOSE": "1"})
+    assert shown.stdout.decode() == f"git-karr-chain {release.version}.0\n"
     files = re.findall(r"^# code object from '?(.*/karr_foundation/.*?)'?$", shown.stderr.decode(), re.MULTILINE)
-    assert files and all(file.startswith(f"{venv}/") for file in files), files
+    assert files and all(file.startswith(f"{release.venv}/") for file in files), files
 
 
 def _run(*words, **options):
