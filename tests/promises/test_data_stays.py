@@ -1,28 +1,14 @@
-"""What release 0.1 stored is finished by the current code, and machines of both versions share a hub."""
+"""What a release stored is finished by the current code, and machines of both versions share a hub."""
 
 import json
 from collections import Counter
 
-import pytest
-
 from tests.support.clocks import shift_clocks
 from tests.support.fleet import HUB, alive, finish, until_exists, wait_for
 from tests.support.held_steps import HeldStep
-from tests.support.servers import new_key
 from tests.support.wire import Wire
 
 ASK = "git karr-chain ask Ship? --options yes,no --step approve"
-
-
-@pytest.fixture
-def trust(fleet, a, b):
-    """The config setting that accepts only the key with which both clones sign."""
-    key = new_key(fleet.root / "key")
-    for machine in (a, b):
-        machine.git("config", "user.signingkey", key)
-    signers = fleet.root / "signers"
-    signers.write_text(f"operator@example.org {key.with_suffix('.pub').read_text()}")
-    return {"allowed_signers": str(signers)}
 
 
 def sign(machine, *steps, **header):
@@ -33,8 +19,8 @@ def stored_state(repository, step):
     return repository.document(f"{HUB}chain/step/{step}")["state"]
 
 
-def test_a_hub_and_a_clone_that_were_left_half_way_are_finished(released, fleet, a, b, trust):
-    old_operator, old_worker, wire = released.on(a), released.on(b), Wire(b)
+def test_a_hub_and_a_clone_that_were_left_half_way_are_finished(release, fleet, a, b, trust):
+    old_operator, old_worker, wire = release.on(a), release.on(b), Wire(b)
     inbox, mended = fleet.root / "inbox", fleet.root / "mended"
     notify = f'e=$(cat); case $e in *step_failed*) [ -e {mended} ] || exit 1;; esac; printf "%s\\n" "$e" >>{inbox}'
     fragile, repeatable, unpublished = (HeldStep(fleet, name) for name in ("fragile", "repeatable", "unpublished"))
@@ -96,15 +82,18 @@ def test_a_hub_and_a_clone_that_were_left_half_way_are_finished(released, fleet,
     assert b.refs() == fleet.remote.refs()
 
 
-def test_an_upgraded_clone_keeps_its_output_and_still_refuses_an_older_signed_chain(released, fleet, a, b, trust):
+def test_an_upgraded_clone_keeps_its_output_and_still_refuses_an_older_signed_chain(release, fleet, a, b, trust):
     b.configure(trust=trust)
-    sign(released.on(a), fleet.traced("job", "echo older"))
+    sign(release.on(a), fleet.traced("job", "echo older"))
     older = fleet.remote.refs()
-    sign(released.on(a), fleet.traced("job", "echo newer"))
-    released.on(b).tick()
+    sign(release.on(a), fleet.traced("job", "echo newer"))
+    release.on(b).tick()
     assert b.run("output", "job").stdout == "newer\n"
     for ref, commit in older.items():
         fleet.remote.git("update-ref", ref, commit)
+    if release.version != "0.1":  # Later releases also note the chains that they have seen replaced.
+        assert "gone back in time" in b.tick(code=1).stderr
+        b.run("sync", "--accept-remote")
     assert "older than" in b.tick().stderr
     assert fleet.ran() == ["job"]
 
@@ -130,8 +119,8 @@ def test_both_versions_take_turns_on_a_chain_that_the_current_code_signed(releas
     assert [machine.json("status", "--check")["state"] for machine in (first, second)] == ["done", "done"]
 
 
-def test_both_versions_race_for_steps_and_each_starts_once(released, fleet, a, b):
-    old, new = released.on(a), b
+def test_both_versions_race_for_steps_and_each_starts_once(release, fleet, a, b):
+    old, new = release.on(a), b
     # No step ends before both ticks have started one, so the two contend for all the others.
     meet = f"touch ../$VERSION.here; {until_exists('../old.here')}; {until_exists('../new.here')}"
     contested = [f"s{number}" for number in range(8)]
@@ -142,12 +131,12 @@ def test_both_versions_race_for_steps_and_each_starts_once(released, fleet, a, b
     assert set(fleet.remote.states().values()) == {"done"}
 
 
-def test_the_silence_that_release_0_1_has_observed_still_counts(fleet, a, released):
+def test_the_silence_that_a_release_has_observed_still_counts(fleet, a, release):
     a.plan(fleet.traced("x"))
     fleet.remote.edit(
         HUB + "chain/step/x", "state: pending", "state: running\nclaim: {token: t, host: far, lease: 600}"
     )
-    released.on(a).tick()
+    release.on(a).tick()
     shift_clocks(a, wall=601, monotonic=601)
     assert "far was silent" in a.tick().stdout
 

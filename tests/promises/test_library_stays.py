@@ -1,4 +1,4 @@
-"""Python programs written for release 0.1 keep working."""
+"""Python programs written for any release keep working."""
 
 import sys
 
@@ -21,8 +21,8 @@ def broken_calls(old, new):
             yield f"{name} is new and has no default"
 
 
-def test_every_exported_name_and_public_member_keeps_its_signature(released):
-    old, new = (run_program(python, "describe_api.py") for python in (released.python, sys.executable))
+def test_every_exported_name_and_public_member_keeps_its_signature(release):
+    old, new = (run_program(python, "describe_api.py") for python in (release.python, sys.executable))
     assert {"KarrError", "ChainStore.write_chain", "Executor.__init__", "Git.person"} <= old.keys()
     assert {name: new.get(name, {}).get("role") for name in old} == {name: old[name]["role"] for name in old}
     broken = [
@@ -31,8 +31,8 @@ def test_every_exported_name_and_public_member_keeps_its_signature(released):
     assert broken == []
 
 
-def test_a_program_gets_the_same_plain_data_and_its_report_callback_the_same_events(released, a, fleet):
-    old = run_program(released.python, "use_library.py", cwd=a.path)
+def test_a_program_gets_the_same_plain_data_and_its_report_callback_the_same_events(release, a, fleet):
+    old = run_program(release.python, "use_library.py", cwd=a.path)
     new = run_program(sys.executable, "use_library.py", cwd=fleet.clone("b", fleet.bare("other.git").path).path)
     assert losses(old, new) == []
     steps = [event["step"] for event in new["reported"] if event["event"] in ("done", "failed")]
