@@ -1,16 +1,24 @@
-"""Scripts written for release 0.1 keep working: its command lines, exit codes and JSON are all still there."""
+"""Scripts written for a release keep working: its command lines, exit codes and JSON are all still there."""
 
 import json
+import re
 import shlex
 import sys
 
 import pytest
 
+from tests.promises.schema_keys import allowed_keys
+from tests.promises.sessions import commands_without_json, json_lines, play
 from tests.support.compatibility import losses, run_program
 from tests.support.fleet import Fleet, shell
 
 USAGE_ERROR = 2
-SAMPLE_VALUES = {"--format": "dot", "--policy": "block", "--needs": "a#1", "--add": "a#1"}  # Otherwise "1".
+# Any other flag, or argument of a command, is given as "1".
+SAMPLE_VALUES = {
+    **{"--format": "dot", "--policy": "block", "--needs": "a#1", "--add": "a#1", "--param": "A=1", "-p": "A=1"},
+    **{"--listen": "127.0.0.1", "--port": "0", "schema": "chain", "completion": "bash"},
+}
+USED_ALONE = {"--accept-remote"}  # It cannot go with --restore.
 
 # Each line has the exit code that 0.1 gives. The lines build on each other.
 SESSION = """
@@ -115,8 +123,8 @@ CHAINS = {
 
 
 @pytest.fixture(scope="module")
-def old_usage(released):
-    return run_program(released.python, "list_commands.py")
+def old_usage(release):
+    return run_program(release.python, "list_commands.py")
 
 
 def spellings(name, command):
@@ -126,13 +134,18 @@ def spellings(name, command):
         return [[flag, SAMPLE_VALUES.get(flag, "1")] if command["flags"][flag] else [flag] for flag in flags]
 
     words = name.split()
-    required = ["chain" if name == "schema" else "1" for word in command["arguments"] if not word.startswith("[")]
+    required = [SAMPLE_VALUES.get(name, "1") for word in command["arguments"] if not word.startswith("[")]
     optional = ["1" for word in command["arguments"] if word.startswith("[") or word.endswith("...")]
     if name == "board needs":  # Its --add needs the card.
         required, optional = optional, []
-    long = with_values(flag for flag in command["flags"] if flag.startswith("--") and flag != "--help")
-    short = with_values(flag for flag in command["flags"] if not flag.startswith("--") and flag != "-h")
-    yield [*words, *required, *sum(long, [])]
+    if name == "exec":  # It must say where to run.
+        words += ["--on", "1"]
+    flags = [flag for flag in command["flags"] if flag not in ("--help", "-h", *USED_ALONE, *words)]
+    long = with_values(flag for flag in flags if flag.startswith("--"))
+    short = with_values(flag for flag in flags if not flag.startswith("--"))
+    yield from ([*words, flag] for flag in USED_ALONE if flag in command["flags"])
+    if name != "exec":  # All that follows its first argument belongs to the command that it runs.
+        yield [*words, *required, *sum(long, [])]
     yield [*sum(long, []), *words, *required]
     yield [*words, *map("=".join, long), *required]
     yield [*words, *sum(short, []), "--", *required, *optional]
@@ -154,52 +167,44 @@ def test_every_command_alias_and_flag_is_still_accepted(old_usage):
     assert refused == {}
 
 
-def test_every_schema_still_describes_its_keys(released, old_usage):
-    lines = [["schema", name, "--json"] for name in old_usage["schemas"]]
-    old, new = (run_program(python, "run_lines.py", lines) for python in (released.python, sys.executable))
-    for line, before, after in zip(lines, old, new, strict=True):
-        assert (before["code"], after["code"]) == (0, 0), line
-        old_keys, new_keys = (set(json.loads(result["stdout"]).get("properties", ())) for result in (before, after))
-        assert old_keys <= new_keys, line
+def test_every_schema_still_describes_its_keys(release, old_usage):
+    def schemas(python, names):
+        results = run_program(python, "run_lines.py", [["schema", name, "--json"] for name in names])
+        assert [result["code"] for result in results] == [0] * len(names)
+        return {name: json.loads(result["stdout"]) for name, result in zip(names, results, strict=True)}
+
+    old = allowed_keys(schemas(release.python, old_usage["schemas"]), every_definition=False)
+    assert {"chain.steps[].when=always", "step.claim.token", "config.agents.*.max_turns"} <= old
+    current = schemas(sys.executable, old_usage["schemas"])
+    while unread := set(re.findall(r'"\$ref": "(\w+)\.json', json.dumps(current))) - current.keys():
+        current |= schemas(sys.executable, sorted(unread))  # Keys may have moved into a newer schema.
+    assert old - allowed_keys(current, every_definition=True) == set()
 
 
-def play(python, root, lines):
-    """Run the lines in a new repository. Returns their exit codes, and every JSON document that came of them."""
+def json_of_the_session(root, release=None):
+    """Play the session in a new repository, under a release or the current code. Returns all JSON that came of it."""
     root.mkdir()
     machine = Fleet(root).solo()
-    config = machine.configure(notify="cat >>../notified")
+    machine.configure(notify="cat >>../notified")
     for name, chain in CHAINS.items():
         (machine.path / f"{name}.json").write_text(json.dumps(chain))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("KARR_CONFIG", str(config))
-        results = run_program(python, "run_lines.py", [shlex.split(line) for line in lines], cwd=machine.path)
-    assert [result["stderr"] for result in results if "Traceback" in result["stderr"]] == []
-    codes = [(result["code"], line) for line, result in zip(lines, results, strict=True)]
-    documents = {
-        f"line {number} ({line})": json.loads(result["stdout"])
-        for number, (line, result) in enumerate(zip(lines, results, strict=True), 1)
-        if "--json" in line and result["stdout"]
-    }
+    documents = play(release.on(machine) if release else machine, SESSION)
     documents["status while a step runs"] = json.loads((root / "running.json").read_text())
-    documents["notify"] = [json.loads(line) for line in (root / "notified").read_text().splitlines()]
-    return codes, documents
+    documents["notify"] = json_lines(root / "notified")
+    return documents
 
 
-def test_one_session_gives_the_same_exit_codes_and_all_of_the_same_json(released, old_usage, tmp_path):
-    expected = [(int(row[0]), row[2:]) for row in SESSION.strip().splitlines()]
-    lines = [line for _, line in expected]
-    old_codes, old = play(released.python, tmp_path / "old", lines)
-    assert old_codes == expected
+def test_one_session_gives_the_same_exit_codes_and_all_of_the_same_json(released, released_0_2, tmp_path):
+    """The session is that of 0.1. It is also played under 0.2, which added keys to the JSON of these commands."""
+    old = {each.version: json_of_the_session(tmp_path / each.version, each) for each in (released, released_0_2)}
 
     # The session is worth only as much as it covers.
-    printed = [set(shlex.split(line)) for code, line in expected if code == 0 and "--json" in line]
-    assert [name for name in old_usage["commands"] if not any(set(name.split()) <= w for w in printed)] == ["schema"]
-    events = {event["event"] for event in old["notify"]}
+    assert commands_without_json(run_program(released.python, "list_commands.py")["commands"], SESSION) == ["schema"]
+    events = {event["event"] for event in old["0.1"]["notify"]}
     assert events == {"step_failed", "step_stale", "question_waiting", "chain_overdue", "chain_done"}
 
-    new_codes, new = play(sys.executable, tmp_path / "new", lines)
-    assert new_codes == expected
-    assert losses(old, new) == []
+    new = json_of_the_session(tmp_path / "new")
+    assert [loss for version, documents in old.items() for loss in losses(documents, new, version)] == []
 
 
 @pytest.mark.parametrize(

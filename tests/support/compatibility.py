@@ -1,4 +1,4 @@
-"""Runs one program under release 0.1 and under the current code, and compares the JSON that they give."""
+"""Runs one program under a release and under the current code, and compares the JSON that they give."""
 
 import json
 import os
@@ -18,13 +18,14 @@ _CHAIN_ID_OR_TIME = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]+|\d{4}-\d\d-\d\d \d\d:\d\
 _JSON_TYPES = {dict: "object", list: "array", str: "string", int: "number", float: "number", bool: "boolean"}
 
 
-def run_program(python, name, request=None, *, cwd=None):
+def run_program(python, name, request=None, *, cwd=None, env=None):
     """Run a file of tests/promises/programs/ under that interpreter, with JSON as its input and its output."""
+    path = os.pathsep.join([os.path.dirname(python), os.environ["PATH"]])
     done = subprocess.run(
         [python, PROGRAMS / name],
         input=json.dumps(request),
         cwd=cwd,
-        env={**os.environ, "PATH": os.pathsep.join([os.path.dirname(python), os.environ["PATH"]])},
+        env={**os.environ, **(env or {}), "PATH": path},
         capture_output=True,
         text=True,
         timeout=3 * PATIENCE,

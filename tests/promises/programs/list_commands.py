@@ -1,4 +1,4 @@
-"""Prints the commands, aliases, flags and schema names of release 0.1. It runs under that release only."""
+"""Prints the commands, aliases, flags and schema names of a release. It never runs under the current code."""
 
 import json
 

@@ -1,7 +1,7 @@
 """Runs a list of argument lists through the installed entry point, and prints each one's exit code and output.
 
 Each runs in a process of its own. That is forked once the package is imported, because imports would otherwise be
-most of the cost of several hundred lines.
+most of the cost of several hundred lines. A text in place of an argument list is run by the shell.
 """
 
 import contextlib
@@ -41,6 +41,8 @@ def run(main, arguments):
         if not child:
             os.dup2(stdout.fileno(), 1)
             os.dup2(stderr.fileno(), 2)
+            if isinstance(arguments, str):
+                os.execv("/bin/sh", ["sh", "-ec", arguments])
             sys.argv = ["git-karr-chain", *arguments]
             os._exit(exit_code_of(main))  # Tearing the interpreter down would cost more than many a command.
         code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
