@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.support.compatibility import losses, run_program
+from tests.support.compatibility import differences, losses, run_program
 
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
@@ -41,3 +41,16 @@ def test_a_program_gets_the_same_plain_data_and_its_report_callback_the_same_eve
         ("approve", "done", ["build"], None, None),
         ("broken", "failed", ["approve"], ".", 7),
     ]
+
+
+def test_a_program_that_uses_what_0_2_added_gets_the_same_plain_data(released_0_2, fleet):
+    old = run_program(released_0_2.python, "use_library_of_0_2.py", cwd=fleet.solo("old").path)
+    new = run_program(sys.executable, "use_library_of_0_2.py", cwd=fleet.solo("new").path)
+    assert losses(old, new) == []
+    for returned in (old, new):
+        assert returned["amend_chain"] == ["ship"]
+        assert [row["params"] for row in returned["history"]] == [{"VERSION": "2"}, {"VERSION": "1.10"}]
+        assert returned["past_chain"]["steps"][1]["result"]["outputs"] == {"v": "1.10"}
+        assert returned["job"]["last_success"]["params"] == {"REGION": "us"}
+        assert (returned["jobs after remove"], returned["history after forget"]) == ([], [])
+    assert differences(old["export_chain with keep_done"], new["export_chain with keep_done"]) == []

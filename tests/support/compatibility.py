@@ -12,9 +12,12 @@ PROGRAMS = ROOT / "tests/promises/programs"
 # A script branches on these or reads its own text back from them, so their values must stay as well as their types.
 _KEYS_WITH_FIXED_VALUES = set(
     "answer body command context event exit id kind name needs note options output policy priority question state "
-    "status step tags title".split()
+    "status step tags title "
+    "agents awaits_review branch card cost_usd ending folded forgotten group item kept machine machines orphan overlap "
+    "present renewed schedule signed timezone trigger turns verdict why".split()
 )
-_CHAIN_ID_OR_TIME = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]+|\d{4}-\d\d-\d\d \d\d:\d\d")
+_KEYS_WITH_ADVICE = {"reason", "fix", "problem", "problems"}
+_RANDOM_OR_TIME = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]+|\d{4}-\d\d-\d\d \d\d:\d\d|exec-[0-9a-f]{8}")
 _JSON_TYPES = {dict: "object", list: "array", str: "string", int: "number", float: "number", bool: "boolean"}
 
 
@@ -53,6 +56,23 @@ def losses(old, new, path="", *, fixed=False):
         for index, item in enumerate(old):
             candidates = (losses(item, other, f"{path}[{index}]", fixed=fixed) for other in new)
             found += min(candidates, key=len, default=[f"{path}[{index}] is gone"])
-    elif fixed and _CHAIN_ID_OR_TIME.sub("*", str(old)) != _CHAIN_ID_OR_TIME.sub("*", str(new)):
+    elif fixed and _RANDOM_OR_TIME.sub("*", str(old)) != _RANDOM_OR_TIME.sub("*", str(new)):
         found.append(f"{path}: {old!r} became {new!r}")
     return found
+
+
+def differences(old, new, path=""):
+    """How `new` differs from `old`, as a list of messages, where both versions have read the very same data.
+
+    `new` may have more keys. All else must be equal, but for the wording of advice and the age of what still runs.
+    """
+    if isinstance(old, dict) and isinstance(new, dict):
+        free = _KEYS_WITH_ADVICE | ({"seconds"} if old.get("state") == "running" else set())
+        found = [f"{path}.{key} is gone" for key in old if key not in new]
+        for key in (key for key in old if key in new):
+            found += (losses if key in free else differences)(old[key], new[key], f"{path}.{key}")
+        return found
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [text for index, item in enumerate(old) for text in differences(item, new[index], f"{path}[{index}]")]
+    # Python holds True equal to 1, and `losses` does not.
+    return losses(old, new, path) if old == new else [f"{path}: {old!r} became {new!r}"]

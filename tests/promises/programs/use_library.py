@@ -3,6 +3,8 @@
 import json
 from collections.abc import Mapping
 
+from plain_data import keep, returned
+
 from karr_foundation import ChainStore, Executor, Git, InvalidDocument, KarrError, Questions
 
 STEPS = [
@@ -11,25 +13,7 @@ STEPS = [
     {"id": "broken", "kind": "shell", "needs": ["approve"], "command": "exit 7"},
     {"id": "never", "kind": "shell", "needs": ["broken"], "command": "true"},
 ]
-returned, reported = {}, []
-
-
-def plain(value, where):
-    """`value`, which may hold only Python's own types. `json` alone would let subclasses and enums through."""
-    assert type(value) in (dict, list, str, int, float, bool, type(None)), f"{where} is a {type(value)}"
-    if type(value) is dict:
-        for key, item in value.items():
-            plain(key, f"a key of {where}")
-            plain(item, f"{where}.{key}")
-    elif type(value) is list:
-        for item in value:
-            plain(item, f"an item of {where}")
-    return value
-
-
-def keep(label, value):
-    returned[label] = plain(value, label)
-    return value
+reported = []
 
 
 def report(event):
