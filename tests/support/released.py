@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -27,6 +28,15 @@ class Release:
     def on(self, machine):
         """The same clone and config, worked by this release. `machine` itself goes on running the current code."""
         return ReleasedMachine(machine, self)
+
+    def copied_to(self, venv):
+        """A copy of this install, which a test may change."""
+        shutil.copytree(self.venv, venv, symlinks=True)
+        for script in (path for path in (venv / "bin").iterdir() if not path.is_symlink()):
+            script.write_text(script.read_text().replace(str(self.venv), str(venv)))
+        copy = Release(self.version, venv)
+        _check_that_it_imports_its_own_code(copy)
+        return copy
 
 
 class ReleasedMachine(Machine):
@@ -55,7 +65,9 @@ def install_release(version, folder):
     """Install a release under `folder`, unless another process has done so. Skips the test if the history lacks it."""
     commit = COMMITS[version]
     if subprocess.run(["git", "cat-file", "-e", f"{commit}^{{commit}}"], cwd=ROOT, capture_output=True).returncode:
-        pytest.skip(f"this checkout's history lacks release {version}, commit {commit[:7]} (try: git fetch --unshallow)")
+        pytest.skip(
+            f"this checkout's history lacks release {version}, commit {commit[:7]} (try: git fetch --unshallow)"
+        )
     folder.mkdir(exist_ok=True)
     release, finished = Release(version, folder / "venv"), folder / "installed"
     with (folder / "lock").open("w") as lock:
@@ -74,12 +86,17 @@ def make_venv_with_our_dependencies(venv):
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib") + "\n")
 
 
+def pip_install(venv, source, *options):
+    """Install a source tree into the environment with pip, which needs no network for that."""
+    offline = ["--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check"]
+    _run(venv / "bin/python", "-m", "pip", "install", *offline, *options, source, cwd=venv)
+
+
 def _install(commit, source, venv):
     source.mkdir(exist_ok=True)
     _run("tar", "-xf", "-", "-C", source, input=_run("git", "archive", commit, cwd=ROOT).stdout)
     make_venv_with_our_dependencies(venv)
-    offline = ["--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check"]
-    _run(venv / "bin/python", "-m", "pip", "install", *offline, "--ignore-installed", source, cwd=venv)
+    pip_install(venv, source, "--ignore-installed")
 
 
 def _check_that_it_imports_its_own_code(release):
