@@ -1,5 +1,6 @@
 """The current code reads all that release 0.2 added to a hub, and finishes its work on machines with `trust`."""
 
+import sys
 from collections import Counter
 
 import pytest
@@ -9,7 +10,7 @@ from tests.promises.schedules import DAY, daily_ten_minutes_ago
 from tests.promises.script_agent import AGENT
 from tests.promises.sessions import json_lines, play, write_documents
 from tests.support.clocks import shift_clocks
-from tests.support.compatibility import differences
+from tests.support.compatibility import differences, run_program
 from tests.support.fleet import HUB, finish
 
 
@@ -71,6 +72,10 @@ def test_jobs_their_history_and_folded_chains_are_read_whole_and_go_on(released_
         for job in old["job list --json"]
     ] == [("due", True, False, 0), ("held", True, True, 0), ("late", True, False, 3), ("nightly", True, False, 2)]
     assert [row["trigger"] for row in old["history --json"]] == ["manual", "schedule"]
+    pythons = released_0_2.python, sys.executable
+    past, read_now = (run_program(python, "read_past_chains.py", "nightly", cwd=b.path) for python in pythons)
+    assert [[question["answer"] for question in chain["questions"]] for chain in past] == [["yes"], ["yes"]]
+    assert differences(past, read_now) == []
 
     # Only the job that is still due starts by itself. A retry unfolds the last chain of another.
     told = len(json_lines(inbox))
