@@ -1,9 +1,10 @@
 """Runs a graph of jobs across machines, with a git remote as the only coordinator."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
-
+# Every command runs this before it can handle Ctrl-C, so nothing is imported here, not even `typing`.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from .api.executor import Executor
     from .api.jobs import Jobs
     from .api.questions import Questions
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from .errors import InvalidDocument, KarrError
     from .git.repository import Git
 
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 __all__ = ["ChainStore", "Executor", "Git", "InvalidDocument", "Jobs", "KarrError", "Questions"]
 
 _HOMES = {
@@ -25,8 +26,10 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     """Import an exported name on first use, so that each command loads only what it needs."""
+    import importlib
+
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -209,18 +209,19 @@ class Board:
         """
         if self.read_only:
             raise KarrError(f"the board in {self.git.directory} is marked read-only (git config karr.readonly)")
+        what = f"the change to the board in {self.git.directory}"
         try:
             self.refs.pull()
         except RemoteError as error:
             if not allow_offline:
                 raise
             self.warn(f"{error}; the change stays in this clone until the next sync")
-            return self.refs.decide(lambda: decision(self.refs.record), pull=False)
+            return self.refs.decide(lambda: decision(lambda writes: self.refs.record(writes, what)), pull=False)
 
         def publish(writes: Mapping[str, bytes]) -> None:
             # A board without an id gets one only under a lease, or two clones would each give it their own.
             identity = self._missing_board_id() if self.refs.remote else {}
-            self.refs.publish({**identity, **writes}, witnesses=[next(iter(writes))])
+            self.refs.publish({**identity, **writes}, witnesses=[next(iter(writes))], what=what)
 
         return self.refs.decide(lambda: decision(publish), pull=False)
 

@@ -1,4 +1,4 @@
-"""The entry point: dispatch, and the exit code for each kind of failure."""
+"""Runs one command line: dispatch, and the exit code for each kind of failure."""
 
 import gc
 import importlib
@@ -16,12 +16,12 @@ from .terminal import Terminal
 
 
 def main() -> NoReturn:
-    """Run the program on its own arguments, and exit."""
+    """Run the program on its own arguments, and exit. The launchers of releases 0.1 and 0.2 call this directly."""
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass  # Fills a closed standard stream, whose number one of our own files would get.
     os.close(spare)
     terminal = Terminal()
-    exit_on_signals(lambda: terminal.progress(""))
+    exit_on_signals(terminal)
     gc.set_threshold(20_000)  # Or imports and parsing, which make little garbage, are swept again and again.
     code = run(_with_perls_default(sys.argv), terminal)
     if terminal.abandoned:

@@ -3,9 +3,21 @@
 Most commands exit at once. A tick installs its own handler, which first ends its commands and publishes.
 """
 
+import functools
 import os
 import signal
+import sys
 from collections.abc import Callable
+
+from ..git import landing
+from .terminal import Terminal
+
+_GIT_PROCESS = "karr_foundation.git.process"
+_FATES = {
+    "landed": "Interrupted, but {} is stored, and takes effect.",
+    "refused": "Interrupted; {} was not stored.",
+    "unknown": "Interrupted while {} was being pushed. It has not been seen on the remote, but may still arrive.",
+}
 
 
 def on_signals(handle: Callable[[int], None]) -> None:
@@ -24,20 +36,25 @@ def on_signals(handle: Callable[[int], None]) -> None:
         signal.signal(signal.SIGHUP, handler)
 
 
-def exit_on_signals(tidy_up: Callable[[], object]) -> None:
-    """On a signal, end the git commands that we are waiting for, call `tidy_up` and exit.
+def exit_on_signals(terminal: Terminal) -> None:
+    """On a signal, end the git commands that we are waiting for, say what has become of our change, and exit.
 
     Exiting at once is safe because every write survives a crash. Raising would not be, since Python drops an exception
-    that is raised inside a fork hook.
+    that is raised inside a fork hook. Only a push that is under way delays the exit, until a pull has shown its fate.
     """
 
-    def leave(number: int) -> None:
+    def leave(number: int, change: landing.Change | None) -> None:
         try:
-            from ..git.process import end_awaited  # Loaded already, if git has been started.
-
-            end_awaited()
-            tidy_up()
+            terminal.progress("")
+            if change:
+                terminal.message(_FATES[change.fate].format(change.what))
         finally:
             os._exit(128 + number)
 
-    on_signals(leave)
+    def handle(number: int) -> None:
+        # Git cannot have been started before that module is loaded, and the signal may have come during its import.
+        if end_awaited := getattr(sys.modules.get(_GIT_PROCESS), "end_awaited", None):
+            end_awaited()
+        landing.once_known(functools.partial(leave, number))
+
+    on_signals(handle)

@@ -9,7 +9,7 @@ from typing import NamedTuple, NewType, TypeVar
 
 from ..errors import GitError, LostRace, RemoteError, Warn, will_pass
 from ..recent import Recent
-from . import backoff
+from . import backoff, landing
 from .clone_lock import CloneLock
 from .reconcile import Reconciliation, Refs, reconcile, unpublished
 from .remote import Remote
@@ -186,17 +186,26 @@ class Namespace:
         """Pull, and publish what is only here."""
         self.decide(lambda: self.publish({}))
 
-    def record(self, changes: Mapping[str, bytes]) -> None:
-        """Write in this clone only. The next `publish` takes it to the remote."""
-        self._apply(self._store(changes))
+    def record(self, changes: Mapping[str, bytes], what: str | None = None) -> None:
+        """Write in this clone only. The next `publish` takes it to the remote. `what` is as for that."""
+        new = self._store(changes)
+        with landing.tracked(what, self.git.hurry):
+            self._apply(new)
 
-    def publish(self, changes: Changes, guards: Collection[str] = (), witnesses: Collection[str] = ()) -> None:
+    def publish(
+        self, changes: Changes, guards: Collection[str] = (), witnesses: Collection[str] = (), what: str | None = None
+    ) -> None:
         """Land `changes`, and all that is unpublished, provided that `guards` have not moved either.
 
         `witnesses` are changes that nobody else could have made: they show whether a push landed when its
-        reply was lost. Raises LostRace or RemoteError, with nothing changed.
+        reply was lost. Raises LostRace or RemoteError, with nothing changed. `what` names a person's change, so that
+        they can be told what became of it if they interrupt the command.
         """
         new = self._store(changes)
+        with landing.tracked(what, self.git.hurry):
+            self._land(new, guards, witnesses)
+
+    def _land(self, new: dict[str, str | None], guards: Collection[str], witnesses: Collection[str]) -> None:
         if not self.remote:
             self._apply(new, guards=[name for name in guards if name not in new])
             return

@@ -29,7 +29,7 @@ def add(hub: Hub, job: Job, sign: Callable[[bytes], str] | None = None) -> Job:
         rewrites.check_name(hub, job.name)
         stored = placed(hub, job)
         writes = hub.jobs.writes(stored)
-        hub.refs.publish(writes, witnesses=writes)
+        hub.refs.publish(writes, witnesses=writes, what=f"the job {job.name}")
         return stored
 
     return hub.refs.decide(write)
@@ -52,7 +52,7 @@ def remove(hub: Hub, name: str) -> None:
     def write() -> None:
         if job_ref(name) not in hub.refs.refs:
             hub.jobs.existing(name)
-        hub.refs.publish({job_ref(name): None})
+        hub.refs.publish({job_ref(name): None}, what=f"the removal of the job {name}")
 
     hub.refs.decide(write)
 

@@ -57,7 +57,7 @@ class Machines:
         def write() -> bool:
             record = self.find(name) or self._refuse(name)
             if not record.seen:
-                self._refs.publish({machine_ref(name): None})
+                self._refs.publish({machine_ref(name): None}, what=f"the end of the pause of {name}")
             elif record.paused is not None:
                 self._publish(replace(record, paused=None, paused_until=None))
             return record.is_paused(time.time())
@@ -70,13 +70,14 @@ class Machines:
         def write() -> None:
             if machine_ref(name) not in self._refs.refs:
                 self._refuse(name)
-            self._refs.publish({machine_ref(name): None})
+            self._refs.publish({machine_ref(name): None}, what=f"the removal of the record of {name}")
 
         self._refs.decide(write)
 
     def _publish(self, record: MachineRecord) -> MachineRecord:
         writes = record_writes(record)
-        self._refs.publish(writes, witnesses=writes)
+        what = f"the {'pause' if record.paused else 'end of the pause'} of {record.name}"
+        self._refs.publish(writes, witnesses=writes, what=what)
         return record
 
     def _refuse(self, name: str) -> NoReturn:

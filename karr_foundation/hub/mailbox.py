@@ -121,7 +121,7 @@ class Mailbox:
     def delete(self, given: object) -> int:
         """Remove a question with its answer, and return how many refs went."""
         number = number_of(given)
-        return self._refs.decide(lambda: self._delete([number]))
+        return self._refs.decide(lambda: self._delete([number], f"the withdrawal of question #{number}"))
 
     def prune(self, *, by_clock: bool) -> list[int]:
         """Remove the questions that retention no longer keeps, and return their numbers.
@@ -145,10 +145,10 @@ class Mailbox:
         """Return the writes that mark these questions spent."""
         return {_refs_of(q.id)[0]: dump(replace(q.ask, spent=now_stamp()).fields) for q in questions}
 
-    def _delete(self, numbers: Iterable[int]) -> int:
+    def _delete(self, numbers: Iterable[int], what: str | None = None) -> int:
         names = [name for number in numbers for name in _refs_of(number) if name in self._refs.refs]
         if names:
-            self._refs.publish({**dict.fromkeys(names), LAST_QUESTION: dump({"last": self._last_number()})})
+            self._refs.publish({**dict.fromkeys(names), LAST_QUESTION: dump({"last": self._last_number()})}, what=what)
         return len(names)
 
     def _last_number(self) -> int:
@@ -172,7 +172,8 @@ class Mailbox:
         if question.reply:
             ask, reply = replace(ask, answer_token=token), replace(question.reply, token=token)
         writes = {ask_ref: dump(ask.fields)} | ({reply_ref: dump(reply.fields)} if reply else {})
-        self._refs.publish({**writes, **more}, witnesses=writes)
+        what = f"{'the answer to ' if reply else ''}question #{question.id}"
+        self._refs.publish({**writes, **more}, witnesses=writes, what=what)
         return Question(question.id, ask, reply)
 
     def _read_question(self, number: int) -> Question | None:

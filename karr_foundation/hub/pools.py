@@ -53,11 +53,12 @@ class Pools:
         """Free places for a person, and return who held them. An unreadable pool is made empty."""
 
         def write() -> list[Holder]:
+            what = f"the freeing of the pool {name}"
             if name in self.broken():
-                self._refs.publish({POOLS + name: None})
+                self._refs.publish({POOLS + name: None}, what=what)
                 return []
             holders = [holder for token, holder in self.existing(name).by_token().items() if token in tokens]
-            self._refs.publish(self.changing((), tokens))
+            self._refs.publish(self.changing((), tokens), what=what)
             return holders
 
         return self._refs.decide(write, pull=False)

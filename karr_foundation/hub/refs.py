@@ -87,12 +87,14 @@ class HubRefs(Namespace):
         histories = self.git.list_refs(LAYOUT.fetched + HISTORY)
         return fetched | {ref.removeprefix(LAYOUT.fetched): oid for ref, oid in histories.items()}
 
-    def publish(self, changes: Changes, guards: Collection[str] = (), witnesses: Collection[str] = ()) -> None:
+    def publish(
+        self, changes: Changes, guards: Collection[str] = (), witnesses: Collection[str] = (), what: str | None = None
+    ) -> None:
         """Publish, unless the clone can no longer tell its own unpublished work from what others have deleted."""
         if self.remote and self._seal_is_broken():
             self.pull()
             raise LostRace("the clone's bookkeeping had to be rebuilt first")
-        super().publish(changes, guards, witnesses)
+        super().publish(changes, guards, witnesses, what)
 
     def settle_rewind(self, *, restore: bool) -> int:
         """Pull from a remote that has gone back, and return how many chains that concerns.

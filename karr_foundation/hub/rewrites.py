@@ -100,7 +100,7 @@ def replace_chain(hub: Hub, header: Header, steps: Sequence[Step], more: Changes
         **({} if before.header.folded else _archiving(hub, before, "replaced", header.by)),
         **(more or {}),
     }
-    _publish_in_place_of(hub, before, steps, writes, witnesses=[ref])
+    _publish_in_place_of(hub, before, steps, writes, [ref], what=f"the new {before._replace(header=header).label}")
     unfinished = [step for step in before.having("pending", "running", "failed", "stale") if not step.is_excused]
     return Planned(str(header.id), before.id, unfinished)
 
@@ -183,7 +183,7 @@ def amend(
             ref: header_payload(replace(stored, replans=replans, token=stamps.token())),
             **log,
         }
-        hub.refs.publish(writes, witnesses=[ref, *log])
+        hub.refs.publish(writes, witnesses=[ref, *log], what=f"the amendment of {chain.label}")
         return Amended(chain, change)
 
     return hub.refs.decide(write)
@@ -204,7 +204,7 @@ def revise(hub: Hub, name: str, action: Steering, who: str, decide: Callable[[Ch
             and not (absent := hub.chain(name)).header
             and not absent.fault
         ):
-            hub.refs.publish(job, witnesses=job)
+            hub.refs.publish(job, witnesses=job, what=f"the {action} of the job {name}")
             return Revised(absent, Revision(), absent, bool(job))
         revision = decide(chain := _sound(hub, name))
         if revision.steps and chain.header.folded:
@@ -219,7 +219,9 @@ def revise(hub: Hub, name: str, action: Steering, who: str, decide: Callable[[Ch
             steered = (chain.steps[step.id] for step in revision.steps)
             writes |= hub.pools.changing((), [step.token for step in steered if step.state == "failed"])
             log = _log(hub, chain, action, who, revision.steps)
-            hub.refs.publish(writes | job | log, witnesses=[ref, *log])
+            of_steps = f"{listed(step.id for step in revision.steps)} in " if revision.steps else ""
+            what = f"the {action} of {of_steps}{chain.label}"
+            hub.refs.publish(writes | job | log, witnesses=[ref, *log], what=what)
         return Revised(chain, revision, hub.chain(name), bool(job))
 
     return hub.refs.decide(write)
@@ -234,7 +236,8 @@ def clear_chain(hub: Hub, name: str, *, force: bool = True, forget: bool = False
         past = hub.history.forgetting(name) if forget else _archiving(hub, chain, "cleared", hub.repository.person)
         # A header that comes and goes between two pulls leaves no sign that the history has changed, but this does.
         mark = {CLEARED: dump({"token": stamps.token()})} if past else {}
-        _publish_in_place_of(hub, chain, (), {**dict.fromkeys(names), **past, **mark}, witnesses=list(mark))
+        writes: Changes = {**dict.fromkeys(names), **past, **mark}
+        _publish_in_place_of(hub, chain, (), writes, list(mark), what=f"the clearing of {chain.label}")
         return len(names)
 
     return hub.refs.decide(clear)
@@ -312,13 +315,13 @@ def _check_coordinator(chain: Chain, saw: Mapping[str, str], plan: Plan) -> None
 
 
 def _publish_in_place_of(
-    hub: Hub, chain: Chain, steps: Sequence[Step], writes: Changes, witnesses: Sequence[str] = ()
+    hub: Hub, chain: Chain, steps: Sequence[Step], writes: Changes, witnesses: Sequence[str], what: str
 ) -> None:
     """Publish the writes that put `steps` in a chain's place. If that drops an owed clean-up, everybody is told."""
     if not (dropped := [step.id for step in cleanups.dropped(chain, steps)]):
-        hub.refs.publish(writes, witnesses=witnesses)
+        hub.refs.publish(writes, witnesses=witnesses, what=what)
         return
     how = f"{'replaced' if steps else 'cleared'} by {hub.repository.person or 'somebody'}"
     alert = dropped_cleanups_alert(chain, dropped, how)
-    hub.refs.publish({**writes, **notices.adding(hub, alert)}, witnesses=witnesses)
+    hub.refs.publish({**writes, **notices.adding(hub, alert)}, witnesses=witnesses, what=what)
     hub.warn(alert.message)
