@@ -1,9 +1,14 @@
 """The command `plan --amend`."""
 
+import shlex
+
+from ..errors import KarrError
 from ..execution.engine import recover_dead_ticks
 from ..hub import rewrites
 from ..model import amending, orders
 from ..model import plan as plans
+from ..model.chain import Chain
+from ..model.plan import Plan
 from ..model.words import listed
 from . import plan
 from .context import Context
@@ -21,6 +26,8 @@ def amend(context: Context) -> int:
     before = hub.existing(name)
     checked = plan.checked_plan(context, document, before)
     amending.check_parameters(before, checked.header.params)
+    if context["--sign"]:
+        _check_kept_values(context, before, checked)
     if context["--dry-run"]:
         change = amending.amendment(before, checked.steps)
         context.say(f"Nothing was stored. Amending {before.label} would do this:")
@@ -38,3 +45,13 @@ def amend(context: Context) -> int:
         warn_of(context, name, orders.spent_cleanups(hub.chain(name), change.renewed, orders.really_done(before)))
     about = {"chain": before.id, "name": name or None}
     return context.result({**about, "kept": kept, "renewed": list(change.renewed), "removed": list(change.removed)})
+
+
+def _check_kept_values(context: Context, before: Chain, checked: Plan) -> None:
+    """See that a signer does not unknowingly sign parameter values that somebody else has put into the hub."""
+    given, values = plan.parameters_of(context), checked.header.params
+    kept = [name for name, value in values.items() if name not in given and value != checked.parameters[name].default]
+    if kept and (why := context.machine.distrust(before)):
+        raise KarrError(f"{before.label} cannot vouch for the value of {listed(kept)}: {why}. Give each with -p")
+    if kept:
+        context.say(f"Signing these values from the hub: {shlex.join(f'{name}={values[name]}' for name in kept)}")

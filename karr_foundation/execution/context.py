@@ -69,7 +69,7 @@ class MachineContext:
         self.wakeup = Wakeup()
         self.stop = StopRequest(self.wakeup)
         self._trust: dict[str, tuple[object, str | None]] = {}
-        self._remembered: dict[str, str | None] = {}
+        self._remembered: dict[str, tuple[str | None, int | None]] = {}
 
     @functools.cached_property
     def agents(self) -> agents.Roster:
@@ -148,9 +148,10 @@ class MachineContext:
 
     def remember_signed(self, chain: Chain) -> None:
         """Note a signed chain before its first claim, so that older chains of its name are refused from then on."""
-        if self.config.allowed_signers and self._remembered.get(chain.name) != chain.id:
+        version = chain.id, chain.header.sequence  # An amendment keeps the id.
+        if self.config.allowed_signers and self._remembered.get(chain.name) != version:
             trust.remember(chain, self.state)
-            self._remembered[chain.name] = chain.id
+            self._remembered[chain.name] = version
 
     def interrupt(self, signal: int) -> None:
         """Make the tick end its commands, publish, and return soon. Signal handlers and other threads may call this."""

@@ -150,7 +150,7 @@ def amend(
 ) -> Amended:
     """Change the chain `seen` in place. The plan must have been checked with that chain's parameters."""
     name, ref, old = seen.name, header_ref(seen.name), seen.header
-    if (old.signature or old.job) and not sign:
+    if old.is_signed and not sign:
         raise KarrError(f"{seen.label} is signed, so an amendment must be too: add --sign")
     kept = replace(plan.header, id=old.id, name=old.name, created=old.created, by=old.by, trigger=old.trigger)
     header = replace(kept, scheduled=old.scheduled, format=max(old.format or 1, plan.header.format or 1))

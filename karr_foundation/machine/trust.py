@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..errors import KarrError
 from ..local import state
+from ..model import unsigned_keys
 from ..model.chain import Chain, signed_text
 
 _NAMESPACE = "karr-chain"
@@ -44,6 +45,8 @@ def refusal(chain: Chain, allowed_signers: Path, folder: Path) -> str | None:
             _verify(text, str(chain.header.signature), allowed_signers)
     except (KarrError, OSError) as error:
         return f"its signature does not hold: {error}"
+    if why := unsigned_keys.refusal(chain):
+        return f"its signature does not hold: {why}"
     try:
         _check_sequence(chain, folder / _RECORD)
     except (KarrError, OSError) as error:

@@ -47,6 +47,11 @@ class Header(Record):
     signature: str | None = None
 
     @property
+    def is_signed(self) -> bool:
+        """Whether the chain carries a signature, its own or its job's. That says nothing of whether it holds."""
+        return bool(self.signature or self.job)
+
+    @property
     def plan(self) -> dict[str, Any]:
         """The keys that were planned, as against those that storing and steering write."""
         written_later = ("token", "steps", "revision", "revised", "paused", "replans", "signature", "folded")

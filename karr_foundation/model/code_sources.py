@@ -11,9 +11,8 @@ _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 def commit_of(step: Step) -> str | None:
     """Return the commit that a step has left. One that was planned as done has it among its outputs."""
-    given = step.result.outputs.get("commit") if step.traits.works_card or step.worktree else None
-    commit = given if step.result.skipped or not step.work else step.work.commit
-    return commit if commit and _COMMIT.fullmatch(commit) else None
+    commit = step.result.outputs.get("commit") if step.result.skipped or not step.work else step.work.commit
+    return commit if step.leaves_code and commit and _COMMIT.fullmatch(commit) else None
 
 
 def sources(chain: Chain, step: Step, is_same_repo: Callable[[Step], bool]) -> list[Step]:

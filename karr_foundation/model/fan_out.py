@@ -124,6 +124,8 @@ def items_of(group: Fields, parameters: Mapping[str, str], find: Finder, *, may_
     if not (items := [item for item in found.items if item.casefold() not in unwanted]):
         raise KarrError("`except` leaves no item" if found.items else empty)
     # Items are not signed, so a machine that checks a signed job relies on this.
+    if "machines" in selector and "" in items:
+        raise KarrError("a machine's name is empty, so its steps would run on any machine")
     for item in items if "cards" in selector else ():
         if card_of(item)[0] not in selector["cards"] or not re.fullmatch("[1-9][0-9]*", card_of(item)[1]):
             raise KarrError(f"the item {shown(item)} is no card of those boards")

@@ -79,7 +79,7 @@ class MachineRecord(Record):
         """Say why this machine would leave a step alone that is meant for it, as far as its record tells."""
         if missing := sorted(set(secrets_in(step.env).values()) - set(self.secrets)):
             return f"lacks the secret {', '.join(missing)}"
-        return "runs only signed chains" if self.trust and not (chain.header.signature or chain.header.job) else None
+        return "runs only signed chains" if self.trust and not chain.header.is_signed else None
 
 
 def renewed(own: MachineRecord, stored: MachineRecord | None, now: float, *, overwritten: bool) -> MachineRecord:

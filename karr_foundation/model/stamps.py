@@ -54,6 +54,11 @@ def chain_id(now: float) -> str:
     return time.strftime("%Y%m%dT%H%M%SZ-", time.gmtime(now)) + os.urandom(3).hex()
 
 
+def is_chain_id(text: str) -> bool:
+    """Say whether `chain_id` could have made the text."""
+    return bool(re.fullmatch(r"[0-9]{8}T[0-9]{6}Z-[0-9a-f]{6}", text))
+
+
 def run_id(now: float) -> str:
     """Make the name of a new run. Its first hex digit is the fraction of the second, so runs sort as they began."""
     return time.strftime("%Y-%m-%d-%H%M%S", time.gmtime(now)) + f"{int(now % 1 * 16):x}" + os.urandom(3).hex()[1:]

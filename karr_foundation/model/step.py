@@ -194,6 +194,11 @@ class Step(Record):
         return bool(self.group.items)
 
     @property
+    def leaves_code(self) -> bool:
+        """Whether the step can leave commits or changes that the steps after it must work on."""
+        return self.traits.works_card or self.worktree
+
+    @property
     def item_variables(self) -> dict[str, str]:
         return {"KARR_ITEM": self.member.item} if self.member.group else {}
 

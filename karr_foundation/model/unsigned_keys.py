@@ -1,0 +1,30 @@
+"""Checks the keys of a signed chain's header that its signature does not cover.
+
+In format 1 a signature covers only the header's id and sequence, and a job's covers only its document. So whoever can
+push may add or change the other keys. A key passes only if it is known not to change what a command does.
+"""
+
+from ..documents.checking import shown
+from . import stamps
+from .chain import Chain
+
+_OF_EVERY_CHAIN = frozenset("id name format sequence created by trigger deadline limits note planner".split())
+_OF_A_JOBS_CHAIN = _OF_EVERY_CHAIN | {"job", "keep", "params", "scheduled"}
+
+
+def refusal(chain: Chain) -> str | None:
+    """Say which key shows that the header of a signed chain has been altered, if one does.
+
+    `job_plans.difference` compares the keys that a job's document gives.
+    """
+    header = chain.header
+    wrong = [] if stamps.is_chain_id(header.id or "") else ["id"]  # Commands get it as KARR_CHAIN.
+    if not header.signature:
+        wrong += sorted(header.plan.keys() - _OF_A_JOBS_CHAIN)
+        wrong += ["format"] if header.format != 2 else []
+        wrong += ["trigger"] if header.trigger not in ("manual", "schedule") else []
+    elif (header.format or 1) == 1:
+        wrong += sorted(header.plan.keys() - _OF_EVERY_CHAIN)
+        wrong += ["trigger"] if header.trigger not in (None, "plan", "coordinator") else []
+    wrong += ["name"] if header.name not in (None, chain.name) else []
+    return f"the key {shown(wrong[0])} was added to its header, or altered" if wrong else None
