@@ -9,7 +9,7 @@ from ..documents.reader import Document
 from ..errors import GitError, KarrError, will_pass
 from ..git import backoff
 from ..hub import rewrites
-from ..model import awaiting, fan_out, stamps, steering
+from ..model import awaiting, fan_out, sizes, stamps, steering
 from ..model import plan as plans
 from ..model.chain import Chain
 from ..model.step import Step
@@ -28,7 +28,7 @@ def planned(
     machine.hub.pull()
     if not machine.hub.machines.select(_GROUP, selector := {"machines": list(labels)}):
         raise KarrError(fan_out.no_machine_words(selector))
-    group = {"id": _GROUP, "for_each": selector, "max_failures": plans.MAX_STEPS}
+    group = {"id": _GROUP, "for_each": selector, "max_failures": sizes.MAX_STEPS}
     step = {"command": command, "share_output": True, "start_within": within, "timeout": timeout}
     plan = plans.check(Document({"note": command, "steps": [group | step]}), find=finder(machine, ""))
     expires = stamps.stamp(math.ceil(time.time() + within))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..errors import KarrError
 from ..model import job as rules
-from ..model import job_plans, stamps
+from ..model import job_plans, sizes, stamps
 from ..model.fan_out import Finder
 from ..model.job import Job
 from ..model.plan import Plan
@@ -20,6 +20,8 @@ def add(hub: Hub, job: Job, sign: Callable[[bytes], str] | None = None) -> Job:
     """Store a job in place of any of its name, and return it as stored. Its place in an unchanged schedule stays."""
     job = replace(job, by=hub.repository.person)
     if sign:  # Signing may wait for a passphrase, so it happens outside the lock.
+        if why := sizes.why_unstorable({"document": job.document}):
+            raise KarrError(f"each chain of the signed job {job.name} stores the whole file, and {why}")
         hub.pull()
         earlier = (hub.jobs.find(job.name), hub.glance(job.name).header)
         job = replace(job, sequence=rewrites.next_sequence(*(record.sequence for record in earlier if record)))

@@ -11,6 +11,7 @@ MAX_VALUE = 100_000
 
 EnvValue = str | Mapping[str, str]
 
+_LONGEST_VARIABLE = 2**17 - 2
 _HOME = re.compile(r"(?:^|(?<=:))~(?=[/:]|$)")
 
 
@@ -49,4 +50,6 @@ def resolved(env: Mapping[str, EnvValue], known: Mapping[str, str], home: str) -
                 raise KarrError(f"env.{name} cannot be expanded: ${unset[0]} is not set")
             with_home = _HOME.sub(lambda _: home.replace("$", "$$"), value["expand"])
             values[name] = string.Template(with_home).substitute(known)
+            if (size := len(values[name].encode(errors="replace"))) > _LONGEST_VARIABLE - len(name):
+                raise KarrError(f"env.{name} expands to {size:,} bytes, which is too long for a variable")
     return values

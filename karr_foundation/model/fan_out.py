@@ -3,12 +3,13 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..documents.checking import shown, suggestion
 from ..errors import KarrError
 from . import shorthand
+from .sizes import Size
 from .step import Step
 
 GROUP_SCHEMA = "chain#/$defs/group"
@@ -74,8 +75,8 @@ def source_of(group: Step) -> dict[str, Any]:
         raise KarrError(f"the source of the group {group.id} is damaged") from None
 
 
-def templates(group: Fields) -> list[Any]:
-    """Return the steps of one item, under their short ids. The group's other keys are defaults for them."""
+def templates(group: Fields) -> Iterator[Any]:
+    """Yield the steps of one item, under their short ids. The group's other keys are defaults for them."""
     defaults = {key: value for key, value in group.items() if key not in (*_OWN_KEYS, *SINGLE_KEYS)}
     single = {"id": group["id"], **{key: group[key] for key in SINGLE_KEYS if key in group}}
     steps = group.get("steps", [single])
@@ -83,15 +84,14 @@ def templates(group: Fields) -> list[Any]:
         # Each item puts its own board and card in the place of these.
         steps = [{**step, "repo": ".", "ticket": "1"} if isinstance(step, dict) else step for step in steps]
     inner = {step.get("id") for step in steps if isinstance(step, dict) and isinstance(step.get("id"), str)}
-    found = []
     for step in steps:
         needs = step.get("needs", []) if isinstance(step, dict) else None
         if isinstance(needs, list) and not any(isinstance(need, str) and need in inner for need in needs):
             # It is a first step, so the group's needs and `when` are its own.
+            own = {need for need in needs if isinstance(need, str)}
             when = {"when": group["when"]} if "when" in group else {}
-            step = {**when, **step, "needs": [*needs, *(n for n in group.get("needs", ()) if n not in needs)]}
-        found.append(shorthand.with_defaults(shorthand.with_kind(step), defaults) if isinstance(step, dict) else step)
-    return found
+            step = {**when, **step, "needs": [*needs, *(n for n in group.get("needs", ()) if n not in own)]}
+        yield shorthand.with_defaults(shorthand.with_kind(step), defaults) if isinstance(step, dict) else step
 
 
 def items_of(group: Fields, parameters: Mapping[str, str], find: Finder, *, may_lack: bool) -> Found:
@@ -149,6 +149,15 @@ class Expansion(NamedTuple):
     group: Fields
     templates: Sequence[Step]
     found: Found
+
+    def size_of_further_items(self) -> Size:
+        """Measure what `steps` would make beyond the templates, without making it."""
+        items, each = self.found.items, len(self.templates)
+        links = sum(map(len, self.found.after.values())) * each * each
+        size = Size(needs=len(items) * each + links, text=sum(map(len, items)) * each)
+        for template in self.templates:
+            size = size.plus(Size.of(template.fields), times=len(items) - 1)
+        return size
 
     def steps(self) -> list[Step]:
         """Return the steps of every item, and last the group's own."""

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from ..documents.checking import shown
 from ..errors import KarrError
@@ -28,12 +28,13 @@ def is_about_a_need(name: str) -> bool:
     return name.startswith(("KARR_IN_", "KARR_STATE_"))
 
 
-def can_have(needs: Iterable[str], name: str) -> bool:
-    """Say whether a step with these needs can get a variable of that name from one of them."""
-    return any(
-        name == f"KARR_STATE_{need}" or re.fullmatch(rf"KARR_IN_{need}_[A-Z0-9_]*", name)
-        for need in map(variable, needs)
-    )
+def need_behind(name: str, needs: Container[str]) -> str | None:
+    """Return the need from which a variable of that name can come, if any. `needs` are spelled by `variable`."""
+    if not (found := re.fullmatch(r"KARR_(IN|STATE)_([A-Z0-9_]*)", name)):
+        return None
+    rest = found[2]
+    ends = [len(rest)] if found[1] == "STATE" else [n for n, letter in enumerate(rest[:201]) if letter == "_"]
+    return next((rest[:end] for end in reversed(ends) if rest[:end] in needs), None)
 
 
 def parse(content: bytes) -> dict[str, str]:

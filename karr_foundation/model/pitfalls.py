@@ -11,7 +11,7 @@ from . import outputs, precheck, shell_text
 from .step import Step
 
 _VARIABLE = re.compile(r"\$\{?([A-Za-z_][A-Za-z0-9_]*)")
-_SHELL_SHEBANG = re.compile(r"#!\s*\S*/(env\s+(-S\s+)?)?(ba|da|k|z)?sh\b")
+_WITH_DEFAULT = re.compile(r"\b(KARR_\w+):?-")
 
 
 def in_step(
@@ -94,7 +94,7 @@ def _in_precheck(step: Step) -> Iterator[Problem]:
 
 def _in_shell_text(step: Step) -> Iterator[Problem]:
     text, place = step.command or step.script, ("command" if step.command else "script",)
-    if _SHELL_SHEBANG.match(step.script) and shell_text.goes_on_after_a_failure(text):
+    if shell_text.SHELL_SHEBANG.match(step.script) and shell_text.goes_on_after_a_failure(text):
         yield Problem(place, "under its #! line the script goes on after a line fails; add `set -e`, or drop that line")
     elif word := shell_text.bash_only_word(step.command):
         yield Problem(place, f"/bin/sh runs a command, and may not know bash's {word}; write `script:` instead")
@@ -106,13 +106,12 @@ def _in_shell_text(step: Step) -> Iterator[Problem]:
         yield Problem(
             place, "only the end of this pipeline decides, so a failure before it is lost; write `script:` instead"
         )
-    for name in dict.fromkeys(_VARIABLE.findall(text) if "KARR_" in text else ()):
-        if (
-            outputs.is_about_a_need(name)
-            and not outputs.can_have(step.needs, name)
-            and not re.search(rf"{name}:?-", text)
-        ):
-            if outputs.can_have(step.needs, name.upper()):
+    if "KARR_" not in text:
+        return
+    needs, with_default = {*map(outputs.variable, step.needs)}, set(_WITH_DEFAULT.findall(text))
+    for name in dict.fromkeys(_VARIABLE.findall(text)):
+        if outputs.is_about_a_need(name) and not outputs.need_behind(name, needs) and name not in with_default:
+            if outputs.need_behind(name.upper(), needs):
                 yield Problem(place, f"${name} will not be set; write ${name.upper()}")
                 continue
             yield Problem(
@@ -135,7 +134,7 @@ def _after_a_worktree(step: Step, branched: Collection[Step]) -> Iterator[Proble
     text = step.command + step.script
     if step.worktree or step.is_cleanup or not step.needs or step.repo == "." or not step.traits.runs_command:
         return
-    if not (step.reads_inputs_file or re.search("KARR_IN_.*_(BRANCH|COMMIT)", text)):
+    if not (step.reads_inputs_file or re.search(r"\bKARR_IN_\w*_(BRANCH|COMMIT)", text)):
         for need in (s for s in branched if s.id in step.needs and s.repo == step.repo):
             yield Problem(
                 ("needs",), f"it will not see the work of {need.id}, which is on a branch; add `worktree: true`"

@@ -1,5 +1,6 @@
 """Checks a chain document as a whole, and expands it into the steps that are stored. Nothing here does I/O."""
 
+import collections
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -9,15 +10,15 @@ from ..documents import schema
 from ..documents.checking import Problem, problems, refuse, shown
 from ..documents.reader import Document
 from ..errors import KarrError
-from . import fan_out, formats, graph, parameters, pitfalls, shorthand, spending, step_checks
+from . import fan_out, formats, graph, need_pitfalls, parameters, pitfalls, shorthand, sizes, spending, step_checks
 from .chain import Header, bad_limits
 from .graph_checks import cycle_words, graph_problems, group_problems, id_of
 from .parameters import Parameter
 from .schedule import Schedule
 from .shorthand import STEP_SCHEMA
+from .sizes import MAX_STEPS, Meter, Size
 from .step import RUNTIME_FIELDS, Step
 
-MAX_STEPS = 20_000
 TIMING_KEYS = ("schedule", "timezone", "catch_up", "overlap")
 HEADER_KEYS = ("name", "deadline", "limits", "note", "planner", "keep", "defaults", "params", *TIMING_KEYS)
 
@@ -75,33 +76,29 @@ def check(
         kind = "positive number, without a $" if key == "cost_usd" else "positive whole number"
         outer.append(Problem(("limits", key), f"limits.{key} must be a {kind}, not {shown(limits[key])}"))
     base = () if isinstance(document.value, list) else ("steps",)
-    entries = [_entry((*base, number), step, defaults) for number, step in enumerate(listed)]
+    meter, entries = Meter(), []
+    for number, written in enumerate(listed):
+        try:
+            entries.append(_entry((*base, number), written, defaults, meter))
+        except KarrError as error:
+            refuse(document, [Problem((*base, number), f"step {id_of(written) or f'number {number + 1}'}: {error}")])
     refuse(document, itertools.chain(outer, _entry_problems(entries, declared)))
 
     values = parameters.values(declared or {}, given)
-    doubts = list(_under(("defaults",), "", pitfalls.in_env(defaults.get("env", {}))))
-    doubts += pitfalls.in_parameters(values)
     typed = [[Step.of(shorthand.spelled_out(draft.full)) for draft in entry.drafts] for entry in entries]
-    plain = [step for entry, own in zip(entries, typed, strict=True) if not entry.group for step in own]
-    branched = [step for step in plain if step.worktree]
-    for entry, own in zip(entries, typed, strict=True):
-        for draft, step in zip(entry.drafts, own, strict=True):
-            doubts += draft.placed(
-                pitfalls.in_step(
-                    step,
-                    values,
-                    own if entry.group else plain,
-                    [s for s in own if s.worktree] if entry.group else branched,
-                )
-            )
-            doubts += draft.placed(pitfalls.folded(document, draft.place, draft.written))
-            doubts += draft.placed(pitfalls.in_env(draft.written.get("env", {})))
-            doubts += draft.placed(pitfalls.cut_at_a_hash(document, draft.place, draft.written))
+    refuse(document, _too_large(entries, values))
     items_of = functools.partial(fan_out.items_of, parameters=values, find=find, may_lack=lacking_values)
-    steps = _expanded(document, entries, typed, items_of)
-    doubts += [Problem(("limits",), text) for text in bad_limits(options.get("limits", {}))]
+    steps = _expanded(document, entries, typed, items_of, meter)
     kept = {key: value for key, value in options.items() if key not in ("defaults", "params", *TIMING_KEYS)}
     header = Header.of({**kept, "format": formats.needed(options, steps), **({"params": values} if values else {})})
+    if why := sizes.why_unstorable(header.fields):
+        refuse(document, [Problem((), f"the header: {why}")])
+    doubts = [
+        *_under(("defaults",), "", pitfalls.in_env(defaults.get("env", {}))),
+        *pitfalls.in_parameters(values),
+        *_doubts(document, entries, typed, values),
+        *(Problem(("limits",), text) for text in bad_limits(options.get("limits", {}))),
+    ]
     return Plan(steps, header, tuple(document.message(*doubt) for doubt in doubts), declared or {}, timing)
 
 
@@ -129,24 +126,31 @@ class _Entry(NamedTuple):
     """These are the faults in a group's own keys. Its steps are looked at only once there are none."""
 
 
-def _entry(place: tuple[str | int, ...], raw: Any, defaults: Mapping[str, Any]) -> _Entry:
+def _entry(place: tuple[str | int, ...], raw: Any, defaults: Mapping[str, Any], meter: Meter) -> _Entry:
+    """Fill in one item of the list of steps. Raises if that takes the chain past a limit on its size."""
+
+    def counted(full: Any) -> Any:
+        meter.add(Size.of(full))
+        return full
+
     is_group = isinstance(raw, Mapping) and "for_each" in raw
     written = schema.conform(raw, schema.load(fan_out.GROUP_SCHEMA if is_group else STEP_SCHEMA))
     own = _Draft(place, id_of(written) or f"number {int(place[-1]) + 1}", written, written)
     if not is_group:
         full = shorthand.with_defaults(shorthand.with_kind(written), defaults) if isinstance(written, dict) else written
-        return _Entry(own, [own._replace(full=full)])
+        return _Entry(own, [own._replace(full=counted(full))])
     found = [p for p in problems(written, fan_out.GROUP_SCHEMA) if p.place[:1] != ("steps",) or len(p.place) == 1]
     clashing = (key for key in fan_out.SINGLE_KEYS if key in written and "steps" in written)
     found += [Problem((key,), f"it has both 'steps' and '{key}'; put that into one of the steps") for key in clashing]
     if found:
         return _Entry(own, [], written, found)
     group = shorthand.with_defaults(written, defaults)
+    templates = [counted(template) for template in fan_out.templates(counted(group))]
     if "steps" not in group:
-        return _Entry(own, [own._replace(full=fan_out.templates(group)[0])], group)
+        return _Entry(own, [own._replace(full=templates[0])], group)
     drafts = [
         _Draft((*place, "steps", number), f"{own.label}/{id_of(step) or f'number {number + 1}'}", step, full)
-        for number, (step, full) in enumerate(zip(group["steps"], fan_out.templates(group), strict=True))
+        for number, (step, full) in enumerate(zip(group["steps"], templates, strict=True))
     ]
     return _Entry(own, drafts, group, [*step_checks.in_env(written.get("env", {})), *group_problems(group)])
 
@@ -166,25 +170,64 @@ def _entry_problems(entries: Sequence[_Entry], declared: Mapping[str, Parameter]
         yield from entries[number].own.placed([problem])
 
 
+def _too_large(entries: Sequence[_Entry], values: Mapping[str, str]) -> Iterator[Problem]:
+    """Find the steps that could not be stored, or whose variables would keep their command from starting."""
+    of_parameters = sizes.variables_size(values)
+    for draft in (draft for entry in entries for draft in entry.drafts):
+        variables = of_parameters + sizes.variables_size(draft.full.get("env", {}))
+        if why := sizes.why_too_many_variables(variables, "the parameters and its `env`"):
+            yield from draft.placed([Problem(("env",), why)])
+        elif why := sizes.why_unstorable(draft.full):
+            yield from draft.placed([Problem(("script" if "script" in draft.full else "command",), why)])
+
+
+def _doubts(
+    document: Document, entries: Sequence[_Entry], typed: Sequence[Sequence[Step]], values: Mapping[str, str]
+) -> Iterator[Problem]:
+    """Yield the warnings about each step as it was written. `typed` has the checked steps of each entry."""
+    plain = [step for entry, own in zip(entries, typed, strict=True) if not entry.group for step in own]
+    branched = [step for step in plain if step.worktree]
+    outer = {step.id: step for step in plain} | {
+        entry.own.label: _stand_in(entry.group) for entry in entries if entry.group
+    }
+    for entry, own in zip(entries, typed, strict=True):
+        peers, with_worktree = (own, [step for step in own if step.worktree]) if entry.group else (plain, branched)
+        known = collections.ChainMap({step.id: step for step in own}, outer) if entry.group else outer
+        for draft, step in zip(entry.drafts, own, strict=True):
+            yield from draft.placed(pitfalls.in_step(step, values, peers, with_worktree))
+            yield from draft.placed(need_pitfalls.in_step(step, known))
+            yield from draft.placed(pitfalls.folded(document, draft.place, draft.written))
+            yield from draft.placed(pitfalls.in_env(draft.written.get("env", {})))
+            yield from draft.placed(pitfalls.cut_at_a_hash(document, draft.place, draft.written))
+
+
+def _stand_in(group: Mapping[str, Any]) -> Step:
+    """Return a group as the steps after it see it, before its items are known."""
+    seen = {key: group[key] for key in ("id", "needs", "when", "may_fail") if key in group}
+    return Step.of({**seen, "kind": "group", "group": {"items": ["item"]}})
+
+
 def _expanded(
     document: Document,
     entries: Sequence[_Entry],
     typed: Sequence[Sequence[Step]],
     items_of: Callable[[Mapping[str, Any]], fan_out.Found],
+    meter: Meter,
 ) -> tuple[Step, ...]:
     """Return the steps to store, with each group expanded. `typed` has the checked steps of each entry."""
     steps: list[Step] = []
     found: list[Problem] = []
-    taken, count = {entry.own.label.lower(): f"the step {entry.own.label}" for entry in entries}, len(entries)
+    taken = {entry.own.label.lower(): f"the step {entry.own.label}" for entry in entries}
     for entry, own in zip(entries, typed, strict=True):
         if not entry.group:
             steps += own
             continue
         try:
-            items = items_of(entry.group)
-            if (count := count + len(items.items) * len(own)) > MAX_STEPS:
-                raise KarrError(f"it brings the chain to {count:,} steps, but the limit is {MAX_STEPS:,}")
-            fan_out.check_ids(made := fan_out.Expansion(entry.group, own, items).steps(), taken)
+            expansion = fan_out.Expansion(entry.group, own, items_of(entry.group))
+            meter.add(expansion.size_of_further_items())
+            fan_out.check_ids(made := expansion.steps(), taken)
+            if why := sizes.why_unstorable(made[-1].fields):
+                raise KarrError(f"the group's own step holds its items and its whole text, and {why}")
             steps += made
         except KarrError as error:
             found += entry.own.placed([Problem(("for_each",), f"for_each: {error}")])

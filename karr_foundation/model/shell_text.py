@@ -4,6 +4,9 @@ import re
 import shlex
 from collections.abc import Iterator
 
+SHELL_SHEBANG = re.compile(r"#!\s*\S*/(env\s+(-S\s+)?)?(ba|da|k|z)?sh\b")
+
+_STOPS_AT_UNSET = re.compile(r"(\A#!\S+( -S \w+)?|\bset( -\w+)*) (-[a-z]*u|-o nounset)")
 _HERE_DOCUMENT = re.compile(r"""<<-?\s*(['"]?)(\w+)\1([^\n]*)\n.*?^\s*\2$""", re.DOTALL | re.MULTILINE)
 _COMMENT = re.compile(r"(?m)(^|\s)#[^\n]*$")
 _SHEBANG_STOPS = re.compile(r"#!\S+ (-S \w+ )?-\w*e")
@@ -30,6 +33,11 @@ def goes_on_after_a_failure(text: str) -> bool:
         lines.pop()
     branches = any(line[0] in ("else", "elif", "case") for line in lines)  # More than one line is then the last.
     return not branches and any(_can_fail(line) for line in lines[:-1])
+
+
+def takes_unset_for_empty(text: str, *, is_script: bool) -> bool:
+    """Say whether a shell runs the text and goes on past an unset variable. A script with no #! line stops at one."""
+    return (not is_script or bool(SHELL_SHEBANG.match(text))) and not _STOPS_AT_UNSET.search(text[:_LONGEST])
 
 
 def saves_a_pipeline(text: str) -> bool:

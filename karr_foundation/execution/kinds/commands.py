@@ -1,13 +1,12 @@
 """What shell and ticket steps have in common: a directory to lock, a board to mind, and variables to pass."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
 from ...board.board import Board
 from ...errors import KarrError
 from ...machine import locks, secrets, workdir
-from ...model import environment, outputs
+from ...model import environment, outputs, sizes
 from ...model.attempt import Outcome
 from . import facts
 from .decisions import Defer, Finish, GoStale, ReadyStep, RunCommand
@@ -52,7 +51,10 @@ def with_variables(ready: ReadyStep, command: RunCommand) -> RunCommand | Finish
         own = environment.resolved(step.env, {**machine.environment, **parameters}, os.path.expanduser("~"))
         inputs = outputs.inputs(step, chain.steps)
         given = {**parameters, **own, **command.variables}
-        if _size({**machine.environment, **given, **inputs}) > os.sysconf("SC_ARG_MAX") - _ROOM_FOR_ARGUMENTS:
+        room = os.sysconf("SC_ARG_MAX") - _ROOM_FOR_ARGUMENTS - sizes.variables_size({**machine.environment, **given})
+        if room < 0:
+            raise KarrError("the parameters and its `env` do not fit into an environment on this machine")
+        if sizes.variables_size(inputs) > room:
             if not step.reads_inputs_file:
                 raise KarrError("the outputs of its needs do not fit into an environment; read them from $KARR_INPUTS")
             inputs = {name: value for name, value in inputs.items() if not name.startswith("KARR_IN_")}
@@ -66,11 +68,6 @@ def with_variables(ready: ReadyStep, command: RunCommand) -> RunCommand | Finish
         inputs_json=outputs.inputs_json(step, chain.steps),
         secrets=tuple(values.values()),
     )
-
-
-def _size(variables: Mapping[str, str]) -> int:
-    """Return the bytes that an environment takes, with a pointer and two separators for each variable."""
-    return len("".join([*variables, *variables.values()]).encode(errors="replace")) + 10 * len(variables)
 
 
 def as_utf8(text: str) -> str:
