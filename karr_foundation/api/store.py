@@ -18,7 +18,7 @@ from ..hub import rewrites, runlog
 from ..hub.hub import Hub
 from ..hub.layout import chain_prefix
 from ..machine import config as configs
-from ..model import amending, attempt, plan, precheck, stamps
+from ..model import amending, attempt, plan, precheck, resuming, stamps
 from ..model.chain import Chain
 from ..model.fan_out import Finder, Found, keeping
 from ..model.step import Step, StepAddress, order
@@ -229,6 +229,7 @@ class ChainStore:
             inherited=inherited,
             find=keeping(kept, finder_of(self.hub, options.get("name") or self.name)),
         )
+        checked = checked if amended else resuming.checked(document, checked)
         for warning in checked.warnings:
             self.hub.warn(warning)
         return checked, checked.header.name or self.name

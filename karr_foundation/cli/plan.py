@@ -18,7 +18,7 @@ from ..execution.upkeep.own_files import warn_if_alone
 from ..hub import rewrites
 from ..hub.rewrites import Planned
 from ..machine import trust
-from ..model import graph
+from ..model import graph, resuming
 from ..model import plan as plans
 from ..model.chain import Chain
 from ..model.environment import secrets_in
@@ -99,6 +99,7 @@ def checked_plan(context: Context, document: Document, amended: Chain | None = N
 
     given, inherited = parameters_of(context), amended.header.params if amended else {}
     checked = plans.check(document, given, inherited=inherited, find=keeping(amended.steps if amended else {}, find))
+    checked = checked if amended else resuming.checked(document, checked)
     for warning in checked.warnings:
         context.warn(warning)
     if "schedule" in checked.timing and not context["--amend"]:
@@ -170,7 +171,7 @@ def store(context: Context, checked: Plan, name: str) -> Planned:
 def _described(context: Context, step: Step) -> str:
     """Sum up a planned step in a line, with the timeout that it will get on this machine."""
     if step.is_group:
-        size, budget = step.group.max_parallel, step.group.max_failures
+        size, budget = step.group.max_parallel, step.group.budget
         limits = (f", {size} at a time" if size else "") + (
             f", of which {budget} may fail" if 0 < budget < len(step.group.items) else ""
         )

@@ -35,9 +35,11 @@ def cancel(context: Context) -> int:
     revised = _steer(context, Order("cancel", context["STEP"]))
     for step in revised.revision.steps:
         until = f"; it stays running until {step.claim.holder} has stopped it" if step.state == "running" else ""
+        until += "; it fails once all of its steps have ended" if step.is_group else ""
         context.say(f"Cancelled {step.id}{until}")
     if not revised.revision.steps:
-        context.say("Already cancelled.")
+        context.say("Nothing is left to cancel.")
+    warn_of(context, context.name, revised.effect.warnings("cancel", ()))
     return _result(context, revised)
 
 

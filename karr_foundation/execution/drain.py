@@ -66,7 +66,9 @@ class Drain:
         """Add the cards that have appeared to the stored chain, and say whether there were any."""
         chain = self._machine.hub.chain(self.name)
         window = chain.progress.windows.get(GROUP)
-        if not window or window.is_halted or limit_reached(chain) or not (plan := self.plan(chain)):
+        if not window or window.is_halted or chain.steps[GROUP].cancel or limit_reached(chain):
+            return False
+        if not (plan := self.plan(chain)):
             return False
         rewrites.amend(self._machine.hub, chain, plan, self._sign)
         return True

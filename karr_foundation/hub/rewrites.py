@@ -93,9 +93,10 @@ def replace_chain(hub: Hub, header: Header, steps: Sequence[Step], more: Changes
     before, ref = hub.chain(name) if takes_outputs else hub.glance(name), header_ref(name)
     paused = header.paused or before.header.paused  # The nightly plan must not undo an operator's pause.
     header = replace(header, step_count=len(steps), token=stamps.token(), paused=paused)
+    steps = cleanups.with_debts_of(before, (amending.with_kept_outputs(step, before) for step in steps))
     writes: Changes = {
         **dict.fromkeys(hub.chain_refs(name)),
-        **hub.step_writes(name, (amending.with_kept_outputs(step, before) for step in steps)),
+        **hub.step_writes(name, steps),
         ref: header_payload(header),
         **({} if before.header.folded else _archiving(hub, before, "replaced", header.by)),
         **(more or {}),

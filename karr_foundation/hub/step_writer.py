@@ -98,7 +98,8 @@ class StepWriter:
                 mailbox = hub.mailbox.all() if transition.reads_mailbox else []
                 if not transition.still_holds(hub.chain(name), mailbox):
                     raise LostRace(f"step {transition.after.id} was changed by another tick")
-                writes |= hub.step_writes(name, [transition.after]) | hub.mailbox.spending(transition.questions)
+                writes |= hub.step_writes(name, [*transition.held, transition.after])
+                writes |= hub.mailbox.spending(transition.questions)
             claimed = [(t.chain.name, t.after) for t in transitions if t.after.state == "running" and t.after.pool]
             ended = [t.before.token for t in transitions if t.before.state == "running" and not t.after.may_be_running]
             writes |= hub.pools.changing(claimed, ended)

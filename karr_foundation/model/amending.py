@@ -1,11 +1,11 @@
 """Works out what a changed document does to a chain in mid-run, and writes a chain out as such a document."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..errors import KarrError
-from . import cleanups, fan_out, graph, places
+from . import cleanups, fan_out, graph, places, steering
 from .chain import Chain
 from .step import Result, Step
 from .words import listed
@@ -48,6 +48,11 @@ def amendment(chain: Chain, planned: Sequence[Step]) -> Amendment:
         else chain.steps[id]
         for id, step in new.items()
     }
+    for group in (
+        chain.steps[id] for id in renewed if id in chain.steps and chain.steps[id].cancel and new[id].is_group
+    ):
+        members = (step for step in steps.values() if step.member.group == group.id)
+        steps[group.id] = steering.keeping_cancel(steps[group.id], group, members)
     if dropped := [
         step.id for step in cleanups.dropped(chain, steps.values()) if step.id in renewed or step.id in removed
     ]:
@@ -72,25 +77,41 @@ def with_kept_outputs(step: Step, replaced: Chain) -> Step:
 
 
 def exported(chain: Chain, *, keep_done: bool) -> dict[str, Any]:
-    """Return a document that plans this chain again. With `keep_done`, finished steps stay finished."""
+    """Return a document that plans this chain again.
+
+    With `keep_done`, finished steps stay finished, but for the handlers that `retry` would reset.
+    """
     if why := chain.fault or next(iter(chain.broken.values()), None):
         raise KarrError(f"{chain.label} cannot be exported whole: {why}")
     header = chain.header.fields
     document: dict[str, Any] = {key: header[key] for key in _HEADER_KEYS if key in header}
     if chain.header.params:
         document["params"] = dict(chain.header.params)
+    kept = _staying_done(chain) if keep_done else set()
     steps = (step for step in graph.in_running_order(chain.steps) if not step.member.group)
     return document | {
-        "steps": [_exported_group(chain, s, keep_done) if s.is_group else _exported_step(s, keep_done) for s in steps]
+        "steps": [_exported_group(chain, s, kept) if s.is_group else _exported_step(s, s.id in kept) for s in steps]
     }
 
 
-def _exported_group(chain: Chain, group: Step, keep_done: bool) -> dict[str, Any]:
+def as_exported(chain: Chain) -> list[Step]:
+    """Return the steps that a chain would start with if its export with `keep_done` were planned."""
+    kept = _staying_done(chain)
+    done = {id: {"state": "done", "result": {"outputs": chain.steps[id].result.outputs}} for id in kept}
+    return [Step.of(step.plan | ({} if step.is_group else done.get(step.id, {}))) for step in chain.steps.values()]
+
+
+def _staying_done(chain: Chain) -> set[str]:
+    done = {step.id for step in chain.having("done")}
+    reset = {step.id for step in steering.judged_again(chain, chain.steps.keys() - done)}
+    return {id for id in done - reset if not chain.steps[id].is_ruled_out}
+
+
+def _exported_group(chain: Chain, group: Step, kept: Collection[str]) -> dict[str, Any]:
     source = fan_out.source_of(group)
-    members = chain.members(group)
-    done = {step.id: dict(step.result.outputs) for step in members if step.state == "done" and not step.is_ruled_out}
+    done = {step.id: dict(step.result.outputs) for step in chain.members(group) if step.id in kept}
     ordered = {key: source[key] for key in (*_LEADING_KEYS, "for_each") if key in source} | source
-    return ordered | ({"done": done} if keep_done and done else {})
+    return ordered | ({"done": done} if done else {})
 
 
 def _work(step: Step) -> dict[str, Any]:
@@ -108,13 +129,15 @@ def _afresh(step: Step, before: Step | None, *, changed: bool) -> Step:
     # A changed check must run again, even on work that has passed the old one.
     phase = "verify" if before.work.is_handed_off and step.verify else before.work.phase
     work = replace(before.work, rounds=0, phase=phase) if same_card else Work()
+    if before.result.owed and step.state == "pending":
+        step = replace(step, result=Result(owed=True))
     return replace(step, attempts=before.attempts, claim_names=before.claim_names, runs=before.runs, work=work)
 
 
-def _exported_step(step: Step, keep_done: bool) -> dict[str, Any]:
+def _exported_step(step: Step, is_done: bool) -> dict[str, Any]:
     fields = {key: value for key, value in step.plan.items() if (key, value) != ("needs", [])}
     if (implied := step.traits.without_repo) and all(fields.get(key) == value for key, value in implied.items()):
         fields = {key: value for key, value in fields.items() if key not in implied}
-    if keep_done and step.state == "done" and not step.is_ruled_out:
+    if is_done:
         fields |= {"state": "done", **({"outputs": dict(step.result.outputs)} if step.result.outputs else {})}
     return {key: fields[key] for key in _LEADING_KEYS if key in fields} | fields

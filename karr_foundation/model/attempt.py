@@ -82,6 +82,7 @@ def settled(step: Step, outcome: Outcome, run: str, now: float) -> Step:
         detail=_storable(detail),
         lost=outcome.ending == "lost",
         interrupted=outcome.ending == "interrupted",
+        owed=step.result.owed and counted.state == "pending",
     )
     after = replace(
         counted,
@@ -97,7 +98,9 @@ def settled(step: Step, outcome: Outcome, run: str, now: float) -> Step:
 def settled_unclaimed(step: Step, outcome: Outcome, run: str, now: float) -> Step:
     """Return a pending step as it is once it has ended with no attempt, such as by a false `if` or a late push."""
     claim = step.claim if step.work else Claim()
-    return settled(replace(step, claim=claim, not_before=None), outcome, run, now)
+    # The claim of an earlier attempt is what shows that an item has begun, and so needs its clean-up.
+    holds_place = step.holds_place or bool(step.member.group and step.token)
+    return settled(replace(step, claim=claim, not_before=None, holds_place=holds_place), outcome, run, now)
 
 
 def same_ending(ours: Step, theirs: Step) -> bool:
@@ -115,7 +118,7 @@ def merged(ours: Step, theirs: Step) -> Step | None:
 
     Returns None if their step no longer waits for that result.
     """
-    if ours.state not in ("done", "failed", "pending") or not awaits(theirs, ours.token):
+    if ours.state not in ("done", "failed", "pending", "stale") or not awaits(theirs, ours.token):
         return None
     return _closed(replace(ours, revision=theirs.revision, cancel=theirs.cancel), theirs)
 
@@ -158,6 +161,9 @@ def _closed(step: Step, before: Step) -> Step:
         why = f"cancelled by {before.cancel}" if before.cancel else "already reported as lost"
         result = replace(step.result, detail=f"{step.detail}; not repeated: {why}")
         step = replace(step, state="failed", not_before=None, result=result)
+    if step.state == "done" and before.state == "failed" and (handler := before.result.held_by):
+        why = f"it has succeeded after all, but the handler {handler} was started while it was lost"
+        step = replace(step, state="stale", stale_at=step.result.at, stale_reason=why)
     if step.state == "pending":
         return replace(step, started=None, finished=None)
     return replace(step, finished=step.result.at)

@@ -2,7 +2,7 @@
 
 import collections
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -115,6 +115,16 @@ class Chain(NamedTuple):
     def members(self, group: Step) -> list[Step]:
         """Return the steps of all items of a fan-out."""
         return [self.steps[id] for id in group.needs if self.progress.group_of.get(id) == group.id]
+
+    def work_before(self, step: Step) -> Iterator[Step]:
+        """Yield the needs of a step, with the members of a group in place of the group, which does no work itself."""
+        for need in (self.steps[id] for id in step.needs if id in self.steps):
+            yield from self.members(need) if need.is_group else (need,)
+
+    def with_steps(self, changed: Iterable[Step]) -> "Chain":
+        """Return the chain as it would be with these steps in place of those of their ids."""
+        steps = {**self.steps, **{step.id: step for step in changed}}
+        return self._replace(steps=steps, progress=Progress.of(steps))
 
     def failures(self) -> list[Step]:
         """Return the failed and stale steps that hold the chain up, by id. An excused one does not."""

@@ -4,7 +4,7 @@ from ..errors import KarrError
 from . import outputs, precheck
 from .attempt import Outcome
 from .chain import Chain
-from .group_outcome import group_outcome
+from .group_outcome import Tally, group_outcome
 from .spending import limit_reached
 from .step import Result, Step
 from .work import LIMIT
@@ -12,7 +12,7 @@ from .work import LIMIT
 
 def outcome_without_running(chain: Chain, step: Step) -> Outcome | None:
     """Return how a ready step ends if it is a group, or its `when` or `if` rules it out; None if it is to run."""
-    if step.when == "failed" and not has_failed_need(chain, step):
+    if step.when == "failed" and not step.cancel and not has_failed_need(chain, step):
         return _skipped("none of its needs failed")
     if step.is_group:
         return group_outcome(chain, step)
@@ -41,10 +41,17 @@ def _by_its_condition(chain: Chain, step: Step) -> Outcome | None:
 
 def has_failed_need(chain: Chain, step: Step) -> bool:
     """Say whether a need has failed, has gone stale or can never run. One within `may_fail` or a budget counts."""
-    needs = [need for need in step.needs if need in chain.steps and chain.progress.group_of.get(need) != step.id]
-    windows = chain.progress.windows
-    borne = any(chain.steps[need].is_excused or (need in windows and windows[need].failed) for need in needs)
-    return borne or bool(chain.progress.dead_needs(step))
+    needs = [need for need in chain.progress.outer_needs(step) if need in chain.steps]
+    return bool(chain.progress.dead_needs(step)) or any(_bears_a_failure(chain, chain.steps[id]) for id in needs)
+
+
+def _bears_a_failure(chain: Chain, step: Step) -> bool:
+    """Say whether a step releases those after it although it, or one of its items, has not succeeded."""
+    if not (window := chain.progress.windows.get(step.id)):
+        return step.is_excused
+    if window.failed or window.excused:
+        return True
+    return step.result.outputs.get("failed", "0") != "0" and bool(Tally.of(chain, step).not_run)
 
 
 def _skipped(why: str) -> Outcome:

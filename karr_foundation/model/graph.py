@@ -19,12 +19,12 @@ def dependents(steps: Iterable[Step]) -> dict[str, list[str]]:
 def downstream(steps: Mapping[str, Step], starts: Iterable[str]) -> set[str]:
     """Return every step that needs one of `starts`, directly or not."""
     after = dependents(steps.values())
-    return _reached(starts, lambda step_id: after.get(step_id, ()))
+    return reached(starts, lambda step_id: after.get(step_id, ()))
 
 
 def upstream(steps: Mapping[str, Step], starts: Iterable[str]) -> set[str]:
     """Return every step that one of `starts` needs, directly or not."""
-    return _reached(starts, lambda step_id: (need for need in steps[step_id].needs if need in steps))
+    return reached(starts, lambda step_id: (need for need in steps[step_id].needs if need in steps))
 
 
 def cycle(needs: Mapping[str, Sequence[str]]) -> list[str]:
@@ -52,11 +52,12 @@ def in_running_order(steps: Mapping[str, Step]) -> list[Step]:
     return ordered + [steps[step_id] for step_id in sorted(missing, key=order) if missing[step_id]]
 
 
-def _reached(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    reached, queue = set(), list(starts)
+def reached(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    """Return every step that lies one or more moves away from one of `starts`."""
+    found, queue = set(), list(starts)
     while queue:
         for step_id in neighbours(queue.pop()):
-            if step_id not in reached:
-                reached.add(step_id)
+            if step_id not in found:
+                found.add(step_id)
                 queue.append(step_id)
-    return reached
+    return found

@@ -8,6 +8,7 @@ from ..documents.checking import Problem, refuse
 from ..documents.reader import Document
 from ..errors import InvalidDocument
 from . import plan as plans
+from . import resuming, sizes
 from .chain import Chain
 from .fan_out import Finder, Found, keeping
 from .job import Job
@@ -20,7 +21,8 @@ _PLANNED_KEYS = ("name", "deadline", "limits", "note", "planner", "keep")
 
 def job_of(document: Document, now: float) -> tuple[Job, Plan]:
     """Check a document as a job. The plan that comes with it has no values for required parameters."""
-    checked = plans.check(document, lacking_values=True)
+    checked = resuming.checked(document, plans.check(document, lacking_values=True))
+    text = "\n".join(document.text_lines)
     found = [] if checked.header.name else [Problem((), "a job needs a 'name'")]
     if checked.timing.get("schedule"):
         required = (name for name, parameter in checked.parameters.items() if parameter.default is None)
@@ -28,9 +30,10 @@ def job_of(document: Document, now: float) -> tuple[Job, Plan]:
             Problem(("params", n), f"parameter {n} needs a default, since the schedule gives no value")
             for n in required
         ]
+    if why := sizes.why_unstorable({"document": text}, as_yaml=False):
+        found.append(Problem((), f"a job stores the whole file, and {why}"))
     refuse(document, found)
     timing = {"expressions" if key == "schedule" else key: value for key, value in checked.timing.items()}
-    text = "\n".join(document.text_lines)
     return Job.of({**timing, "name": checked.header.name, "document": text, "added": stamp(now)}), checked
 
 

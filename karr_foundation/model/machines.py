@@ -101,5 +101,4 @@ def selected(records: Sequence[MachineRecord], selector: Mapping[str, Any]) -> l
 
 def owes(chain: Chain, step: Step, machine: str) -> bool:
     """Say whether a step cleans up after work that the machine of that name has begun."""
-    needs = (chain.steps[need] for need in step.needs if need in chain.steps)
-    return step.is_cleanup and any(need.claim.is_by(machine) for need in needs)
+    return step.is_cleanup and any(work.claim.is_by(machine) for work in chain.work_before(step))

@@ -3,9 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from . import reasons, steering
+from . import cleanups, graph, reasons, steering
 from .chain import Chain
-from .progress import Progress
 from .question import Question, on_step
 from .reasons import Reason
 from .steering import Revision
@@ -47,8 +46,7 @@ class Effect(NamedTuple):
 
     @classmethod
     def foreseen(cls, chain: Chain, revision: Revision) -> "Effect":
-        steps = {**chain.steps, **{step.id: step for step in revision.steps}}
-        return cls(chain, revision, chain._replace(steps=steps, progress=Progress.of(steps)))
+        return cls(chain, revision, chain.with_steps(revision.steps))
 
     @property
     def released(self) -> list[str]:
@@ -57,7 +55,14 @@ class Effect(NamedTuple):
 
     def warnings(self, action: Action, questions: Sequence[Question]) -> list[Reason]:
         """Return what may surprise the operator, each with the command that deals with it, if there is one."""
-        return list(self._of_retry(questions) if action == "retry" else self._of_skip() if action == "skip" else ())
+        match action:
+            case "retry":
+                return list(self._of_retry(questions))
+            case "skip":
+                return list(self._of_skip())
+            case "cancel":
+                return list(self._of_cancel())
+        return []
 
     def _of_retry(self, questions: Sequence[Question]) -> Iterator[Reason]:
         chain, steps = self.after, self.revision.steps
@@ -74,6 +79,13 @@ class Effect(NamedTuple):
             yield Reason(f"{listed(self.released)} no longer waits for {listed(passed)}, which is not done")
         yield from spent_cleanups(chain, self.released)
 
+    def _of_cancel(self) -> Iterator[Reason]:
+        chain = self.after
+        released = [id for id in self.released if chain.steps[id].is_cleanup]
+        if running := sorted(id for id in graph.upstream(chain.steps, released) if chain.steps[id].state == "running"):
+            text = f"the clean-up {listed(released)} no longer waits for {listed(running)}; to stop that too"
+            yield Reason(text, ("cancel", *running))
+
 
 def really_done(chain: Chain) -> set[str]:
     """Return the steps that are done, and were not merely ruled out."""
@@ -82,8 +94,5 @@ def really_done(chain: Chain) -> set[str]:
 
 def spent_cleanups(chain: Chain, will_run: Sequence[str], were_done: Collection[str] = ()) -> Iterator[Reason]:
     """Warn if a clean-up has already run after the steps that `will_run`."""
-    spent = steering.spent_cleanups(chain, will_run, were_done)
-    if spent.to_retry:
-        undone = f" and may have undone {listed(spent.undone)}" if spent.undone else ""
-        text = f"the clean-up {listed(spent.cleanups)} has already run{undone}; finished steps run again only after"
-        yield Reason(text, ("retry", *spent.to_retry))
+    if (spent := cleanups.spent(chain, will_run, were_done)).to_retry:
+        yield Reason(f"{spent}; finished steps run again only after", ("retry", *spent.to_retry))

@@ -29,7 +29,10 @@ def to_rewrite(chain: Chain, after: Mapping[str, Step], changed: Collection[str]
         if size is None:
             continue
         under_way = window.names(window.under_way)
-        if len(under_way) > size and not (before and set(under_way) <= set(before.names(before.under_way))):
+        # A window can be overfull already, if its size was lowered or a plan has marked steps of many items as done.
+        repeats = any(s.is_planned_done and s.member.group == id for s in map(chain.steps.get, changed) if s)
+        is_no_worse = before and not repeats and set(under_way) <= set(before.names(before.under_way))
+        if len(under_way) > size and not is_no_worse:
             raise KarrError(
                 f"that would put {len(under_way)} items of {id} under way ({listed(under_way)}), but its max_parallel "
                 f"is {size}. Wait until one has finished, or retry the group, whose failed items then wait their turn"

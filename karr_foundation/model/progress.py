@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from .graph import dependents
+from .graph import dependents, reached
 from .shared_map import SharedMap
 from .step import Step
 from .window import Window, windows_of
@@ -36,18 +36,28 @@ class Progress(NamedTuple):
     """The id of its group, for each step that is a member of one."""
     has_code: bool
     """Whether any step can leave commits that the steps after it must work on."""
+    stopping: frozenset[str] = frozenset()
+    """The steps that are cancelled and still running."""
+    behind_stopping: Mapping[str, str] = {}
+    """For each step after one of those, that one. A clean-up waits for it, even if its own needs are cancelled."""
 
     @classmethod
     def of(cls, steps: Mapping[str, Step]) -> "Progress":
         """Index these steps from scratch."""
         standings = SharedMap(dict.fromkeys(steps, _Standing()))
         group_of = {step.id: step.member.group for step in steps.values() if step.member.group}
-        has_code = any(step.traits.works_card or step.worktree for step in steps.values())
+        has_code = any(step.leaves_code for step in steps.values())
         blank = cls(SharedMap({}), standings, dependents(steps.values()), windows_of(steps), group_of, has_code)
-        return blank._spread(steps, list(steps))
+        stopping = frozenset(step.id for step in steps.values() if step.is_stopping)
+        behind = {
+            later: id for id in sorted(stopping) for later in reached([id], lambda s: blank.dependents.get(s, ()))
+        }
+        return blank._replace(stopping=stopping, behind_stopping=behind)._spread(steps, list(steps))
 
     def after(self, steps: Mapping[str, Step], changed: Collection[str]) -> "Progress":
         """Index `steps`, which differ from the indexed ones only in the runtime fields of those that `changed`."""
+        if any(steps[id].is_stopping != (id in self.stopping) for id in changed):
+            return Progress.of(steps)
         windows = dict(self.windows)
         for group, places in _places(steps, changed).items():
             before, window = windows[group], windows[group].after_steps(steps, places)
@@ -69,16 +79,28 @@ class Progress(NamedTuple):
         return step.state == "pending" and self._has(step.id, _OVER)
 
     def awaited(self, step: Step) -> list[str]:
-        """Return the needs that hold the step back."""
-        return [
+        """Return the needs that hold the step back, or else the cancelled step that a clean-up must see stopped."""
+        needs = [
             need
             for need in step.needs
             if not self._has(need, _OVER if step.is_cleanup or self.group_of.get(need) == step.id else _CLEAR)
         ]
+        return needs or ([self.behind_stopping[step.id]] if self._awaits_a_stop(step) else [])
+
+    def outer_needs(self, step: Step) -> list[str]:
+        """Return the needs of a step, less its members if it is a group."""
+        return [need for need in step.needs if self.group_of.get(need) != step.id]
 
     def dead_needs(self, step: Step) -> list[str]:
         """Return the needs that will never release the step by themselves. A group's own members never are such."""
-        return [need for need in step.needs if self._has(need, _DEAD) and self.group_of.get(need) != step.id]
+        return [need for need in self.outer_needs(step) if self._has(need, _DEAD)]
+
+    def dead_members(self, group: Step) -> list[str]:
+        """Return the members of a group that have failed, or lie behind a failure. Any other step has none."""
+        return [id for id in group.needs if self.group_of.get(id) == group.id and self._has(id, _DEAD)]
+
+    def _awaits_a_stop(self, step: Step) -> bool:
+        return step.id in self.behind_stopping and step.is_cleanup
 
     def _has(self, step_id: str, flag: int) -> bool:
         return step_id in self.standings and bool(self.standings[step_id].flags & flag)
@@ -116,6 +138,7 @@ class Progress(NamedTuple):
         for step in map(steps.__getitem__, examined):
             standing = self.standings[step.id]
             released = (standing.over_needs if step.is_cleanup else standing.clear_needs) == len(step.needs)
+            released = released and not self._awaits_a_stop(step)
             has_room = not step.member.group or windows[step.member.group].has_room_for(step.member.place)
             ready[step.id] = (step.state == "pending" and released and has_room and not standing.flags & _OVER) or None
         return self._replace(ready=self.ready.changed(ready), windows=windows)
@@ -131,16 +154,17 @@ class Progress(NamedTuple):
             return flags
         if step.has_succeeded:
             return _CLEAR | _OVER
-        return _DEAD | _OVER if standing.dead_needs and step.state == "pending" else 0
+        if standing.dead_needs and step.state == "pending":
+            return _DEAD | _OVER
+        return _DEAD if step.is_held else 0  # It is not over yet, since a tick must still make it stale.
 
     def _never_begins(self, step: Step, standing: _Standing) -> bool:
         """Say whether a step belongs to an item that has not begun and will not, and so has nothing to clean up."""
         window = self.windows.get(step.member.group)
         if not window or step.state != "pending" or step.member.place in window.begun:
             return False
-        follows_its_item = any(need in window.items[step.member.place] for need in step.needs)
-        is_stranded = follows_its_item and standing.dead_needs > 0 and standing.over_needs == len(step.needs)
-        return window.is_halted or is_stranded
+        is_ruled_out = standing.dead_needs > 0 and standing.over_needs == len(step.needs)
+        return window.is_halted or (is_ruled_out and window.follows_its_item(step))
 
 
 def _places(steps: Mapping[str, Step], ids: Iterable[str]) -> dict[str, set[int]]:

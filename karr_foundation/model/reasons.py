@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from . import conditions, graph, stamps, steering
+from . import cleanups, conditions, graph, holds, stamps
 from .chain import Chain
 from .group_outcome import Tally
 from .question import Question, on_step, outlook
@@ -50,17 +50,17 @@ def failure_effects(chain: Chain) -> FailureEffects:
     """Follow each failure through the chain, once for all the steps that are to be explained."""
     causes = {step.id: [step.id] for step in chain.failures()}
     set_ups: dict[str, list[str]] = {}
-    cleanups: dict[str, list[str]] = {}
+    begun: dict[str, list[str]] = {}
     for step in graph.in_running_order(chain.steps) if causes else ():
         if step.id not in causes:
             behind = (cause for need in chain.progress.dead_needs(step) for cause in causes.get(need, ()))
             causes[step.id] = list(dict.fromkeys(behind))[: _CAUSES + 1]
             if step.when == "always" and (step.state == "running" or (step.state == "done" and step.ran_command)):
-                undone = steering.undone_by(chain, step)
+                undone = cleanups.undone_by(chain, step)
                 for cause in causes[step.id]:
                     set_ups.setdefault(cause, []).extend(undone)
-                    cleanups.setdefault(cause, []).append(step.id)
-    return FailureEffects(causes, set_ups, cleanups)
+                    begun.setdefault(cause, []).append(step.id)
+    return FailureEffects(causes, set_ups, begun)
 
 
 def reason(
@@ -90,7 +90,8 @@ def reason(
         return _with_mend(chain, ended[0], questions, effects, f"blocked by {names}{more}")
     if step.is_group and any(chain.progress.group_of.get(id) == step.id for id in chain.progress.awaited(step)):
         outer = [id for id in chain.progress.awaited(step) if chain.progress.group_of.get(id) != step.id]
-        return Reason(f"waits for {listed(outer)}" if outer else str(Tally.of(chain, step)))
+        cancelled = f"cancelled by {step.cancel}; " if step.cancel else ""
+        return Reason(cancelled + (f"waits for {listed(outer)}" if outer else str(Tally.of(chain, step))))
     if window and step.id not in chain.progress.ready and not chain.progress.awaited(step):
         ahead = window.under_way or {place for place in window.unfinished if place < step.member.place}
         size = window.group.max_parallel
@@ -101,6 +102,8 @@ def reason(
         return Reason(f"waits for {listed(chain.progress.awaited(step))}{only}")
     if chain.paused:
         return Reason(f"paused by {chain.header.paused}", ("resume",))
+    if why := holds.why_held(step):
+        return Reason(f"ready, but will go stale, since it is {why}", ("chain",))
     if wait := retry_wait(step, now):
         return Reason(f"{step.detail}; due in {stamps.span(int(wait) + 1)}", ("retry", step.id))
     if outcome := conditions.outcome_without_running(chain, step):

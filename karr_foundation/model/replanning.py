@@ -59,11 +59,14 @@ def requests(chain: Chain, questions: Sequence[Question], now: float) -> list[Re
 
     found = []
     for step in chain.failures():
-        # A new plan would only bring back what a person has cancelled, or go past their limit.
-        if (not chain.name or step.on_stall == "plan") and not step.cancel and step.result.outcome != LIMIT:
+        # A new plan would only bring back what a person has cancelled or must decide on, or go past their limit.
+        is_for_a_person = step.cancel or step.is_held or step.result.outcome == LIMIT
+        if (not chain.name or step.on_stall == "plan") and not is_for_a_person:
             policy = step.on_stall if step.state == "failed" and step.on_stall is not None else "plan"
             found.append(request(step, policy, f"{step.state}: {step.detail}"))
-    for step in (step for step in chain.ready() if not conditions.outcome_without_running(chain, step)):
+    for step in (
+        step for step in chain.ready() if not (step.is_held or conditions.outcome_without_running(chain, step))
+    ):
         if step.traits.awaits_answer:
             for question in on_step(questions, chain, step.id):
                 if question.escalated(now):

@@ -1,12 +1,12 @@
 """What an operator's commands do to a chain."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from ..documents.checking import shown, suggestion
 from ..errors import KarrError
-from . import cleanups, graph, places
+from . import cleanups, graph, holds, places
 from .chain import Chain, Header
 from .spending import limit_reached
 from .stamps import stamp
@@ -21,16 +21,6 @@ class Revision(NamedTuple):
     touched: Sequence[Step] = ()
     """These steps are rewritten as they are, so that a claim made on an older snapshot loses."""
     header: Header | None = None
-
-
-class SpentCleanups(NamedTuple):
-    """Clean-ups that have already run, although work before them is about to run."""
-
-    cleanups: list[str]
-    undone: list[str]
-    """The set-up steps whose effect those clean-ups may have removed."""
-    to_retry: list[str]
-    """The finished steps that must be retried as well, for the work to be set up and cleaned up again."""
 
 
 def find(chain: Chain, step_id: str) -> Step:
@@ -64,52 +54,49 @@ def retry(chain: Chain, ids: Sequence[str], *, downstream: bool, force: bool, no
     return revision._replace(steps=[sent_back(step) if step.id in is_named else step for step in revision.steps])
 
 
-def _retried(chain: Chain, ids: Sequence[str], *, downstream: bool, force: bool) -> Revision:
-    ids = _with_members(chain, ids, _to_retry)
+def _retried(chain: Chain, named: Sequence[str], *, downstream: bool, force: bool) -> Revision:
+    ids = _with_members(chain, named, _to_retry)
     chosen = {step_id: find(chain, step_id) for step_id in ids}
     later = _steps_after(chain, ids)
     if downstream:
         chosen |= {step.id: step for step in later if step.state != "pending" or step.attempts or step.asked}
-    chosen |= {step.id: step for step in _to_judge_again(later, chosen)}
+    chosen |= {step.id: step for step in judged_again(chain, chosen)}
     running = [step.id for step in chosen.values() if step.state == "running"]
     if running and not force:
         raise KarrError(f"still running: {listed(running)}. Cancel first, or use --force if its machine is gone")
     if not force:
         _refuse_beside_cleanups(later)
-    # A clean-up step passes readiness on, in both directions, so its neighbours count as well.
-    sources = {*chosen, *(step.id for step in later if step.is_cleanup)}
-    touched = [
-        step
-        for step in later
-        if step.state == "pending" and step.id not in chosen and (step.is_cleanup or not sources.isdisjoint(step.needs))
-    ]
-    return _within_windows(chain, [places.keeping_place(chain, _reset(step)) for step in chosen.values()], touched)
+    return _revision(chain, named, [_reset(step) for step in chosen.values()])
 
 
-def skip(chain: Chain, ids: Sequence[str], who: str, now: float) -> Revision:
+def skip(chain: Chain, named: Sequence[str], who: str, now: float) -> Revision:
     """Mark steps done without running them."""
-    ids = _with_members(chain, ids, _to_skip)
+    ids = _with_members(chain, named, _to_skip)
     steps = [find(chain, step_id) for step_id in ids]
     for step in steps:
         if step.state == "running":
             raise KarrError(f"step {step.id} is running; cancel it first")
-    later = _steps_after(chain, ids)
-    _refuse_beside_cleanups(later)
-    reopened = [
-        _reset(step)
-        for step in _to_judge_again(later, ids)
-        if step.id not in ids and (step.is_ruled_out or step.is_group)
-    ]
+    _refuse_beside_cleanups(_steps_after(chain, ids))
     result = Result(detail=f"skipped by {who}", skipped=True)
     skipped = [_ended(step, "done", result, now) for step in steps if step.state != "done"]
-    return _within_windows(chain, [places.keeping_place(chain, step) for step in skipped] + reopened)
+    judges = judged_again(chain, ids)
+    reopened = {step.id: _reset(step) for step in judges if step.is_ruled_out or step.is_group or step.is_held}
+    # A handler that has run stays done, unless the skip lets more of the work before it run.
+    if handlers := [step for step in judges if step.id not in reopened]:
+        changed = [*skipped, *reopened.values()]
+        revived = {*holds.revived_by(chain, changed), *(step.id for step in judges if step.is_held)}
+        after_work = graph.downstream(chain.steps, (id for id in revived if not chain.steps[id].is_group))
+        reopened |= {step.id: _reset(step) for step in handlers if step.id in after_work}
+    return _revision(chain, named, [*skipped, *reopened.values()])
 
 
 def cancel(chain: Chain, ids: Sequence[str], who: str, now: float) -> Revision:
     """Fail pending steps, and ask the holders of running ones to stop them."""
     cancelled = []
     for step in (find(chain, step_id) for step_id in _with_members(chain, ids, _to_cancel)):
-        if step.state == "pending":
+        if step.is_group:
+            cancelled += [] if step.cancel else [replace(step, cancel=who)]  # It fails once its members have ended.
+        elif step.state == "pending":
             ended = _ended(step, "failed", Result(detail=f"cancelled by {who}"), now)
             cancelled.append(places.keeping_place(chain, replace(ended, cancel=who)))
         elif step.state != "running":
@@ -131,30 +118,51 @@ def resume(chain: Chain) -> Revision:
     return Revision(header=replace(chain.header, paused=None)) if chain.paused else Revision()
 
 
-def undone_by(chain: Chain, cleanup: Step) -> list[str]:
-    """Return the set-up that must run again for a clean-up's unfinished work, once the clean-up has run.
+def judged_again(chain: Chain, undecided: Collection[str]) -> list[Step]:
+    """Return the steps whose state rests on how the `undecided` ones had ended, and so must be reset with them.
 
-    That is each of its needs that has run and leads to such work. Steps in between go too, or the work would not wait.
+    Those are the handlers and groups that have ended, and the steps that an `if` has ruled out or a loss has held.
     """
-    needs = [chain.steps[need] for need in cleanup.needs if need in chain.steps]
-    ran = {step.id for step in needs if step.state == "done" and step.ran_command and not step.is_cleanup}
-    unfinished = [step.id for step in needs if step.state != "done"] if ran else []
-    earlier = {step_id: chain.steps[step_id] for step_id in graph.upstream(chain.steps, unfinished)}
-    again = ran | graph.downstream(earlier, ran)
-    return [step.id for step in graph.in_running_order(earlier) if step.id in again and step.state == "done"]
+    found, open_ids = [], set(undecided)
+    later = {id: chain.steps[id] for id in graph.downstream(chain.steps, undecided) - open_ids}
+    for step in graph.in_running_order(later):
+        has_judged = (step.when == "failed" or step.is_group) and step.state not in ("pending", "running")
+        if (has_judged or step.is_ruled_out or step.is_held) and not open_ids.isdisjoint(step.needs):
+            found.append(step)
+            open_ids.add(step.id)
+        elif step.state == "pending" or step.is_cleanup:
+            open_ids.add(step.id)
+    return found
 
 
-def spent_cleanups(chain: Chain, will_run: Sequence[str], were_done: Collection[str] = ()) -> SpentCleanups:
-    """Find the clean-ups after the steps that `will_run` that are done, or `were_done` until a moment ago."""
-    later = [chain.steps[step_id] for step_id in sorted(graph.downstream(chain.steps, will_run))]
-    have_run = [
-        step
-        for step in later
-        if step.when == "always" and not step.is_ruled_out and (step.state == "done" or step.id in were_done)
-    ]
-    undone = list(dict.fromkeys(step_id for step in have_run for step_id in undone_by(chain, step)))
-    still_done = [step.id for step in have_run if step.state == "done"]
-    return SpentCleanups([step.id for step in have_run], undone, [*undone, *still_done])
+def keeping_cancel(group: Step, before: Step, members: Iterable[Step]) -> Step:
+    """Keep a reset group cancelled for as long as one of its members is, so that it still releases nothing."""
+    return replace(group, cancel=before.cancel if any(member.cancel for member in members) else None)
+
+
+def _revision(chain: Chain, named: Collection[str], steps: Sequence[Step]) -> Revision:
+    """Make the revision that resets or skips these steps, with all that follows for their groups and windows."""
+    changed = {step.id: places.keeping_place(chain, step) for step in steps}
+    for id in sorted({*changed, *named, *(step.member.group for step in steps)} & chain.progress.windows.keys()):
+        before = chain.steps.get(id)
+        if not before or not (id in changed or before.cancel):
+            continue
+        changed |= {
+            s.id: _reset(s)
+            for s in chain.members(before)
+            if s.is_held and s.result.held_by == id and s.id not in changed
+        }
+        members = (changed.get(member.id, member) for member in chain.members(before))
+        changed[id] = _reset(before) if id in named else keeping_cancel(_reset(before), before, members)
+    # A clean-up step passes readiness on, in both directions, so its neighbours count as well.
+    reset = [step.id for step in changed.values() if step.state == "pending"]
+    later = _steps_after(chain, changed)
+    sources = {*reset, *(step.id for step in later if step.is_cleanup)}
+    waiting = (step for step in later if step.state == "pending" and step.id not in changed)
+    touched = [step for step in waiting if step.is_cleanup or not sources.isdisjoint(step.needs)]
+    if changed and chain.progress.windows:
+        touched += places.to_rewrite(chain, {**chain.steps, **changed}, {*changed, *(step.id for step in touched)})
+    return Revision(list(changed.values()), touched if changed else ())
 
 
 def _with_members(chain: Chain, ids: Sequence[str], choose: Callable[[Chain, Step], list[Step]]) -> list[str]:
@@ -164,11 +172,17 @@ def _with_members(chain: Chain, ids: Sequence[str], choose: Callable[[Chain, Ste
 
 
 def _to_retry(chain: Chain, group: Step) -> list[Step]:
-    """Return a group with all steps of its failed items, so that those are set up anew; or all, if all are done."""
+    """Return a group with its held steps and all steps of its failed items, so that those are set up anew.
+
+    Of a group that is done, the items with an excused failure are taken, or else all.
+    """
     members, window = chain.members(group), chain.progress.windows.get(group.id)
+    if not window:
+        return [group]
+    again = window.failed | (window.begun & {step.member.place for step in members if step.is_held})
     if all(step.has_succeeded for step in members) and group.state == "done":
-        return [*members, group]
-    return [*(step for step in members if window and step.member.place in window.failed), group]
+        again = window.excused or frozenset(window.items)
+    return [*(step for step in members if step.member.place in again or step.is_held), group]
 
 
 def _to_skip(chain: Chain, group: Step) -> list[Step]:
@@ -178,17 +192,9 @@ def _to_skip(chain: Chain, group: Step) -> list[Step]:
 
 
 def _to_cancel(chain: Chain, group: Step) -> list[Step]:
-    """Return the members that run or could, but for the clean-ups. The group then sums up by itself."""
+    """Return a group that has yet to end, with its unfinished members but for the clean-ups."""
     members = (step for step in chain.members(group) if not step.is_cleanup or group.is_cleanup)
-    return [s for s in members if s.state in ("pending", "running") and not chain.progress.can_never_run(s)]
-
-
-def _within_windows(chain: Chain, steps: Sequence[Step], touched: Sequence[Step] = ()) -> Revision:
-    """Make a revision that overfills no fan-out's window, or refuse."""
-    if not (steps and chain.progress.windows):
-        return Revision(steps, touched)
-    after = {**chain.steps, **{step.id: step for step in steps}}
-    return Revision(steps, [*touched, *places.to_rewrite(chain, after, {step.id for step in (*steps, *touched)})])
+    return [*(s for s in members if s.state in ("pending", "running")), group] if group.state == "pending" else []
 
 
 def _refuse_beside_cleanups(later: Sequence[Step]) -> None:
@@ -196,28 +202,14 @@ def _refuse_beside_cleanups(later: Sequence[Step]) -> None:
         raise KarrError(f"the clean-up {listed(running)} is running, and work must not start beside it; wait for it")
 
 
-def _steps_after(chain: Chain, ids: Sequence[str]) -> list[Step]:
+def _steps_after(chain: Chain, ids: Iterable[str]) -> list[Step]:
     return [chain.steps[step_id] for step_id in sorted(graph.downstream(chain.steps, ids), key=order)]
 
 
-def _to_judge_again(later: Sequence[Step], rerun: Collection[str]) -> list[Step]:
-    """Return the handlers, groups and steps that an `if` has ruled out, which judged needs that may end otherwise."""
-    undecided = {*rerun, *(step.id for step in later if step.state == "pending" or step.is_cleanup)}
-    return [
-        step
-        for step in later
-        if (
-            step.is_ruled_out or ((step.when == "failed" or step.is_group) and step.state not in ("pending", "running"))
-        )
-        and not undecided.isdisjoint(step.needs)
-    ]
-
-
 def _reset(step: Step) -> Step:
-    """Return the step pending again, with only its count of attempts, its claim names and its agents' work left."""
-    step = replace(
-        step, state="pending", claim=Claim(), result=Result(), failures=0, losses=0, unfinished=0, asked=None
-    )
+    """Return the step pending again, with only its attempts, claim names, agents' work and any debt left."""
+    result = Result(owed=step.result.owed)
+    step = replace(step, state="pending", claim=Claim(), result=result, failures=0, losses=0, unfinished=0, asked=None)
     step = replace(step, started=None, finished=None, stale_at=None, stale_reason=None, holds_place=False)
     return replace(step, cancel=None, not_before=None, errors=0, work=replace(step.work, rounds=0))
 

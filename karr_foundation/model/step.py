@@ -76,10 +76,15 @@ class Group(Record):
 
     items: tuple[str, ...] = ()
     max_parallel: int | None = None
-    max_failures: int = 0
+    max_failures: int | None = None
     source: str = "{}"
     after: Mapping[str, Sequence[str]] = mapping()
     left_out: Mapping[str, str] = mapping()
+
+    @property
+    def budget(self) -> int:
+        """How many items may fail, with the group still releasing the steps after it."""
+        return self.max_failures or 0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -96,6 +101,8 @@ class Result(Record):
     silent: bool = False
     interrupted: bool = False
     skipped: bool = False
+    held_by: str | None = None
+    owed: bool = False
     output: str | None = None
     outputs: Mapping[str, str] = mapping()
 
@@ -185,6 +192,11 @@ class Step(Record):
         return self.when is not None
 
     @property
+    def leaves_code(self) -> bool:
+        """Whether the step can leave commits or changes that the steps after it must work on."""
+        return self.traits.works_card or self.worktree
+
+    @property
     def agent_runs(self) -> list[AgentRun]:
         return [AgentRun.of(run) for run in self.runs]
 
@@ -192,11 +204,6 @@ class Step(Record):
     def is_group(self) -> bool:
         """Whether the step sums up a fan-out. It needs all of that fan-out's steps, which are its members."""
         return bool(self.group.items)
-
-    @property
-    def leaves_code(self) -> bool:
-        """Whether the step can leave commits or changes that the steps after it must work on."""
-        return self.traits.works_card or self.worktree
 
     @property
     def item_variables(self) -> dict[str, str]:
@@ -217,6 +224,21 @@ class Step(Record):
     def is_ruled_out(self) -> bool:
         """Whether a tick has skipped the step, for its `if` or its `when`. An operator's `skip` belongs to no run."""
         return self.state == "done" and self.result.skipped and self.result.run is not None
+
+    @property
+    def is_held(self) -> bool:
+        """Whether a clean-up, handler or group has gone on without the step, so that only a person can let it run."""
+        return self.result.held_by is not None and self.state in ("pending", "stale")
+
+    @property
+    def is_stopping(self) -> bool:
+        """Whether the step has been cancelled, and its machine has yet to stop the command."""
+        return self.state == "running" and bool(self.cancel)
+
+    @property
+    def is_planned_done(self) -> bool:
+        """Whether the plan has marked the step done, which says that its work happened before this chain."""
+        return self.state == "done" and not self.finished and not (self.attempts or self.result.skipped)
 
     @property
     def may_be_running(self) -> bool:

@@ -20,16 +20,25 @@ class Window(NamedTuple):
     unfinished: frozenset[int]
     begun: frozenset[int] = frozenset()
     failed: frozenset[int] = frozenset()
+    excused: frozenset[int] = frozenset()
+    """These items have a failure that `may_fail` allows. It uses up none of the budget."""
     admitted: frozenset[int] = frozenset()
     """These items have not begun, and the window has room for them. It is empty if there is no `max_parallel`."""
 
     follows: Mapping[int, int] = {}
     """Each of these items is the first that depends on the other one. They never run together, and share a place."""
+    cleans_up: bool = False
+    """Whether each item starts with a clean-up or a handler, which is owed whatever becomes of the other items."""
+
+    @property
+    def halts_after(self) -> int:
+        """How many items may fail before no further one begins."""
+        return len(self.items) if self.cleans_up and self.group.max_failures is None else self.group.budget
 
     @property
     def is_halted(self) -> bool:
         """Whether so many items have failed that no further one begins."""
-        return len(self.failed) > self.group.max_failures
+        return len(self.failed) > self.halts_after
 
     @property
     def under_way(self) -> frozenset[int]:
@@ -37,6 +46,10 @@ class Window(NamedTuple):
 
     def has_room_for(self, place: int) -> bool:
         return self.group.max_parallel is None or place in self.begun or place in self.admitted
+
+    def follows_its_item(self, member: Step) -> bool:
+        """Say whether a member needs another step of its own item."""
+        return any(need in self.items[member.member.place] for need in member.needs)
 
     def near(self) -> set[int]:
         """Return the items that the window holds back, and that are the next to be let in."""
@@ -51,7 +64,12 @@ class Window(NamedTuple):
         """Take in which of the items at `places` have begun or failed."""
         begun = self._those(places, lambda id: _has_begun(steps[id]))
         failed = self._those(places, lambda id: steps[id].state in ("failed", "stale") and not steps[id].is_excused)
-        return self._replace(begun=_with(self.begun, places, begun), failed=_with(self.failed, places, failed))
+        excused = self._those(places, lambda id: steps[id].is_excused)
+        return self._replace(
+            begun=_with(self.begun, places, begun),
+            failed=_with(self.failed, places, failed),
+            excused=_with(self.excused, places, excused),
+        )
 
     def after_endings(self, is_open: Callable[[str], bool], places: Collection[int]) -> "Window":
         """Take in which of the items at `places` still have a step that `is_open`, and slide the window."""
@@ -79,10 +97,18 @@ def windows_of(steps: Mapping[str, Step]) -> dict[str, Window]:
             items[step.member.place] = (*items.get(step.member.place, ()), step.id)
     # Without its group's step the limits are unknown, and a window of no size lets nothing begin.
     groups = {id: steps[id].group if id in steps and steps[id].is_group else Group(max_parallel=0) for id in members}
-    return {
-        id: Window(groups[id], items, frozenset(items), follows=_follows(groups[id])).after_steps(steps, items)
-        for id, items in members.items()
-    }
+    windows = {}
+    for id, items in members.items():
+        cleans_up = any(steps[first].is_cleanup for ids in items.values() for first in first_steps(steps, ids))
+        window = Window(groups[id], items, frozenset(items), follows=_follows(groups[id]), cleans_up=cleans_up)
+        windows[id] = window.after_steps(steps, items)
+    return windows
+
+
+def first_steps(steps: Mapping[str, Step], item: Collection[str]) -> list[str]:
+    """Return those of an item's steps that need no other step of that item."""
+    own = set(item)
+    return [id for id in item if own.isdisjoint(steps[id].needs)]
 
 
 def _follows(group: Group) -> dict[int, int]:
@@ -96,8 +122,8 @@ def _follows(group: Group) -> dict[int, int]:
 
 
 def _has_begun(step: Step) -> bool:
-    was_planned_done = step.state == "done" and not step.result.skipped
-    return bool(step.token or step.state == "running" or step.asked or step.holds_place or was_planned_done)
+    has_worked = step.state == "done" and not step.result.skipped
+    return bool(step.token or step.state == "running" or step.asked or step.holds_place or has_worked)
 
 
 def _with(known: frozenset[int], places: Collection[int], holding: set[int]) -> frozenset[int]:

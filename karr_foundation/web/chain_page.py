@@ -104,4 +104,5 @@ def _caption(chain: Chain, step: Step) -> str:
     if not step.is_group:
         return ""
     tally = Tally.of(chain, step)
-    return f" {len(tally.done)}/{len(step.group.items)}" + (f", {len(tally.failed)} failed" if tally.failed else "")
+    failed = len(tally.failed) + len(tally.excused)
+    return f" {len(tally.done)}/{len(step.group.items)}" + (f", {failed} failed" if failed else "")

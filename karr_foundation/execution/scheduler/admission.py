@@ -4,7 +4,7 @@ import time
 
 from ...errors import KarrError
 from ...machine.locks import HeldLocks
-from ...model import conditions, stamps
+from ...model import conditions, holds, stamps
 from ...model.attempt import Outcome
 from ...model.chain import Chain
 from ...model.machines import owes
@@ -12,7 +12,7 @@ from ...model.reasons import retry_wait
 from ...model.step import Step
 from ..context import MachineContext
 from ..kinds import facts
-from ..kinds.decisions import Decision, Defer, Finish, ReadyStep
+from ..kinds.decisions import Decision, Defer, Finish, GoStale, ReadyStep
 from ..kinds.handlers import HANDLERS
 
 
@@ -21,6 +21,8 @@ def consider(machine: MachineContext, chain: Chain, step: Step, locks: HeldLocks
 
     With locks that only probe, nothing is pulled or written, which is how `status` and a dry run ask.
     """
+    if why := holds.why_held(step):
+        return GoStale(why)
     if outcome := conditions.outcome_without_running(chain, step):
         return Finish(outcome, is_attempt=False)  # Any machine can say so, whichever the step is meant for.
     directory = machine.hub.directory

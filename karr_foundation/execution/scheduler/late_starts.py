@@ -37,7 +37,7 @@ def _waiting(machine: MachineContext, chain: Chain, now: float) -> list[Step]:
         step
         for step in chain.ready()
         if step.start_within
-        and not step.work.suspended
+        and not (step.work.suspended or step.is_held)
         and not (retry_wait(step, now) or machine.hub.pools.why_full(step))
         and not conditions.outcome_without_running(chain, step)
     ]
