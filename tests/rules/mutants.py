@@ -1,0 +1,63 @@
+"""Takes one guard at a time out of a copy of the model, and shows that the random chains notice.
+
+python -m tests.rules.mutants [NAME...]
+"""
+
+import sys
+from typing import NamedTuple
+
+from tests.support.mutation import run_without
+
+SEEDS = 6000
+
+
+class Mutant(NamedTuple):
+    file: str
+    guard: str
+    without: str
+
+
+MUTANTS = {
+    "late result": Mutant("model/holds.py", "if not (lost := losses_before(chain, taken.id)):", "if True:"),
+    "late result after a handler": Mutant("model/holds.py", 'if taken.when == "failed" and', "if False and"),
+    "late result and an old view": Mutant(
+        "model/transition.py", ", *holds.losses_before(self.chain, self.after.id)[:_MOST_RIVALS]]", "]"
+    ),
+    "handler before a held step": Mutant("model/progress.py", "return _DEAD if step.is_held else 0", "return 0"),
+    "excused items": Mutant("model/group_outcome.py", "tally.excused if place in window.excused else ", ""),
+    "handler of excused items": Mutant(
+        "model/conditions.py", "if window.failed or window.excused:", "if window.failed:"
+    ),
+    "cancelled group": Mutant("model/group_outcome.py", "if group.cancel:", "if False:"),
+    "group of clean-ups": Mutant("model/window.py", "if self.cleans_up and", "if False and"),
+    "clean-up beside a cancelled command": Mutant(
+        "model/progress.py", "return step.id in self.behind_stopping and", "return False and"
+    ),
+    "clean-up of a retried item": Mutant("model/attempt.py", " or bool(step.member.group and step.token)", ""),
+    "handler behind a spent clean-up": Mutant(
+        "model/progress.py", ' and (step.when == "always" or standing.dead_needs)', ""
+    ),
+    "judging again": Mutant(
+        "model/steering.py", "found.append(step)\n            open_ids.add(step.id)", "found.append(step)"
+    ),
+    "keep-done: window": Mutant("model/resuming.py", "is_fatal=True", "is_fatal=False"),
+    "keep-done: spent clean-up": Mutant(
+        "model/resuming.py", "if (spent := cleanups.spent(chain, will_run)).to_retry:", "if False:"
+    ),
+    "keep-done: handler": Mutant("model/amending.py", "for id in done - reset if", "for id in done if"),
+    "keep-done: debt": Mutant("model/cleanups.py", "if step.id in debts and", "if False and"),
+    "keep-done: amendment": Mutant("model/places.py", "before and not repeats and", "before and"),
+}
+
+
+def main():
+    missed = False
+    for name in sys.argv[1:] or MUTANTS:
+        found = run_without(MUTANTS[name], "tests.rules.simulation", 0, SEEDS).partition("\n")[0]
+        print(f"{name}: caught by {found}" if found else f"{name}: NOT CAUGHT", flush=True)
+        missed |= not found
+    sys.exit(missed)
+
+
+if __name__ == "__main__":
+    main()
