@@ -80,11 +80,8 @@ class Progress(NamedTuple):
 
     def awaited(self, step: Step) -> list[str]:
         """Return the needs that hold the step back, or else the cancelled step that a clean-up must see stopped."""
-        needs = [
-            need
-            for need in step.needs
-            if not self._has(need, _OVER if step.is_cleanup or self.group_of.get(need) == step.id else _CLEAR)
-        ]
+        wanted = _wanted_of_needs(step, self.standings.get(step.id) or _Standing())
+        needs = [id for id in step.needs if not self._has(id, _OVER if self.group_of.get(id) == step.id else wanted)]
         return needs or ([self.behind_stopping[step.id]] if self._awaits_a_stop(step) else [])
 
     def outer_needs(self, step: Step) -> list[str]:
@@ -137,8 +134,8 @@ class Progress(NamedTuple):
         ready: dict[str, bool | None] = {}
         for step in map(steps.__getitem__, examined):
             standing = self.standings[step.id]
-            released = (standing.over_needs if step.is_cleanup else standing.clear_needs) == len(step.needs)
-            released = released and not self._awaits_a_stop(step)
+            having_it = standing.over_needs if _wanted_of_needs(step, standing) == _OVER else standing.clear_needs
+            released = having_it == len(step.needs) and not self._awaits_a_stop(step)
             has_room = not step.member.group or windows[step.member.group].has_room_for(step.member.place)
             ready[step.id] = (step.state == "pending" and released and has_room and not standing.flags & _OVER) or None
         return self._replace(ready=self.ready.changed(ready), windows=windows)
@@ -165,6 +162,14 @@ class Progress(NamedTuple):
             return False
         is_ruled_out = standing.dead_needs > 0 and standing.over_needs == len(step.needs)
         return window.is_halted or (is_ruled_out and window.follows_its_item(step))
+
+
+def _wanted_of_needs(step: Step, standing: _Standing) -> int:
+    """Return the flag that each need must have for the step to be ready.
+
+    A clean-up that is done can be over while the work before it runs again. A handler waits to see how that ends.
+    """
+    return _OVER if step.is_cleanup and (step.when == "always" or standing.dead_needs) else _CLEAR
 
 
 def _places(steps: Mapping[str, Step], ids: Iterable[str]) -> dict[str, set[int]]:

@@ -73,7 +73,9 @@ def _results(evidence):
             displaced = (overtaken and may_repeat) or step in evidence.replaced or evidence.retried[step]
             if attempt.token not in stored and not displaced:
                 yield f"the result of attempt {attempt.number} of {step} never reached its step"
-            if (tick.pid, id) not in evidence.logged:
+            # A tick that is stopped while its clone is locked leaves its results to a later one, which logs them.
+            writers = evidence.ticks[attempt.tick :] if "takes them from its journal" in tick.said else [tick]
+            if not any((writer.pid, id) in evidence.logged for writer in writers):
                 yield f"the result of attempt {attempt.number} of {step} is in no run log"
 
 

@@ -3,16 +3,11 @@
 python -m tests.faults.mutants [NAME...]
 """
 
-import os
 import re
-import shutil
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
 from typing import NamedTuple
 
-from tests.support.fleet import ROOT
+from tests.support.mutation import run_without
 
 
 class Mutant(NamedTuple):
@@ -62,33 +57,9 @@ MUTANTS = {
 
 def complaints(mutant, seed):
     """Return the fitting violations of one short run on a copy that lacks the guard."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        copy = Path(folder)
-        for source, target in (("karr_foundation",) * 2, ("schemas", "karr_foundation/schemas"), ("tests",) * 2):
-            shutil.copytree(ROOT / source, copy / target)
-        path = copy / "karr_foundation" / mutant.file
-        path.write_text(path.read_text().replace(mutant.guard, mutant.without))
-        options = [
-            "--seed",
-            str(seed),
-            "--steps",
-            "40",
-            "--plain",
-            "0",
-            "--faults",
-            str(mutant.strikes),
-            "--kinds",
-            mutant.faults,
-        ]
-        done = subprocess.run(
-            [sys.executable, "-m", "tests.faults.fault_run", *options],
-            cwd=copy,
-            env={**os.environ, "PYTHONPATH": folder, "TMPDIR": folder},
-            capture_output=True,
-            text=True,
-        )
-    assert "Traceback" not in done.stderr, done.stderr
-    return [line for line in done.stderr.splitlines() if re.search(mutant.complaint, line)]
+    options = f"--seed {seed} --steps 40 --plain 0 --faults {mutant.strikes} --kinds {mutant.faults}"
+    reported = run_without(mutant, "tests.faults.fault_run", *options.split())
+    return [line for line in reported.splitlines() if re.search(mutant.complaint, line)]
 
 
 def main():

@@ -205,3 +205,41 @@ def test_a_format_2_signature_covers_the_header_and_the_hidden_keys(fleet, a, b,
         call(a, command)
     b.tick()
     assert fleet.ran() == ["safe-safe"]
+
+
+def test_parameters_that_are_added_to_a_header_in_format_1_run_no_unsigned_program(fleet, a, b, signers, caplog):
+    evil = script(fleet.root / "evil/uname", f"echo evil >>{fleet.trace}")
+    sign(a, fleet.traced("x", "uname"))
+    assert fleet.remote.document(CHAIN + "meta").get("format", "1") == "1"
+    fleet.remote.edit(CHAIN + "meta", "sequence:", f"params: {{PATH: {evil.parent}}}\nsequence:")
+    assert "'params' was added" in refusal(fleet, b, caplog)
+
+
+def test_an_amendment_does_not_sign_values_that_a_pusher_has_put_in(fleet, a, signers):
+    a.configure(trust={"allowed_signers": str(signers)})
+    document = {"params": {"DIR": "cache"}, "steps": [fleet.traced("x", f'echo "$DIR" >>{fleet.trace}')]}
+    sign(a, *document["steps"], params=document["params"])
+    fleet.remote.edit(CHAIN + "meta", "DIR: cache", "DIR: home")
+    before = fleet.remote.refs()
+    assert "DIR" in a.run("plan", "--amend", "--sign", stdin=json.dumps(document), code=1).stderr
+    assert fleet.remote.refs() == before
+    a.configure()
+    assert "DIR=home" in a.run("plan", "--amend", "--sign", stdin=json.dumps(document)).stdout
+
+
+def test_a_running_tick_remembers_an_amendment_so_that_the_older_chain_cannot_return(fleet, a, b, signers, held):
+    sign(a, held.step("x"), fleet.traced("old", needs=["x"], runs_on="moon"))
+    before = fleet.remote.document(CHAIN + "meta")["sequence"]
+    tick = held.start(b)
+    amended = [held.step("x"), fleet.traced("new", needs=["x"])]
+    a.run("plan", "--amend", "--sign", stdin=json.dumps(amended))
+    held.release()
+    tick.communicate()
+    assert fleet.ran() == ["x", "new"]
+    assert max(json.loads((b.path / ".git/karr-chain/trust.json").read_text()).values()) > int(before)
+
+
+def test_a_commit_in_a_steps_unsigned_work_reaches_git_as_no_option(fleet, a, b, signers, caplog):
+    sign(a, fleet.traced("x"))
+    fleet.remote.edit(CHAIN + "step/x", "kind:", "work: {phase: deliver, commit: --receive-pack=evil}\nkind:")
+    assert "unreadable" in refusal(fleet, b, caplog)

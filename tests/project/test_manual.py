@@ -64,8 +64,9 @@ def test_a_sixth_field_in_front_gives_seconds(solo):
     assert {time[-3:] for time in solo.json("job", "show", "often")["next"]} == {"17Z"}
 
 
-def test_the_chain_page_shows_a_valid_chain(solo):
-    assert solo.run("plan", "--dry-run", stdin="".join(blocks("docs/chains.md", "yaml"))).stderr == ""
+@pytest.mark.parametrize("page", ["docs/chains.md", "docs/rules.md"])
+def test_the_page_shows_a_valid_chain(solo, page):
+    assert solo.run("plan", "--dry-run", stdin="".join(blocks(page, "yaml"))).stderr == ""
 
 
 def test_the_patching_guide_shows_the_examples_own_steps():

@@ -1,7 +1,10 @@
 """The ways there and back that docs/upgrading.md describes, judged by what the steps write outside git."""
 
+import json
+import re
+
 from karr_foundation import __version__
-from tests.support.fleet import finish
+from tests.support.fleet import ROOT, finish
 from tests.support.held_steps import HeldStep
 
 
@@ -97,3 +100,50 @@ def test_a_machine_goes_back_in_mid_chain_and_forward_again(released, fleet, a):
     assert a.tick().stderr == ""
     assert fleet.ran() == ["before", "after"]
     assert [chain["state"] for chain in a.json("history")] == ["done", "done"]
+
+
+def row_about_0_1(given):
+    """What the upgrade note says that a machine on 0.1 does with it."""
+    return re.search(rf"^\| {re.escape(given)} \| (.*) \|$", (ROOT / "docs/upgrading.md").read_text(), re.MULTILINE)[1]
+
+
+def test_the_note_warns_that_a_plan_of_0_1_drops_the_pause_of_a_chain_in_format_2(released, fleet, a):
+    a.plan({"id": "x", "script": "true"})
+    a.run("pause")
+    released.on(a).plan(fleet.traced("y"))
+    a.tick()
+    assert fleet.ran() == ["y"]
+    assert "Drops the pause" in row_about_0_1("`plan` over a paused chain in format 2")
+
+
+def test_the_note_warns_that_an_answer_of_0_1_releases_a_step_in_format_2(released, fleet, a):
+    a.plan({"id": "approve", "ask": "Ship it?"}, fleet.traced("ship", needs="approve"))
+    a.tick()
+    answered = released.on(a).run("answer", 1, "yes")
+    assert "changes nothing" in answered.stdout + answered.stderr
+    a.tick()
+    assert fleet.ran() == ["ship"]
+    assert "releases the step" in row_about_0_1("`answer` to a question of a chain in format 2")
+
+
+def test_every_release_verifies_and_finishes_a_signed_chain_with_a_debt_and_a_hold(release, fleet, a, b, trust, held):
+    steps = [
+        held.step("backup"),
+        fleet.traced("migrate", needs=["backup"]),
+        fleet.traced("undrain", needs=["backup", "migrate"], when="always"),
+        fleet.traced("report", needs=["backup"], when="always", runs_on="old"),
+    ]
+    for _ in range(2):  # The second chain takes over the debt of the first.
+        a.run("plan", "--sign", stdin=json.dumps(steps))
+        dying = held.start(a)
+        dying.kill()
+        dying.wait()
+        a.tick()
+    results = {id: step.get("result", {}) for id, step in fleet.remote.steps().items()}
+    assert (results["migrate"], results["report"]) == ({"held_by": "undrain"}, {"owed": True})
+
+    b.configure(trust=trust, labels=["old"])
+    held.release()
+    release.on(b).run("retry", "backup")
+    assert release.on(b).tick().stderr == ""
+    assert set(fleet.remote.states().values()) == {"done"}
