@@ -8,14 +8,14 @@ from tests.rules.mutants import MUTANTS
 from tests.rules.simulation import played
 from tests.support.fleet import ROOT
 
-SEEDS = 150
+SEEDS = 300
 MUST_HAPPEN = {
     *("retry", "skip", "cancel", "amend", "plan", "lose", "late results", "held"),
     *("excused items", "cancelled groups", "spent clean-ups", "done", "failed"),
 }
 
 
-@pytest.mark.parametrize("first", range(0, 4 * SEEDS, SEEDS))
+@pytest.mark.parametrize("first", [0, SEEDS])
 def test_random_chains_keep_the_rules(first):
     assert set(played(range(first, first + SEEDS))) >= MUST_HAPPEN
 

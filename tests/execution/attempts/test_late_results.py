@@ -55,7 +55,7 @@ def test_a_line_does_not_go_on_after_its_clean_up_until_a_person_retries_it(flee
     assert "undrain went on without it" in shown["reason"]
     run_in_shell(b, shown["fix"])
     tick(b)
-    assert fleet.ran()[4:] == ["drain", "migrate", "undrain"]
+    assert fleet.ran()[4:] == ["drain", "backup", "migrate", "undrain"]
     assert call_json(b, "status")["state"] == "done"
 
 
