@@ -130,9 +130,9 @@ class ChainStore:
         return self.update_step(id, stale)
 
     def ready_steps(self) -> list[Fields]:
-        """Return the pending steps that no need holds back."""
+        """Return the pending steps that neither a need nor a hold keeps back."""
         self.hub.reload()
-        return [_fields(step) for step in self.hub.chain(self.name).ready()]
+        return [_fields(step) for step in self.hub.chain(self.name).ready() if not step.is_held]
 
     def clear_chain(self, *, forget: bool = False) -> int:
         """Move the chain into the history, or with `forget` drop that too. Returns how many of its refs went."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..documents.writer import dump
-from ..model import amending, graph, resuming
+from ..model import amending, graph, holds, resuming
 from ..model.stamps import span, took
 from ..model.step import Step
 from ..views import history as histories
@@ -36,8 +36,11 @@ def export(context: Context) -> int:
     context.refresh(context.name)
     chain = context.chosen_chain(must_exist=True)
     document = amending.exported(chain, keep_done=context["--keep-done"])
-    for finding in resuming.findings(chain.header, amending.as_exported(chain)) if context["--keep-done"] else ():
-        context.warn(f"step {finding.step.id}: {finding.text}")
+    if context["--keep-done"]:
+        for found in holds.undone_work(chain):
+            context.warn(f"{found}, so that is not marked as done")
+        for finding in resuming.findings(chain.header, amending.as_exported(chain)):
+            context.warn(f"step {finding.step.id}: {finding.text}")
     if context.json:
         return context.result(document)
     text = dump(document, for_people=True)

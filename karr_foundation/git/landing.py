@@ -57,9 +57,9 @@ def tracked(what: str | None, hurry: Callable[[float], None]) -> Iterator[None]:
 def once_known(then: Callable[[Change | None], None]) -> None:
     """Call `then` with the last change: at once, or when the push that is under way has been judged by a pull.
 
-    A signal handler may call this. A second call does not wait.
+    A signal handler may call this.
     """
-    if _record.hurry and not _record.then:
+    if _record.hurry:
         _record.then = then
         _record.hurry(_SECONDS_TO_FIND_OUT)
     else:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..errors import KarrError
-from . import cleanups, fan_out, graph, places, steering
+from . import cleanups, fan_out, graph, holds, places, steering
 from .chain import Chain
 from .step import Result, Step
 from .words import listed
@@ -79,7 +79,8 @@ def with_kept_outputs(step: Step, replaced: Chain) -> Step:
 def exported(chain: Chain, *, keep_done: bool) -> dict[str, Any]:
     """Return a document that plans this chain again.
 
-    With `keep_done`, finished steps stay finished, but for the handlers that `retry` would reset.
+    With `keep_done`, finished steps stay finished, but for the handlers that `retry` would reset, and work that one
+    of them may have undone.
     """
     if why := chain.fault or next(iter(chain.broken.values()), None):
         raise KarrError(f"{chain.label} cannot be exported whole: {why}")
@@ -102,7 +103,8 @@ def as_exported(chain: Chain) -> list[Step]:
 
 
 def _staying_done(chain: Chain) -> set[str]:
-    done = {step.id for step in chain.having("done")}
+    undone = {id for found in holds.undone_work(chain) for id in found.work}
+    done = {step.id for step in chain.having("done")} - undone
     reset = {step.id for step in steering.judged_again(chain, chain.steps.keys() - done)}
     return {id for id in done - reset if not chain.steps[id].is_ruled_out}
 

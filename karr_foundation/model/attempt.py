@@ -105,7 +105,7 @@ def settled_unclaimed(step: Step, outcome: Outcome, run: str, now: float) -> Ste
 
 def same_ending(ours: Step, theirs: Step) -> bool:
     """Say whether both sides hold one attempt's outcome, as when a clone and its copy have each recorded it."""
-    ours_untimed, theirs_untimed = (replace(step.result, at=None, run=None) for step in (ours, theirs))
+    ours_untimed, theirs_untimed = (replace(step.result, at=None, run=None, late=False) for step in (ours, theirs))
     return ours.token is not None and (ours.token, ours.state, ours_untimed) == (
         theirs.token,
         theirs.state,
@@ -161,9 +161,11 @@ def _closed(step: Step, before: Step) -> Step:
         why = f"cancelled by {before.cancel}" if before.cancel else "already reported as lost"
         result = replace(step.result, detail=f"{step.detail}; not repeated: {why}")
         step = replace(step, state="failed", not_before=None, result=result)
-    if step.state == "done" and before.state == "failed" and (handler := before.result.held_by):
-        why = f"it has succeeded after all, but the handler {handler} was started while it was lost"
-        step = replace(step, state="stale", stale_at=step.result.at, stale_reason=why)
+    if step.state == "done" and before.state == "failed":
+        step = replace(step, result=replace(step.result, late=True))
+        if handler := before.result.held_by:
+            why = f"it has succeeded after all, but the handler {handler} was started while it was lost"
+            step = replace(step, state="stale", stale_at=step.result.at, stale_reason=why)
     if step.state == "pending":
         return replace(step, started=None, finished=None)
     return replace(step, finished=step.result.at)

@@ -7,11 +7,25 @@ The mark is in each step's own ref, so a claim on it and the clean-up cannot bot
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from . import graph
 from .attempt import awaits
 from .chain import Chain
 from .step import Result, Step
+from .words import listed
+
+
+class UndoneWork(NamedTuple):
+    """Work that has succeeded after all, but that a handler may have undone while it was lost."""
+
+    work: list[str]
+    handler: str
+    waiting: set[str]
+    """The held steps and failed groups that would build on it. A held member is given as its group."""
+
+    def __str__(self) -> str:
+        return f"the handler {self.handler} was started after the loss of {listed(self.work)}, and may have undone it"
 
 
 def placed_by(chain: Chain, taken: Step) -> list[Step]:
@@ -57,6 +71,29 @@ def revived_by(chain: Chain, changed: Iterable[Step]) -> set[str]:
         for id in ruled_out
         if after.steps[id].state == "pending" and not after.progress.can_never_run(after.steps[id])
     }
+
+
+def undone_work(chain: Chain) -> list[UndoneWork]:
+    """Find the late successes that a handler was started for, as long as steps after them wait for a person.
+
+    In a group, the work is the whole item.
+    """
+    late: dict[str, list[str]] = {}
+    for step in (step for step in chain.steps.values() if step.state == "done" and step.result.late):
+        window = chain.progress.windows.get(step.member.group)
+        item = window.items[step.member.place] if window else [step.id]
+        late.setdefault(step.member.group or step.id, []).extend(item)
+    found = []
+    for work in late.values():
+        later = [chain.steps[id] for id in sorted(graph.downstream(chain.steps, work))]
+        handlers = [s.id for s in later if s.when == "failed" and (s.state == "running" or s.ran_command)]
+        members = (member for group in later if group.is_group for member in chain.members(group))
+        waiting = {
+            s.member.group or s.id for s in (*later, *members) if s.is_held or s.is_group and s.state == "failed"
+        }
+        if handlers and waiting:
+            found.append(UndoneWork(list(dict.fromkeys(work)), handlers[0], waiting))
+    return found
 
 
 def why_held(step: Step) -> str | None:

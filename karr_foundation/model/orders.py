@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from . import cleanups, graph, reasons, steering
+from . import cleanups, graph, holds, reasons, steering
 from .chain import Chain
 from .question import Question, on_step
 from .reasons import Reason
@@ -67,6 +67,7 @@ class Effect(NamedTuple):
     def _of_retry(self, questions: Sequence[Question]) -> Iterator[Reason]:
         chain, steps = self.after, self.revision.steps
         yield from spent_cleanups(chain, [step.id for step in steps], really_done(self.before))
+        yield from self._of_undone_work()
         for step in (s for s in steps if s.traits.awaits_answer and not s.ask and s.id in chain.progress.ready):
             if not on_step(questions, chain, step.id):
                 text = f"step {step.id} goes stale unless it has a new question before the next tick"
@@ -78,6 +79,13 @@ class Effect(NamedTuple):
         if self.released and (passed := [need for need in needs if chain.steps[need].state != "done"]):
             yield Reason(f"{listed(self.released)} no longer waits for {listed(passed)}, which is not done")
         yield from spent_cleanups(chain, self.released)
+        yield from self._of_undone_work()
+
+    def _of_undone_work(self) -> Iterator[Reason]:
+        changed = {step.member.group or step.id for step in self.revision.steps}
+        for found in holds.undone_work(self.before):
+            if found.waiting & changed and not any(step.id in found.work for step in self.revision.steps):
+                yield Reason(f"{found}; finished steps run again only after", ("retry", *found.work))
 
     def _of_cancel(self) -> Iterator[Reason]:
         chain = self.after

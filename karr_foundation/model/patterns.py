@@ -1,6 +1,7 @@
 """Matches the regular expressions that users write, within limits on time and size."""
 
 import re
+import warnings
 
 from ..documents.checking import shown
 from ..errors import KarrError
@@ -8,7 +9,15 @@ from ..errors import KarrError
 MATCH_SECONDS = 1
 MAX_UNROLLED = 100_000
 
-_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^]\\])*\]|\{(?P<least>[0-9]{1,10})(?:,[0-9]*)?\}|.", re.DOTALL)
+_PARTS = (
+    r"\\N\{[^}]*\}|\\.",
+    r"\(\?#[^)]*\)",
+    r"\[(?P<set>\^?\]?(?:\\.|[^]\\])*)\]",
+    r"\{(?!\})0*(?P<least>[0-9]{0,10})(?:,[0-9]*)?\}",
+    ".",
+)
+_TOKEN = re.compile("|".join(_PARTS), re.DOTALL)
+_VERBOSE_TOKEN = re.compile("|".join((r"#[^\n]*", *_PARTS)), re.DOTALL)
 
 
 def why_invalid(pattern: str) -> str | None:
@@ -16,7 +25,7 @@ def why_invalid(pattern: str) -> str | None:
     if len(pattern) > MAX_UNROLLED or _unrolled_length(pattern) > MAX_UNROLLED:
         return f"is longer than the limit of {MAX_UNROLLED:,} characters, with its repeats written out"
     try:
-        re.compile(pattern)  # Release 0.2 matches with `re`, so the syntax stays within what that knows.
+        _compiled_by_re(pattern)
     except (re.error, OverflowError, RecursionError) as error:
         return f"is no regular expression: {error}"
     return None
@@ -27,7 +36,7 @@ def matches(pattern: str, value: str) -> bool:
     import regex  # It takes a while to import, and few commands need it.
 
     try:
-        return bool(regex.fullmatch(pattern, value, timeout=MATCH_SECONDS))
+        return bool(regex.fullmatch(_without_extensions(pattern), value, timeout=MATCH_SECONDS))
     except TimeoutError:
         raise KarrError(
             f"the pattern {shown(pattern)} took more than {MATCH_SECONDS} s on {shown(value)}. Write it so that a "
@@ -35,6 +44,24 @@ def matches(pattern: str, value: str) -> bool:
         ) from None
     except (regex.error, RecursionError) as error:
         raise KarrError(f"the pattern {shown(pattern)} cannot be used: {error}") from None
+
+
+def _compiled_by_re(pattern: str) -> re.Pattern[str]:
+    """Compile a pattern as release 0.2 does. A signed pattern must bound a value alike on every machine."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        return re.compile(pattern)
+
+
+def _without_extensions(pattern: str) -> str:
+    """Escape what is plain text to `re` and syntax to `regex`: the fuzzy match `a{e}`, and the class `[[:alpha:]]`."""
+
+    def escaped(token: re.Match[str]) -> str:
+        if token["set"]:
+            return "[" + re.sub(r"(\\.)|\[", lambda found: found[1] or r"\[", token["set"], flags=re.DOTALL) + "]"
+        return r"\{" if token[0] == "{" else token[0]
+
+    return (_VERBOSE_TOKEN if _compiled_by_re(pattern).flags & re.VERBOSE else _TOKEN).sub(escaped, pattern)
 
 
 def _unrolled_length(pattern: str) -> int:

@@ -151,9 +151,7 @@ class Progress(NamedTuple):
             return flags
         if step.has_succeeded:
             return _CLEAR | _OVER
-        if standing.dead_needs and step.state == "pending":
-            return _DEAD | _OVER
-        return _DEAD if step.is_held else 0  # It is not over yet, since a tick must still make it stale.
+        return _DEAD | _OVER if standing.dead_needs and step.state == "pending" else 0
 
     def _never_begins(self, step: Step, standing: _Standing) -> bool:
         """Say whether a step belongs to an item that has not begun and will not, and so has nothing to clean up."""

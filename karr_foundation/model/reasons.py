@@ -60,6 +60,9 @@ def failure_effects(chain: Chain) -> FailureEffects:
                 for cause in causes[step.id]:
                     set_ups.setdefault(cause, []).extend(undone)
                     begun.setdefault(cause, []).append(step.id)
+    for found in holds.undone_work(chain) if causes else ():
+        for waiting in found.waiting:
+            set_ups.setdefault(waiting, []).extend(found.work)
     return FailureEffects(causes, set_ups, begun)
 
 
@@ -80,9 +83,9 @@ def reason(
     window = chain.progress.windows.get(step.member.group)
     if window and window.is_halted and step.member.place not in window.begun:
         failed = listed(window.names(window.failed))
-        return Reason(
-            f"not begun: more items have failed than max_failures allows: {failed}", ("retry", step.member.group)
-        )
+        is_held = all(any(chain.steps[id].is_held for id in window.items[place]) for place in window.failed)
+        cause = "an item ahead is held" if is_held else "more items have failed than max_failures allows"
+        return Reason(f"not begun: {cause}: {failed}", ("retry", *_to_retry(step.member.group, effects)))
     if chain.progress.can_never_run(step):
         ended = [chain.steps[cause] for cause in effects.causes[step.id] or chain.progress.dead_needs(step)]
         names = ", ".join(f"{cause.id} ({cause.state})" for cause in ended[:_CAUSES])
@@ -100,10 +103,10 @@ def reason(
         only = ", and runs only after a failure" if step.when == "failed" else ""
         only += f", and runs only if {step.condition}" if step.condition else ""
         return Reason(f"waits for {listed(chain.progress.awaited(step))}{only}")
+    if why := holds.why_held(step):
+        return Reason(f"ready, but will go stale, since it is {why}", ("resume" if chain.paused else "chain",))
     if chain.paused:
         return Reason(f"paused by {chain.header.paused}", ("resume",))
-    if why := holds.why_held(step):
-        return Reason(f"ready, but will go stale, since it is {why}", ("chain",))
     if wait := retry_wait(step, now):
         return Reason(f"{step.detail}; due in {stamps.span(int(wait) + 1)}", ("retry", step.id))
     if outcome := conditions.outcome_without_running(chain, step):
@@ -162,12 +165,15 @@ def ask_again(chain: Chain, step: Step, questions: Sequence[Question]) -> tuple[
 
 def _with_mend(chain: Chain, step: Step, questions: Sequence[Question], effects: FailureEffects, text: str) -> Reason:
     """Join `text` to the commands that get a failed or stale step going again."""
-    again = dict.fromkeys([*effects.set_ups.get(step.id, ()), step.id, *effects.cleanups.get(step.id, ())])
+    group = chain.steps.get(step.member.group)
+    # These members must not go on alone, ahead of their item's other steps or of the set-up of the whole group.
+    goes_with_group = group and (group.cancel or step.is_held or group.id in effects.set_ups)
+    again = _to_retry(step.member.group if goes_with_group else step.id, effects)
     retry = ("retry", *again)
     if step.result.outcome == LIMIT:
         heading = "To go on, raise the limit in what `export` prints"
         return Reason(text, ("plan", "--amend", "FILE"), ("retry", step.member.group or step.id), heading)
-    if step.member.group and len(again) > _MOST_NAMED:
+    if step.member.group and not goes_with_group and len(again) > _MOST_NAMED:
         retry = ("retry", step.member.group)
     if not step.traits.awaits_answer or step.ask or on_step(questions, chain, step.id):
         return Reason(text, retry)
@@ -178,6 +184,11 @@ def _with_mend(chain: Chain, step: Step, questions: Sequence[Question], effects:
         text += f"; question #{stray.id} names {stray.ask.step}, which is not in this chain"
     # Its question is spent or was never asked, so a bare retry would only go stale.
     return Reason(text, ask_again(chain, step, questions), retry)
+
+
+def _to_retry(step_id: str, effects: FailureEffects) -> list[str]:
+    """Return a failed step with the set-up that it has lost, and the clean-ups that must follow it again."""
+    return list(dict.fromkeys([*effects.set_ups.get(step_id, ()), step_id, *effects.cleanups.get(step_id, ())]))
 
 
 def _literal(text: str) -> tuple[str, ...]:

@@ -101,6 +101,7 @@ class Result(Record):
     silent: bool = False
     interrupted: bool = False
     skipped: bool = False
+    late: bool = False
     held_by: str | None = None
     owed: bool = False
     output: str | None = None

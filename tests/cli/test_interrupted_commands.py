@@ -32,10 +32,10 @@ def wire(fleet, a):
 
 
 def interrupted(machine, wire, words):
-    """Give Ctrl-C to a command whose push is held, and return what it said."""
+    """Give Ctrl-C again and again to a command whose push is held, and return what it said."""
     process = machine.start(*words, start_new_session=True)
     wait_for(lambda: wire.holding)
-    os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
+    wait_for(lambda: process.poll() is not None or os.killpg(process.pid, signal.SIGINT))
     return finish(process, 130).stderr
 
 

@@ -23,7 +23,6 @@ MUTANTS = {
     "late result and an old view": Mutant(
         "model/transition.py", ", *holds.losses_before(self.chain, self.after.id)[:_MOST_RIVALS]]", "]"
     ),
-    "handler before a held step": Mutant("model/progress.py", "return _DEAD if step.is_held else 0", "return 0"),
     "excused items": Mutant("model/group_outcome.py", "tally.excused if place in window.excused else ", ""),
     "handler of excused items": Mutant(
         "model/conditions.py", "if window.failed or window.excused:", "if window.failed:"
@@ -45,6 +44,7 @@ MUTANTS = {
         "model/resuming.py", "if (spent := cleanups.spent(chain, will_run)).to_retry:", "if False:"
     ),
     "keep-done: handler": Mutant("model/amending.py", "for id in done - reset if", "for id in done if"),
+    "keep-done: undone work": Mutant("model/amending.py", "for id in found.work}", "for id in ()}"),
     "keep-done: debt": Mutant("model/cleanups.py", "if step.id in debts and", "if False and"),
     "keep-done: amendment": Mutant("model/places.py", "before and not repeats and", "before and"),
 }

@@ -69,8 +69,7 @@ class Moment:
 
     def blocks(self, id):
         passes_on = "when" in self.steps[id] and any(map(self.blocks, self.needs(id)))
-        is_held = self.state(id) == "pending" and self.result(id, "held_by")
-        return self.has_failed(id) or self.is_ruled_out(id) or passes_on or bool(is_held)
+        return self.has_failed(id) or self.is_ruled_out(id) or passes_on
 
     def is_ruled_out(self, id):
         if self.state(id) != "pending":
@@ -116,10 +115,8 @@ class Moment:
             if self.state(need) != "pending":
                 members = {member for item in self.items(need) for member in item if self.state(member) != "done"}
                 found |= members or ({need} if self.state(need) in ("failed", "stale") else set())
-            elif self.result(need, "held_by"):
-                found.add(need)
             if self.is_ruled_out(need) or "when" in self.steps[need] and self.blocks(need):
-                found |= {cause for cause in self.causes(need) if self.blocks(cause)}
+                found |= {cause for cause in self.causes(need) if self.has_failed(cause)}
         return found
 
     def passed_over(self, id):
@@ -255,7 +252,8 @@ class Referee:
 
     def replanned(self, was_warned, now, after):
         """An export with --keep-done has been planned in the chain's place."""
-        owed = self.owed
+        owed, taken_for_done = self.owed, {id for id in self.handled if after.state(id) == "done"}
+        require(not taken_for_done, 9, f"{taken_for_done} is marked as done, although a handler ran for it")
         self.__dict__.update(Referee().__dict__, seen=self.seen, owed=owed)
         for id in (id for id in after.steps if after.steps[id].get("when") == "always" and after.state(id) == "done"):
             work = {e: after.steps[e] for e in after.needs(id) if after.state(e) == "pending"}
@@ -263,7 +261,8 @@ class Referee:
             if any("if" not in after.steps[e] for e in repeated):
                 require(was_warned, 9, f"{repeated} will run after its clean-up {id}, with no warning")
                 self.seen["spent clean-ups"] += 1
-        self.taken_at = {id: 0 for id in after.steps if after.state(id) == "done" and not now.result(id, "skipped")}
+        kept = (id for id in after.steps if after.state(id) == "done" and not now.result(id, "skipped"))
+        self.taken_at = dict.fromkeys(kept, next(self.clock))
         self.changed(after)
 
     def changed(self, now):

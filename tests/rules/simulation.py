@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from karr_foundation import KarrError
 from karr_foundation.documents.reader import Document
-from karr_foundation.model import amending, attempt, cleanups, conditions, holds, plan, resuming
+from karr_foundation.model import amending, attempt, cleanups, conditions, holds, plan, reasons, resuming
 from karr_foundation.model.attempt import Outcome
 from karr_foundation.model.chain import Chain
 from karr_foundation.model.orders import Order
@@ -65,7 +65,16 @@ class Simulation:
         header = replace(chain.header, revision=chain.header.revision + revision)
         self.chain = chain._replace(header=header, steps=steps, progress=progress)
         self.now = Moment(before.steps | {step.id: step.fields for step in written})
+        self.explain()
         return before, self.now
+
+    def explain(self):
+        """Each step that is neither done nor ready has a reason, and a retry that it suggests names real steps."""
+        chain, effects = self.chain, reasons.failure_effects(self.chain)
+        for step in chain.steps.values():
+            reason = reasons.reason(chain, step, [], 0, effects)
+            assert reason or step.state == "done" or step.id in chain.progress.ready, step.id
+            assert not (reason and reason.fix[:1] == ("retry",)) or set(reason.fix[1:]) <= chain.steps.keys()
 
     def take(self, fresh=False):
         view, seen = self.chance.choice([(self.chain, self.now)] * 4 + ([] if fresh else self.views))

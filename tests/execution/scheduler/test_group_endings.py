@@ -70,6 +70,14 @@ def test_a_cancelled_group_goes_on_once_it_is_retried(fleet, solo):
     assert fleet.ran() == ["patch-a", "patch-b", "next"]
 
 
+def test_status_offers_a_cancelled_group_as_a_whole(fleet, solo):
+    steps = [fleet.traced("drain"), fleet.traced("up", needs=["drain"])]
+    solo.plan({"id": "patch", "for_each": ["x", "y"], "steps": steps})
+    call(solo, "cancel", "patch")
+    tick(solo)
+    assert {step["fix"] for step in status_by_step(solo, "--all").values()} == {"git karr-chain retry patch"}
+
+
 def test_an_items_clean_up_waits_until_its_cancelled_command_has_stopped(fleet, a, b, held):
     steps = [
         {"id": "drain", "command": "true"},
