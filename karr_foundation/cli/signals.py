@@ -52,7 +52,9 @@ def exit_on_signals(terminal: Terminal) -> None:
             os._exit(128 + number)
 
     def handle(number: int) -> None:
-        on_signals(lambda _: None)  # Git passes Ctrl-C on to its subcommand, which thus gets it twice.
+        # Git passes a signal on to its subcommand, which thus gets it twice. Nor may Ctrl-C end the fetch as it forks.
+        on_signals(lambda _: None)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
         # Git cannot have been started before that module is loaded, and the signal may have come during its import.
         if end_awaited := getattr(sys.modules.get(_GIT_PROCESS), "end_awaited", None):
             end_awaited()
