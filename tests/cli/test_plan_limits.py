@@ -6,7 +6,7 @@ import resource
 import pytest
 
 SLOW = "([a-z0-9]+,?)+"
-HOSTS = "web01,web02,web03,cache01,cache02,db-1"
+HOSTS = "webserver01,webserver02,webserver03,cacheserver01,cacheserver02,db-1"
 
 
 def in_one_gigabyte():
@@ -30,7 +30,7 @@ def fan_out(items, **keys):
     return {"id": "each", "for_each": [f"i{number}" for number in range(items)], **keys}
 
 
-@pytest.mark.parametrize(("pattern", "value"), [(SLOW, HOSTS), ("(a|aa)+", "a" * 99 + "b")])
+@pytest.mark.parametrize(("pattern", "value"), [(SLOW, HOSTS), ("(a|aa)+", "a" * 99 + "b")], ids=["hosts", "letters"])
 def test_a_pattern_that_backtracks_without_end(solo, pattern, value):
     assert "parameter HOSTS" in refusal(solo, with_pattern(pattern), "plan", "-p", f"HOSTS={value}")
 
