@@ -53,6 +53,16 @@ def test_a_start_form_sent_twice_starts_one_chain(fleet, a, site):
     assert [row["params"] for row in call_json(a, "history")] == [{"MODE": "full"}]
 
 
+def test_a_value_that_a_pattern_takes_too_long_over_is_refused_and_the_page_goes_on(fleet, a, site):
+    add_job(a, params={"NAME": {"pattern": "(a|aa)+"}})
+    web, before = site(a), fleet.remote.refs()
+    page = web.get("/jobs/report")
+    assert "took more than 1 s" in web.send(page, "/jobs/report", 409, **{"param.NAME": "a" * 99 + "b"}).text
+    assert fleet.remote.refs() == before
+    web.send(page, "/jobs/report", **{"param.NAME": "aaa"})
+    assert [row["params"] for row in call_json(a, "history")] == [{"NAME": "aaa"}]
+
+
 def test_the_confirmation_warns_of_a_spent_clean_up_as_the_command_line_does(solo, site):
     solo.plan(
         shell("mount"),
