@@ -166,6 +166,10 @@ def _closed(step: Step, before: Step) -> Step:
         if handler := before.result.held_by:
             why = f"it has succeeded after all, but the handler {handler} was started while it was lost"
             step = replace(step, state="stale", stale_at=step.result.at, stale_reason=why)
+    if before.is_held:  # It was waiting to be repeated after a loss, and must release nothing now.
+        why = f"held: {before.result.held_by} went on without it, and its earlier attempt has ended since"
+        result = replace(step.result, held_by=before.result.held_by)
+        step = replace(step, state="stale", stale_at=result.at, stale_reason=why, not_before=None, result=result)
     if step.state == "pending":
         return replace(step, started=None, finished=None)
     return replace(step, finished=step.result.at)

@@ -51,7 +51,7 @@ def _bears_a_failure(chain: Chain, step: Step) -> bool:
         return step.is_excused
     if window.failed or window.excused:
         return True
-    return step.result.outputs.get("failed", "0") != "0" and bool(Tally.of(chain, step).not_run)
+    return step.result.outputs.get("failed", "0") != "0" and len(Tally.of(chain, step).done) < len(step.group.items)
 
 
 def _skipped(why: str) -> Outcome:

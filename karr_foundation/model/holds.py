@@ -39,8 +39,9 @@ def placed_by(chain: Chain, taken: Step) -> list[Step]:
         # A handler may undo the lost work. Nothing may build on that, and the chain must not end done by itself.
         held |= revived & graph.downstream(chain.steps, lost)
         marked = set(lost) - graph.upstream(chain.steps, held)
-    # A step that goes stale holds back those after it, but a group's member does not hold back the group.
-    marked |= {id for id in held if not any(need in held for need in chain.progress.outer_needs(chain.steps[id]))}
+    # A step that goes stale holds back those after it, but neither a clean-up nor its own group.
+    steps = map(chain.steps.__getitem__, held)
+    marked |= {step.id for step in steps if step.is_cleanup or held.isdisjoint(chain.progress.outer_needs(step))}
     unmarked = (chain.steps[id] for id in sorted(marked) if not chain.steps[id].result.held_by)
     return [replace(step, result=replace(step.result, held_by=taken.id)) for step in unmarked]
 
@@ -86,7 +87,7 @@ def undone_work(chain: Chain) -> list[UndoneWork]:
     found = []
     for work in late.values():
         later = [chain.steps[id] for id in sorted(graph.downstream(chain.steps, work))]
-        handlers = [s.id for s in later if s.when == "failed" and (s.state == "running" or s.ran_command)]
+        handlers = [s.id for s in later if s.when == "failed" and (s.token or s.ran_command)]
         members = (member for group in later if group.is_group for member in chain.members(group))
         waiting = {
             s.member.group or s.id for s in (*later, *members) if s.is_held or s.is_group and s.state == "failed"

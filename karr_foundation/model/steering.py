@@ -84,7 +84,7 @@ def skip(chain: Chain, named: Sequence[str], who: str, now: float) -> Revision:
     # A handler that has run stays done, unless the skip lets more of the work before it run.
     if handlers := [step for step in judges if step.id not in reopened]:
         changed = [*skipped, *reopened.values()]
-        revived = {*holds.revived_by(chain, changed), *(step.id for step in judges if step.is_held)}
+        revived = {*holds.revived_by(chain, changed), *(id for id in reopened if chain.steps[id].when != "failed")}
         after_work = graph.downstream(chain.steps, (id for id in revived if not chain.steps[id].is_group))
         reopened |= {step.id: _reset(step) for step in handlers if step.id in after_work}
     return _revision(chain, named, [*skipped, *reopened.values()])

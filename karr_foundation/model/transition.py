@@ -56,7 +56,9 @@ class Transition(NamedTuple):
             return [step.member.group]
         if not (window := windows.get(step.id)) or not window.is_halted:
             return []
-        items = (window.items[place] for place in sorted(window.items.keys() - window.begun))
+        # An item has not begun while its `if` has only skipped steps, so it may begin with a later one.
+        not_begun = (window.items[place] for place in sorted(window.items.keys() - window.begun))
+        items = ([id for id in ids if steps[id].state != "done"] for ids in not_begun)
         return list(itertools.islice((id for ids in items for id in first_steps(steps, ids)), _MOST_RIVALS))
 
     def still_holds(self, present: Chain, mailbox: Sequence[Question]) -> bool:

@@ -228,6 +228,9 @@ class Referee:
             self.taken_at = {id: time for id, time in self.taken_at.items() if id not in ids}
         if action == "cancel":
             self.cancelled_groups |= {id for id in named if now.items(id) and now.state(id) == "pending"}
+            # To cancel a waiting step is a person's decision on the work before it, and no new failure of any work.
+            self.failed_at |= {id: 0 for id in ids if now.state(id) == "pending"}
+            self.handled -= {earlier for id in ids for earlier in now.before(id)}
         else:
             groups = {now.group_of(id) for id in ids & now.steps.keys()} - {None}
             ids |= {id for id in now.steps if now.group_of(id) in groups}

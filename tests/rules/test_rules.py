@@ -1,4 +1,4 @@
-"""Random chains keep the rules of docs/rules.md. `python -m tests.rules.simulation 0 20000` is the long run."""
+"""Random chains keep the rules of docs/rules.md. `python -m tests.rules.simulation 0 30000` is the long run."""
 
 import re
 
@@ -18,6 +18,11 @@ MUST_HAPPEN = {
 @pytest.mark.parametrize("first", [0, SEEDS])
 def test_random_chains_keep_the_rules(first):
     assert set(played(range(first, first + SEEDS))) >= MUST_HAPPEN
+
+
+@pytest.mark.parametrize("seed", [1769, 2767, 7784, 9095, 11281, 14395, 15266, 15563, 22013])
+def test_a_rare_chain_that_a_long_run_has_found_a_fault_with(seed):
+    assert played([seed])["take"]
 
 
 def test_the_referee_judges_each_rule_of_the_manual():
