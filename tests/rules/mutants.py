@@ -25,7 +25,7 @@ MUTANTS = {
     ),
     "excused items": Mutant("model/group_outcome.py", "tally.excused if place in window.excused else ", ""),
     "handler of excused items": Mutant(
-        "model/conditions.py", "if window.failed or window.excused:", "if window.failed:"
+        "model/conditions.py", "if window.failed or window.excused:", "return bool(window.failed)\n    if False:"
     ),
     "cancelled group": Mutant("model/group_outcome.py", "if group.cancel:", "if False:"),
     "group of clean-ups": Mutant("model/window.py", "if self.cleans_up and", "if False and"),
