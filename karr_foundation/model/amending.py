@@ -48,11 +48,10 @@ def amendment(chain: Chain, planned: Sequence[Step]) -> Amendment:
         else chain.steps[id]
         for id, step in new.items()
     }
-    for group in (
-        chain.steps[id] for id in renewed if id in chain.steps and chain.steps[id].cancel and new[id].is_group
-    ):
-        members = (step for step in steps.values() if step.member.group == group.id)
-        steps[group.id] = steering.keeping_cancel(steps[group.id], group, members)
+    for id in renewed:
+        if new[id].is_group and (before := chain.steps.get(id)) and before.cancel:
+            members = (step for step in steps.values() if step.member.group == id)
+            steps[id] = steering.keeping_cancel(steps[id], before, members)
     if dropped := [
         step.id for step in cleanups.dropped(chain, steps.values()) if step.id in renewed or step.id in removed
     ]:

@@ -2,7 +2,7 @@
 
 import collections
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -116,10 +116,10 @@ class Chain(NamedTuple):
         """Return the steps of all items of a fan-out."""
         return [self.steps[id] for id in group.needs if self.progress.group_of.get(id) == group.id]
 
-    def work_before(self, step: Step) -> Iterator[Step]:
-        """Yield the needs of a step, with the members of a group in place of the group, which does no work itself."""
-        for need in (self.steps[id] for id in step.needs if id in self.steps):
-            yield from self.members(need) if need.is_group else (need,)
+    def work_of(self, step_id: str) -> list[Step]:
+        """Return the steps that do a step's work: itself, or its members if it is a group. A missing step has none."""
+        step = self.steps.get(step_id)
+        return [] if step is None else self.members(step) if step.is_group else [step]
 
     def with_steps(self, changed: Iterable[Step]) -> "Chain":
         """Return the chain as it would be with these steps in place of those of their ids."""

@@ -89,8 +89,7 @@ def _wanted(chain: Chain) -> Iterator[Step]:
 
     @functools.cache
     def has_begun(id: str) -> bool:
-        need = chain.steps[id]
-        return any(work.attempts or work.is_planned_done for work in (chain.members(need) if need.is_group else [need]))
+        return any(work.attempts or work.is_planned_done for work in chain.work_of(id))
 
     for step in (step for step in chain.having("pending", "running") if step.is_cleanup and not step.is_group):
         window = chain.progress.windows.get(step.member.group)
@@ -98,9 +97,5 @@ def _wanted(chain: Chain) -> Iterator[Step]:
             yield step
         elif window and chain.progress.can_never_run(step) and window.follows_its_item(step):
             continue  # Its item never began.
-        elif (
-            has_failed_need(chain, step)
-            if step.when == "failed"
-            else any(map(has_begun, chain.steps.keys() & step.needs))
-        ):
+        elif has_failed_need(chain, step) if step.when == "failed" else any(map(has_begun, step.needs)):
             yield step

@@ -101,4 +101,4 @@ def selected(records: Sequence[MachineRecord], selector: Mapping[str, Any]) -> l
 
 def owes(chain: Chain, step: Step, machine: str) -> bool:
     """Say whether a step cleans up after work that the machine of that name has begun."""
-    return step.is_cleanup and any(work.claim.is_by(machine) for work in chain.work_before(step))
+    return step.is_cleanup and any(work.claim.is_by(machine) for id in step.needs for work in chain.work_of(id))

@@ -16,7 +16,7 @@ def in_step(step: Step, steps: Mapping[str, Step]) -> Iterator[Problem]:
     needs = [steps[id] for id in step.needs if id in steps]
     yield from _after_a_handler(step, needs, steps)
     for key, text in (("command", step.command), ("script", step.script), ("verify", step.verify)):
-        is_script = key == "script" or (key == "verify" and "\n" in text.strip())
+        is_script = key == "script" or (key == "verify" and step.verify_is_script)
         if "KARR_IN_" in text and shell_text.takes_unset_for_empty(text, is_script=is_script):
             yield from (Problem((key,), why) for why in _unset_outputs(step, text, needs))
 

@@ -32,7 +32,7 @@ def need_behind(name: str, needs: Container[str]) -> str | None:
     """Return the need from which a variable of that name can come, if any. `needs` are spelled by `variable`."""
     if not (found := re.fullmatch(r"KARR_(IN|STATE)_([A-Z0-9_]*)", name)):
         return None
-    rest = found[2]
+    rest = found[2]  # An id has at most 200 characters, so the `_` that ends it lies within the first 201.
     ends = [len(rest)] if found[1] == "STATE" else [n for n, letter in enumerate(rest[:201]) if letter == "_"]
     return next((rest[:end] for end in reversed(ends) if rest[:end] in needs), None)
 

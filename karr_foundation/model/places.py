@@ -7,6 +7,7 @@ from ..errors import KarrError
 from .chain import Chain
 from .progress import Progress
 from .step import Step
+from .window import first_steps
 from .words import listed
 
 
@@ -38,7 +39,6 @@ def to_rewrite(chain: Chain, after: Mapping[str, Step], changed: Collection[str]
                 f"is {size}. Wait until one has finished, or retry the group, whose failed items then wait their turn"
             )
         for place in window.items.keys() - window.begun:  # Also when it has halted: a claim may still be in flight.
-            pending = [after[step] for step in window.items[place] if after[step].state == "pending"]
-            ids = {step.id for step in pending}
-            waiting += [step for step in pending if ids.isdisjoint(step.needs) and step.id not in changed]
+            pending = [step for step in window.items[place] if after[step].state == "pending"]
+            waiting += [after[step] for step in first_steps(after, pending) if step not in changed]
     return waiting

@@ -162,7 +162,7 @@ def _revision(chain: Chain, named: Collection[str], steps: Sequence[Step]) -> Re
     touched = [step for step in waiting if step.is_cleanup or not sources.isdisjoint(step.needs)]
     if changed and chain.progress.windows:
         touched += places.to_rewrite(chain, {**chain.steps, **changed}, {*changed, *(step.id for step in touched)})
-    return Revision(list(changed.values()), touched if changed else ())
+    return Revision(list(changed.values()), touched)
 
 
 def _with_members(chain: Chain, ids: Sequence[str], choose: Callable[[Chain, Step], list[Step]]) -> list[str]:

@@ -193,6 +193,11 @@ class Step(Record):
         return self.when is not None
 
     @property
+    def verify_is_script(self) -> bool:
+        """Whether `verify` has several lines, and so runs like a `script`."""
+        return "\n" in self.verify.strip()
+
+    @property
     def leaves_code(self) -> bool:
         """Whether the step can leave commits or changes that the steps after it must work on."""
         return self.traits.works_card or self.worktree

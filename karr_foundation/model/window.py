@@ -106,7 +106,7 @@ def windows_of(steps: Mapping[str, Step]) -> dict[str, Window]:
 
 
 def first_steps(steps: Mapping[str, Step], item: Collection[str]) -> list[str]:
-    """Return those of an item's steps that need no other step of that item."""
+    """Return those of an item's steps that need no other of the given ones."""
     own = set(item)
     return [id for id in item if own.isdisjoint(steps[id].needs)]
 

@@ -1,7 +1,8 @@
-"""Combinations that the random chains of tests/rules meet only once in thousands, each in its shortest form."""
+"""Combinations that the random chains of tests/rules seldom or never meet, each in its shortest form."""
 
-from karr_foundation.model import attempt, cleanups, holds, steering
+from karr_foundation.model import attempt, cleanups, holds, machines, steering
 from karr_foundation.model.attempt import Outcome
+from karr_foundation.model.step import Claim
 from karr_foundation.model.transition import Transition
 from tests.support.fan_outs import chain_of, changed, ended, planned, taken, worked
 
@@ -81,3 +82,9 @@ def test_an_item_whose_retry_is_not_started_in_time_is_still_cleaned_up():
     too_late = attempt.settled_unclaimed(chain.steps["patch-a-drain"], Outcome("failed", "not started"), "run", 0)
     chain = chain.with_steps([too_late])
     assert chain.ready() == cleanups.owed(chain) == [chain.steps["patch-a-undrain"]]
+
+
+def test_a_paused_machine_owes_the_clean_up_after_a_group_whose_item_it_has_begun():
+    chain = started(step("drain", for_each=["a"]), step("undrain", "drain", when="always"))
+    chain = changed(chain, attempt.claimed(chain.steps["drain-a"], Claim(token="t", machine="db1"), 0))
+    assert [machines.owes(chain, chain.steps["undrain"], name) for name in ("db1", "db2")] == [True, False]

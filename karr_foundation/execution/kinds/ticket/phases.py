@@ -66,7 +66,7 @@ class Phases:
         command = self._command(self._step.verify, "chain", self._claim_name())
         judge = functools.partial(self._judge_check, work)
         return command._replace(
-            is_script="\n" in command.text.strip(), prepare=self._place.enter, judge=judge, work=work
+            is_script=self._step.verify_is_script, prepare=self._place.enter, judge=judge, work=work
         )
 
     def handed_off(self, work: Work, card: Card | None) -> tuple[Work, list[str]]:
