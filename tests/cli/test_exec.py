@@ -6,7 +6,7 @@ from tests.support.command_line import call, call_json
 from tests.support.fleet import HUB, finish, wait_for
 from tests.support.jobs import Clock
 from tests.support.library import tick
-from tests.support.servers import new_key
+from tests.support.servers import sign_with_new_key
 from tests.support.workers import put_record, start_worker
 
 
@@ -18,9 +18,8 @@ def started(fleet, machine, *arguments):
 
 
 def test_output_comes_by_machine_and_all_runs_share_one_history(fleet, a, b):
-    laptop, key, signers = fleet.clone("laptop"), new_key(fleet.root / "key"), fleet.root / "signers"
-    laptop.git("config", "user.signingkey", key)
-    signers.write_text(f"operator@example.org {key.with_suffix('.pub').read_text()}")
+    laptop = fleet.clone("laptop")
+    signers = sign_with_new_key(fleet, laptop)
     start_worker(a, poll=0.2, labels=["web"], machine="a $(b)")
     start_worker(b, poll=0.2, labels=["Web"], trust={"allowed_signers": str(signers)})
     arguments = "exec", "--on", "web", "--sign"

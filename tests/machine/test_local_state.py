@@ -15,6 +15,7 @@ import pytest
 from tests.support.fleet import BARE_PATH, HUB, Fleet, Machine, alive, script, shell, wait_for
 from tests.support.held_steps import HeldStep
 from tests.support.library import tick
+from tests.support.servers import sign_with_new_key
 
 ALICE, BOB, GROUP = 61001, 61002, 61000
 
@@ -171,10 +172,7 @@ def test_any_damaged_state_file_is_named_and_the_steps_run(fleet, a, name, text)
 
 
 def test_mending_other_files_leaves_a_damaged_trust_record_in_the_way(fleet, solo):
-    key, signers = fleet.root / "key", fleet.root / "signers"
-    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
-    signers.write_text(f"operator@example.org {key.with_suffix('.pub').read_text()}")
-    solo.git("config", "user.signingkey", key)
+    signers = sign_with_new_key(fleet, solo)
     solo.configure(trust={"allowed_signers": str(signers)})
     solo.run("plan", "--sign", stdin=json.dumps({"steps": [fleet.traced("x")]}))
     mendable, record = (state_file(solo, name, "[5") for name in ("quiet.json", "trust.json"))

@@ -10,7 +10,7 @@ from karr_foundation.documents import checking, schema
 from tests.support.command_line import call
 from tests.support.fleet import HUB, ROOT, shell
 from tests.support.library import tick
-from tests.support.servers import new_key
+from tests.support.servers import sign_with_new_key
 
 THEN = "2031-01-01T00:00:00Z"
 REMOVED = object()
@@ -94,9 +94,7 @@ class Signed:
 
     def __init__(self, fleet, sort):
         self.machine, self.seen, self.sort = fleet.solo(), fleet.root / "seen", sort
-        key = new_key(fleet.root / "key")
-        self.machine.git("config", "user.signingkey", key)
-        (signers := fleet.root / "signers").write_text(f"operator@example.org {key.with_suffix('.pub').read_text()}")
+        signers = sign_with_new_key(fleet, self.machine)
         document = {"name": "job", "steps": [shell("x", f"env >{self.seen}")]}
         if sort != "format 1":
             document["params"] = {"MODE": "safe"}
@@ -110,8 +108,7 @@ class Signed:
     def outcome(self, ref, document):
         """Store the document and tick. Returns whether the machine refused, and the variables that the command got."""
         machine = self.machine
-        gone = "".join(f"delete {name}\n" for name in machine.refs() if name not in self.refs)
-        machine.git("update-ref", "--stdin", stdin=gone + "".join(f"update {r} {id}\n" for r, id in self.refs.items()))
+        machine.restore(self.refs)
         machine.write(ref, json.dumps(document))
         self.seen.unlink(missing_ok=True)
         has_started = self.sort != "job" or call(machine, "job", "start", "job", code=None).returncode == 0

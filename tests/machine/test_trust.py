@@ -10,7 +10,7 @@ import pytest
 from karr_foundation import ChainStore, Executor, Git
 from tests.support.command_line import call
 from tests.support.fleet import HUB, script, wait_for
-from tests.support.servers import new_key
+from tests.support.servers import new_key, sign_with_new_key
 
 CHAIN = HUB + "chain/"
 
@@ -18,21 +18,13 @@ CHAIN = HUB + "chain/"
 @pytest.fixture
 def signers(fleet, a, b):
     """`a` signs, and `b` trusts that key alone."""
-    key = new_key(fleet.root / "key")
-    a.git("config", "user.signingkey", key)
-    path = fleet.root / "allowed signers"
-    path.write_text(f"operator@example.org {key.with_suffix('.pub').read_text()}")
+    path = sign_with_new_key(fleet, a)
     b.configure(trust={"allowed_signers": str(path)})
     return path
 
 
 def sign(machine, *steps, **options):
     machine.run("plan", "--sign", stdin=json.dumps({"steps": steps, **options}))
-
-
-def restore(repository, refs):
-    gone = "".join(f"delete {ref}\n" for ref in repository.refs() if ref not in refs)
-    repository.git("update-ref", "--stdin", stdin=gone + "".join(f"update {r} {oid}\n" for r, oid in refs.items()))
 
 
 def refusal(fleet, machine, caplog):
@@ -78,7 +70,7 @@ def test_any_change_to_the_plan_stops_all_of_it(fleet, a, b, signers, caplog):
         remote.git("update-ref", "-d", y)
 
     def rename():
-        restore(remote, {ref.replace(CHAIN, HUB + "chains/other/"): oid for ref, oid in signed.items()})
+        remote.restore({ref.replace(CHAIN, HUB + "chains/other/"): oid for ref, oid in signed.items()})
 
     changes = [
         (lambda: remote.edit(y, "echo y", "echo evil"), "altered"),
@@ -98,7 +90,7 @@ def test_any_change_to_the_plan_stops_all_of_it(fleet, a, b, signers, caplog):
     for change, expected in changes:
         change()
         assert expected in refusal(fleet, b, caplog)
-        restore(remote, signed)
+        remote.restore(signed)
         call(b, "sync", "--accept-remote")
     b.tick()
     assert fleet.ran() == ["x", "y"]
@@ -118,7 +110,7 @@ def test_an_older_chain_cannot_be_replayed_but_a_newer_one_follows_a_clear(fleet
     old = fleet.remote.refs()
     sign(a, fleet.traced("new"))
     b.tick()
-    restore(fleet.remote, old)
+    fleet.remote.restore(old)
     for machine in (a, b):
         call(machine, "sync", "--accept-remote")
     assert "older than" in refusal(fleet, b, caplog)
@@ -200,7 +192,7 @@ def test_a_format_2_signature_covers_the_header_and_the_hidden_keys(fleet, a, b,
     ):
         fleet.remote.edit(CHAIN + ref, old, new)
         assert "does not hold" in refusal(fleet, b, caplog)
-        restore(fleet.remote, signed)
+        fleet.remote.restore(signed)
     for command in ("pause", "resume"):
         call(a, command)
     b.tick()

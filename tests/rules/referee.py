@@ -6,16 +6,12 @@ import itertools
 
 
 class Violation(AssertionError):
-    """One of the rules is broken. `rule` is its number in the manual."""
-
-    def __init__(self, rule, text):
-        super().__init__(f"rule {rule}: {text}")
-        self.rule = rule
+    """One of the rules is broken. The message begins with its number in the manual."""
 
 
 def require(holds, rule, text):
     if not holds:
-        raise Violation(rule, text)
+        raise Violation(f"rule {rule}: {text}")
 
 
 class Moment:

@@ -13,13 +13,13 @@ from karr_foundation import KarrError
 from karr_foundation.documents.reader import Document
 from karr_foundation.model import amending, attempt, cleanups, conditions, holds, plan, reasons, resuming
 from karr_foundation.model.attempt import Outcome
-from karr_foundation.model.chain import Chain
 from karr_foundation.model.orders import Order
 from karr_foundation.model.progress import Progress
 from karr_foundation.model.step import Claim, Result
 from karr_foundation.model.transition import Transition
 from tests.rules import random_chains
 from tests.rules.referee import Moment, Referee, Violation
+from tests.support.fan_outs import chain_of, changed
 
 TURNS = 70
 
@@ -50,20 +50,18 @@ class Simulation:
         self.rest()
 
     def store(self, planned):
-        steps = {step.id: step for step in planned.steps}
-        self.chain = Chain("", replace(planned.header, id=f"c{len(self.story)}"), steps, {}, Progress.of(steps))
+        self.chain = chain_of(planned)
         self.now, self.views = moment(self.chain), []
 
     def land(self, text, written, revision=0):
         """Make the next snapshot as the hub's reader does, and return the moments before and after."""
         self.story.append(f"{text}: " + ", ".join(f"{step.id} {step.state}" for step in written))
         chain, before = self.chain, self.now
-        steps = {**chain.steps, **{step.id: step for step in written}}
-        progress = chain.progress.after(steps, [step.id for step in written])
-        assert comparable(progress) == comparable(Progress.of(steps)), "the index differs from a fresh one"
+        after = changed(chain, *written)
+        assert comparable(after.progress) == comparable(Progress.of(after.steps)), "the index differs from a fresh one"
         self.views = [*self.views[-3:], (chain, before)]
         header = replace(chain.header, revision=chain.header.revision + revision)
-        self.chain = chain._replace(header=header, steps=steps, progress=progress)
+        self.chain = after._replace(header=header)
         self.now = Moment(before.steps | {step.id: step.fields for step in written})
         self.explain()
         return before, self.now

@@ -25,6 +25,15 @@ def new_key(path):
     return path
 
 
+def sign_with_new_key(fleet, *machines):
+    """Let these machines sign with one new key, and return the path of a file of allowed signers that names it."""
+    key, signers = new_key(fleet.root / "key"), fleet.root / "allowed signers"
+    for machine in machines:
+        machine.git("config", "user.signingkey", key)
+    signers.write_text(f"operator@example.org {key.with_suffix('.pub').read_text()}")
+    return signers
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -27,7 +27,7 @@ def outage(fleet, a, b, held):
             tick(machine)
 
     wire = Wire(a)
-    a.configure(lease=2, labels=["a"], concurrent=1)
+    a.configure(lease=2, concurrent=1)
     b.configure(notify=str(script(fleet.root / "notify", f"cat >>{fleet.root}/events; echo >>{fleet.root}/events")))
     return play
 

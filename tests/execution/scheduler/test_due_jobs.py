@@ -10,7 +10,7 @@ from tests.support.fleet import HUB, shell
 from tests.support.hubs import before_push, lose_reply, program_on
 from tests.support.jobs import DAY, HOUR, MINUTE, NOON, Clock, add_job, stamp
 from tests.support.library import tick
-from tests.support.servers import new_key
+from tests.support.servers import sign_with_new_key
 
 JOBS = HUB + "jobs/"
 
@@ -127,10 +127,7 @@ def test_damaged_jobs_are_named_stop_no_other_and_can_be_mended_or_removed(fleet
 @pytest.fixture
 def trusting(fleet, solo):
     """A machine that signs, and that trusts its own key alone."""
-    key = new_key(fleet.root / "key")
-    solo.git("config", "user.signingkey", key)
-    (fleet.root / "signers").write_text(f"operator@example.org {key.with_suffix('.pub').read_text()}")
-    solo.configure(trust={"allowed_signers": str(fleet.root / "signers")})
+    solo.configure(trust={"allowed_signers": str(sign_with_new_key(fleet, solo))})
     return solo
 
 

@@ -8,7 +8,7 @@ from tests.support.fan_outs import PATCH, patching
 from tests.support.fleet import HUB, finish, shell, until_exists, wait_for
 from tests.support.jobs import add_job, stamp
 from tests.support.library import tick
-from tests.support.servers import new_key
+from tests.support.servers import sign_with_new_key
 
 
 def test_items_and_outputs_reach_the_commands_as_text(solo):
@@ -55,10 +55,7 @@ def test_a_halted_group_does_not_sum_up_on_a_view_that_lacks_an_item_begun_elsew
 
 
 def test_a_signed_job_runs_only_for_items_that_its_selector_means(fleet, a, b):
-    key = new_key(fleet.root / "key")
-    a.git("config", "user.signingkey", key)
-    (signers := fleet.root / "signers").write_text(f"operator@example.org {key.with_suffix('.pub').read_text()}")
-    trust = {"allowed_signers": str(signers)}
+    trust = {"allowed_signers": str(sign_with_new_key(fleet, a))}
     record = {"name": "web1", "labels": ["web"], "seen": stamp(time.time())}
     fleet.remote.write(HUB + "machines/web1", json.dumps(record))
     group = {"id": "g", "for_each": {"machines": "web", "except": ["web9"]}, "command": fleet.traced("work")["command"]}
