@@ -1,5 +1,6 @@
 """Runs one command line: dispatch, and the exit code for each kind of failure."""
 
+import contextlib
 import gc
 import importlib
 import os
@@ -22,12 +23,10 @@ def main() -> NoReturn:
     os.close(spare)
     terminal = Terminal()
     exit_on_signals(terminal)
-    gc.set_threshold(20_000)  # Or imports and parsing, which make little garbage, are swept again and again.
+    # Imports and parsing make many objects and little garbage, so collecting it often would only cost time.
+    gc.set_threshold(100_000)
     code = run(_with_perls_default(sys.argv), terminal)
-    if terminal.abandoned:
-        os._exit(code)
-    gc.freeze()  # Nor is there any point in a sweep on the way out.
-    sys.exit(code)
+    os._exit(code)  # The terminal has flushed each write, and taking the interpreter down would only cost time.
 
 
 def _with_perls_default(argv: Sequence[str]) -> list[str]:
@@ -87,11 +86,11 @@ def _dispatch(argv: Sequence[str], terminal: Terminal) -> int:
     if parsed["--help"]:
         terminal.block(usage.help_text(name))
         return 0
-    from .context import Context  # Help and usage errors need not wait for these imports.
+    from ..documents import validator  # Help and usage errors need not wait for these imports.
+    from ..machine.config import cache_folder
+    from .context import Context
 
     module, function = usage.COMMANDS[name].handler.split(".")
     context = Context(name, parsed, terminal)
-    try:
+    with validator.cached_in(cache_folder() / "passed-checks"), contextlib.closing(context):
         return int(getattr(importlib.import_module(f"{__package__}.{module}"), function)(context))
-    finally:
-        context.close()

@@ -55,8 +55,6 @@ class Terminal:
         self.live = capable and self.is_tty and _is_tty(sys.stderr)
         """Whether a progress line can be redrawn in place."""
         self._colour = capable and self.is_tty and not os.environ.get("NO_COLOR")
-        self.abandoned = False
-        """Whether we have given up on a reader that stalls. The process must then end without a last flush."""
         self._outbox: Outbox | None = None
         self._progress = ""
         self._lock = threading.RLock()
@@ -71,8 +69,8 @@ class Terminal:
         try:
             yield
         finally:
-            self.abandoned = not outbox.close(give_up)
-            self._outbox = outbox if self.abandoned else None
+            if outbox.close(give_up):  # If the reader still stalls, later writes must not wait for it either.
+                self._outbox = None
 
     @property
     def is_behind(self) -> bool:

@@ -1,19 +1,16 @@
-"""Checks a value with `jsonschema`, and words each fault for a person."""
+"""Checks a value against a schema, and words each fault for a person."""
 
-import functools
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..errors import InvalidDocument
-from ..recent import Recent
-from . import durations
+from . import durations, validator
 from . import schema as schemas
 from .reader import Document, Place, parse
 
 MAX_PROBLEMS = 1000
-_REMEMBERED = 1000
 
 _LONGEST_HINT = 64  # Comparing long words takes too long.
 _TYPE_WORDS = {
@@ -94,7 +91,7 @@ def stored_json(payload: bytes, source: str, reference: str) -> dict[str, Any]:
 def problems(value: Any, reference: str) -> list[Problem]:
     """Return what a schema finds wrong with a value. The search stops one past MAX_PROBLEMS."""
     found: dict[Problem, None] = {}
-    for problem in itertools.chain.from_iterable(map(_explain, _validator(reference).iter_errors(value))):
+    for problem in itertools.chain.from_iterable(map(_explain, validator.errors(value, reference))):
         found[problem] = None
         if len(found) > MAX_PROBLEMS:
             break
@@ -127,26 +124,6 @@ def shown(value: Any) -> str:
         return "a mapping" if isinstance(value, dict) else "a list"
     text = repr(value) if isinstance(value, str) else json.dumps(value, default=repr)
     return text if len(text) <= 60 else text[:57] + "..."
-
-
-@functools.cache
-def _validator(reference: str) -> Any:
-    import jsonschema  # It takes a tenth of a second to import, which help and board commands are spared.
-
-    accepted: Recent[tuple[int, type, Any], None] = Recent(_REMEMBERED)
-
-    def properties(validator: Any, described: Any, value: Any, _schema: Any) -> Iterator[Any]:
-        """Check the keys of a mapping as usual, but a short scalar only once. Steps have most of theirs in common."""
-        for key in (key for key in described if key in value) if isinstance(value, dict) else ():
-            item = value[key]
-            is_short = type(item) in (int, bool) or (type(item) is str and len(item) <= 200)
-            if (mark := (id(described[key]), type(item), item if is_short else None)) not in accepted:
-                yield from (errors := list(validator.descend(item, described[key], path=key, schema_path=key)))
-                if is_short and not errors:
-                    accepted.add({mark: None})
-
-    extended = jsonschema.validators.extend(jsonschema.Draft202012Validator, {"properties": properties})  # type: ignore[no-untyped-call]
-    return extended(schemas.load(reference))
 
 
 def _explain(error: Any) -> Iterator[Problem]:

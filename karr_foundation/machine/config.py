@@ -167,6 +167,11 @@ def state_folder() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "karr-foundation"
 
 
+def cache_folder() -> Path:
+    """Return the folder for this user's files that only save time, and may be deleted."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "karr-foundation"
+
+
 def default_path() -> Path:
     """Return where the config file is if neither --config nor $KARR_CONFIG names one."""
     return Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")) / "karr-foundation/config.yml"

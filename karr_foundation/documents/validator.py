@@ -1,0 +1,96 @@
+"""Runs `jsonschema` on a value, unless that very value has passed the same schema before.
+
+Importing `jsonschema` takes a tenth of a second, and an idle tick reads only documents that the last one has checked.
+The command line therefore keeps the hashes of the values that have passed in a cache file.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..recent import Recent
+from . import schema as schemas
+
+_MOST_CACHE_BYTES = 2**20  # That holds about 30,000 hashes. A fuller file is started afresh.
+
+_passed_earlier: set[str] = set()
+_passed_now: Recent[str, None] = Recent(12_000)
+
+
+def errors(value: Any, reference: str) -> Iterator[Any]:
+    """Yield the errors that `jsonschema` finds in a value, given the reference of a schema."""
+    key = hashlib.blake2b(repr(value).encode(), digest_size=16, key=_schema_hash(reference)).hexdigest()
+    if key in _passed_earlier or key in _passed_now:
+        return
+    error = None
+    for error in _validator(reference).iter_errors(value):
+        yield error
+    if error is None:
+        _passed_now.add({key: None})
+
+
+@contextlib.contextmanager
+def cached_in(path: Path) -> Iterator[None]:
+    """Trust the hashes in a cache file during the block, and add the new ones after it.
+
+    The file is used only in a folder of our own user, so that a run under `sudo` neither trusts it nor takes it over.
+    """
+    is_ours = False
+    with contextlib.suppress(OSError):
+        nearest = next(each for each in (path, *path.parents) if each.exists())
+        if is_ours := path.is_absolute() and nearest.stat().st_uid == os.geteuid():
+            _passed_earlier.update(path.read_text("latin-1").split())
+    try:
+        yield
+    finally:
+        if is_ours and (new := _passed_now.keys()):
+            with contextlib.suppress(OSError):
+                path.parent.mkdir(0o700, parents=True, exist_ok=True)
+                with path.open("a") as file:
+                    if file.tell() > _MOST_CACHE_BYTES:
+                        file.truncate(0)
+                    file.write("".join(f"{key}\n" for key in new))
+
+
+@functools.cache
+def _schema_hash(reference: str) -> bytes:
+    return hashlib.blake2b(repr(schemas.load(reference)).encode()).digest()
+
+
+@functools.cache
+def _validator(reference: str) -> Any:
+    """Return a validator that finds what the standard one does, but is several times as fast on valid steps."""
+    import jsonschema
+
+    standard = jsonschema.Draft202012Validator
+    validators: dict[int, Any] = {}
+    passed_shapes: Recent[tuple[int, str], None] = Recent(1000)
+
+    def descend(validator: Any, value: Any, schema: Any, key: str | int) -> Any:
+        """Check one key or item. `jsonschema` would build a new validator for each, which is most of its time."""
+        if id(schema) not in validators:
+            validators[id(schema)] = validator.evolve(schema=schema)
+        return () if validators[id(schema)].is_valid(value) else validator.descend(value, schema, path=key)
+
+    def properties(validator: Any, described: Any, value: Any, _schema: Any) -> Iterator[Any]:
+        for key in filter(value.__contains__, described) if isinstance(value, dict) else ():
+            yield from descend(validator, value[key], described[key], key)
+
+    def items(validator: Any, described: Any, value: Any, _schema: Any) -> Iterator[Any]:
+        for index, item in enumerate(value if isinstance(value, list) else ()):
+            yield from descend(validator, item, described, index)
+
+    def all_of(validator: Any, rules: Any, value: Any, schema: Any) -> Iterator[Any]:
+        """Check each shape of step once. Our `allOf` rules look only at which keys are present, and at `kind`."""
+        shape = id(rules), repr(([*value], value.get("kind")) if isinstance(value, dict) else value)
+        if shape not in passed_shapes:
+            yield from (found := list(standard.VALIDATORS["allOf"](validator, rules, value, schema)))
+            if not found:
+                passed_shapes.add({shape: None})
+
+    keywords = {"properties": properties, "items": items, "allOf": all_of}
+    return jsonschema.validators.extend(standard, keywords)(schemas.load(reference))  # type: ignore[no-untyped-call]
