@@ -34,7 +34,8 @@ class CloneLock:
         if self._descriptor is not None:
             return os.pread(self._descriptor, 16, 0)
         try:
-            return self._path.read_bytes()[:16]
+            with open(self._path, "rb", buffering=0) as file:
+                return file.read(16)
         except OSError:
             return b""
 

@@ -1,9 +1,10 @@
 """Documents as git objects: a commit with no parents, whose tree holds one blob named `data`."""
 
+import hashlib
 import os
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..documents.builder import MAX_BYTES
 from ..errors import GitError
@@ -44,25 +45,58 @@ class Reader:
         return payload if words[1] == "blob" else None
 
 
+class _ObjectWriter:
+    """Has git store the objects of one type, without waiting for each.
+
+    An object's id is the hash of its content. Working it out here lets a blob, its tree and its commit be stored at
+    the same time, in less than half the time. `finish` checks that git came to the same id.
+    """
+
+    def __init__(self, launcher: Launcher, object_type: str, hash_name: str) -> None:
+        self._type, self._hash_name = object_type, hash_name
+        # hash-object takes paths. A file without a name leaves nothing behind when we are killed.
+        self.scratch = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        os.set_inheritable(self.scratch.fileno(), True)
+        arguments = ("hash-object", "-w", "--no-filters", "--stdin-paths", "-t", object_type)
+        self._process = OpenGit(launcher, *arguments, keep=[self.scratch.fileno()])
+        self._expected_id: str | None = None
+
+    def begin(self, content: bytes) -> str:
+        """Begin to store an object, and return its id."""
+        self.finish()
+        descriptor, written = self.scratch.fileno(), 0
+        while written < len(content):
+            written += os.pwrite(descriptor, content[written:], written)
+        os.ftruncate(descriptor, written)
+        os.lseek(descriptor, 0, os.SEEK_SET)  # On macOS, /dev/fd shares our offset.
+        self._process.send(f"/dev/fd/{descriptor}\n".encode())
+        header = f"{self._type} {len(content)}\0".encode()
+        self._expected_id = hashlib.new(self._hash_name, header + content, usedforsecurity=False).hexdigest()
+        return self._expected_id
+
+    def finish(self) -> None:
+        """Wait until the last object is stored, or raise."""
+        expected, self._expected_id = self._expected_id, None
+        if expected and (stored := self._process.line()) != expected:
+            raise GitError(f"git has stored a {self._type} as {stored}, where {expected} was expected")
+
+    def stop(self) -> None:
+        """End the process, with any reply that is unread. It starts again on the next use."""
+        self._expected_id = None
+        self._process.close()
+
+
 class Writer:
     """Stores documents through plumbing that stays open, so that a write starts no process."""
 
-    def __init__(self, launcher: Launcher, identity: str) -> None:
+    def __init__(self, launcher: Launcher, identity: str, hash_name: str) -> None:
         self._launcher = launcher
         self._identity = identity
-        # hash-object takes paths. A file without a name leaves nothing behind when we are killed.
-        self._scratch = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        os.set_inheritable(self._scratch.fileno(), True)
-        keep = [self._scratch.fileno()]
-        hashing = ("hash-object", "-w", "--no-filters", "--stdin-paths")
-        self._blobs = OpenGit(launcher, *hashing, keep=keep)
-        self._commits = OpenGit(launcher, *hashing, "-t", "commit", keep=keep)
-        self._trees = OpenGit(launcher, "mktree", "--batch", "--missing")
+        self._writers = [_ObjectWriter(launcher, each, hash_name) for each in ("blob", "tree", "commit")]
 
     def write(self, payloads: Sequence[bytes]) -> list[str]:
         """Store each payload and return the ids of the commits."""
-        if any(len(payload) > MAX_BYTES for payload in payloads):
-            raise GitError(f"a document may not be larger than {MAX_BYTES // 2**20} MiB")
+        _check_sizes(payloads)
         try:
             return self._write(payloads)
         except GitError:
@@ -70,45 +104,53 @@ class Writer:
 
     def write_files(self, files: Mapping[str, bytes], parent: str | None) -> str:
         """Store several files as one commit, on `parent` if that is given, and return its id."""
-        if any(len(content) > MAX_BYTES for content in files.values()):
-            raise GitError(f"a document may not be larger than {MAX_BYTES // 2**20} MiB")
-        return self._commit(files, parent, f"{self._identity} {int(time.time())} +0000")
+        _check_sizes(files.values())
+        return self._commits([files], parent)[0]
 
     def close(self) -> None:
-        for process in (self._blobs, self._trees, self._commits):
-            process.close()
-        self._scratch.close()
+        for writer in self._writers:
+            writer.stop()
+            writer.scratch.close()
 
     def _write(self, payloads: Sequence[bytes]) -> list[str]:
-        who = f"{self._identity} {int(time.time())} +0000"
         if len(payloads) >= _IMPORT_FROM:
-            return self._import(payloads, who)
-        return [self._commit({"data": payload}, None, who) for payload in payloads]
+            return self._import(payloads)
+        return self._commits([{"data": payload} for payload in payloads], None)
 
-    def _commit(self, files: Mapping[str, bytes], parent: str | None, who: str) -> str:
-        listing = "".join(
-            f"100644 blob {self._hash(self._blobs, content)}\t{name}\n" for name, content in files.items()
-        )
-        tree, parents = self._trees.ask(f"{listing}\n"), f"parent {parent}\n" if parent else ""
-        return self._hash(self._commits, f"tree {tree}\n{parents}author {who}\ncommitter {who}\n\n{_MESSAGE}".encode())
+    def _commits(self, contents: Sequence[Mapping[str, bytes]], parent: str | None) -> list[str]:
+        """Store one commit for each set of files, and return their ids once git has stored every object."""
+        (blobs, trees, commits), who, ids = self._writers, self._author(), []
+        parents = f"parent {parent}\n" if parent else ""
+        try:
+            for files in contents:
+                blob_ids = {name: bytes.fromhex(blobs.begin(files[name])) for name in sorted(files)}
+                tree = trees.begin(b"".join(f"100644 {name}\0".encode() + id for name, id in blob_ids.items()))
+                commit = f"tree {tree}\n{parents}author {who}\ncommitter {who}\n\n{_MESSAGE}"
+                ids.append(commits.begin(commit.encode()))
+            for writer in self._writers:
+                writer.finish()
+        except BaseException:
+            for writer in self._writers:
+                writer.stop()
+            raise
+        return ids
 
-    def _hash(self, process: OpenGit, content: bytes) -> str:
-        descriptor = self._scratch.fileno()
-        written = 0
-        while written < len(content):
-            written += os.pwrite(descriptor, content[written:], written)
-        os.ftruncate(descriptor, written)
-        os.lseek(descriptor, 0, os.SEEK_SET)  # On macOS, /dev/fd shares our offset.
-        return process.ask(f"/dev/fd/{descriptor}\n")
+    def _author(self) -> str:
+        return f"{self._identity} {int(time.time())} +0000"
 
-    def _import(self, payloads: Sequence[bytes], who: str) -> list[str]:
+    def _import(self, payloads: Sequence[bytes]) -> list[str]:
         """Store many documents in one pack."""
         # Resetting the branch leaves each commit without a parent, and no ref behind at the end.
         branch = "refs/karr-local/import"
-        head = f"commit {branch}\nmark :1\ncommitter {who}\ndata {len(_MESSAGE)}\n{_MESSAGE}\n".encode()
+        head = f"commit {branch}\nmark :1\ncommitter {self._author()}\ndata {len(_MESSAGE)}\n{_MESSAGE}\n".encode()
         tail = f"\n\nget-mark :1\nreset {branch}\n\n".encode()
         stream = b"".join(b"%bM 100644 inline data\ndata %d\n%b%b" % (head, len(p), p, tail) for p in payloads)
         finished = self._launcher.run("fast-import", "--quiet", stdin=stream)
         if finished.code:
             raise GitError(f"git fast-import failed in {self._launcher.directory}: {complaint(finished.err)}")
         return finished.out.decode().split()
+
+
+def _check_sizes(contents: Iterable[bytes]) -> None:
+    if any(len(content) > MAX_BYTES for content in contents):
+        raise GitError(f"a document may not be larger than {MAX_BYTES // 2**20} MiB")

@@ -28,6 +28,7 @@ _SETTINGS = (
     *(f"hook.{event}.enabled=false" for event in ("reference-transaction", "pre-auto-gc", "pre-push")),
     "core.logAllRefUpdates=false",
     "core.warnAmbiguousRefs=false",  # Or git looks for six refs by the name of each commit id that it is given.
+    "core.createObject=rename",  # The default takes a link and an unlink for each object.
     "core.filesRefLockTimeout=500",
     "reftable.lockTimeout=500",
 )
@@ -66,9 +67,10 @@ class Launcher:
         streams: tuple[Any, Any, Any],
         settings: Mapping[str, str] = {},
         keep: Sequence[int] = (),
+        variables: Mapping[str, str] = {},
     ) -> Any:
         """Start git in the background, in a session of its own: it cannot prompt, and Ctrl-C cuts no transaction."""
-        environment = dict(self._environment)
+        environment = {**self._environment, **variables}
         # Settings travel in the environment because one of them may be a URL with a password.
         for number, (key, value) in enumerate(settings.items(), int(environment.get("GIT_CONFIG_COUNT") or 0)):
             environment[f"GIT_CONFIG_KEY_{number}"] = key
@@ -102,6 +104,7 @@ class Launcher:
         *arguments: str,
         stdin: bytes = b"",
         settings: Mapping[str, str] = {},
+        variables: Mapping[str, str] = {},
         in_time: Callable[[], bool] | None = None,
     ) -> Finished:
         """Run git to its end, or until `in_time` turns false.
@@ -111,7 +114,7 @@ class Launcher:
         with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             given.write(stdin)
             given.seek(0)
-            command = self.start(arguments, (given, out, err), settings)
+            command = self.start(arguments, (given, out, err), settings, variables=variables)
             with _awaiting(command.pid), _time_limit(command.pid, in_time) as timed_out:
                 code = command.exit_code
             out.seek(0)
@@ -161,11 +164,6 @@ class OpenGit:
         if len(reply) < size:
             raise self._died()
         return reply
-
-    def ask(self, request: str) -> str:
-        """Send a request, and return its reply of one line."""
-        self.send(request.encode())
-        return self.line()
 
     def close(self) -> str:
         """End the process and return what it said on standard error."""

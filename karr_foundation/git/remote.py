@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from ..documents import durations
 from ..errors import KarrError, RemoteError
+from ..local import files
 from . import backoff
 from .process import Finished, complaint, met_lock_file
 from .repository import Git, RefUpdate
@@ -26,6 +27,14 @@ _PUSH = (
     "push --porcelain --atomic --no-verify --no-follow-tags --recurse-submodules=no --no-signed "
     "--no-force-if-includes --no-thin"
 )
+_REFLESS_CONFIG = """\
+[core]
+repositoryformatversion = 1
+[extensions]
+objectformat = {hash_name}
+[include]
+path = ../../config
+"""
 _UNREACHABLE = re.compile("Could not read from remote|unable to access|Authentication|could not read|not found")
 _DENIED = re.compile(r"returned error: 40[13]|Authentication failed|could not read Username|DENIED|ermission denied")
 
@@ -117,7 +126,8 @@ class Remote:
         sizes = collections.Counter(_folder(update.ref) for update in updates)
         folders = tuple(folder for folder, size in sizes.items() if size >= BULK)
         if not folders:
-            return self._push(_explicit(updates), {"pack.compression": "0"})  # Usually a few kilobytes.
+            variables = self._refless_variables() if len(known) >= BULK else {}
+            return self._push(_explicit(updates), {"pack.compression": "0"}, variables)  # Usually a few kilobytes.
         before = {prefix + name: oid for name, oid in known.items()}
         # A hub and a board in one repository have a lock each, so each needs a stage of its own.
         return self._push_globs(updates, before, folders, _STAGING + prefix.removeprefix("refs/"))
@@ -176,8 +186,27 @@ class Remote:
         for stage in ("old/", "new/"):
             self._git.update_refs([RefUpdate(ref, None) for ref in self._git.list_refs(staging + stage)])
 
-    def _push(self, arguments: Sequence[str], settings: Mapping[str, str] = {}) -> set[str]:
-        done = self._run([*_PUSH.split(), *arguments], settings)
+    def _refless_variables(self) -> dict[str, str]:
+        """Return the variables that give git our objects and config, but none of our refs, which a push would list.
+
+        There are none if the config depends on where the git directory is, or if the stand-in cannot be made.
+        """
+        git, folder = self._git, self._git.state_directory / "refless.git"
+        if any(key.startswith(("includeif.", "extensions.")) for key in git.config):
+            return {}
+        try:
+            if not (folder / "HEAD").exists():
+                files.make_folder(folder / "refs")
+                files.write_whole(folder / "config", _REFLESS_CONFIG.format(hash_name=git.hash_name))
+                files.write_whole(folder / "HEAD", "ref: refs/heads/none\n")
+        except OSError:
+            return {}
+        return {"GIT_DIR": str(folder), "GIT_OBJECT_DIRECTORY": str(git.common_directory / "objects")}
+
+    def _push(
+        self, arguments: Sequence[str], settings: Mapping[str, str] = {}, variables: Mapping[str, str] = {}
+    ) -> set[str]:
+        done = self._run([*_PUSH.split(), *arguments], settings, variables)
         lines = done.out.decode(errors="replace").split("\n")  # Each is: flag, tab, from:to, tab, summary.
         if not done.code:
             return {line.split("\t")[1].partition(":")[2] for line in lines if line.startswith("=\t")}
@@ -198,10 +227,15 @@ class Remote:
         locked = met_lock_file(said + done.err)
         raise RemoteError(message, rejected=True, contended=contended, busy=busy, passing=busy, ref_locked=locked)
 
-    def _run(self, arguments: Sequence[str], settings: Mapping[str, str] = {}) -> Finished:
+    def _run(
+        self, arguments: Sequence[str], settings: Mapping[str, str] = {}, variables: Mapping[str, str] = {}
+    ) -> Finished:
         limit = time.monotonic() + transport_timeout()
         return self._git.launcher.run(
-            *arguments, settings={**self._settings, **settings}, in_time=lambda: self._git.keeps_waiting(limit)
+            *arguments,
+            settings={**self._settings, **settings},
+            variables=variables,
+            in_time=lambda: self._git.keeps_waiting(limit),
         )
 
     def _reason(self, done: Finished) -> str:

@@ -16,6 +16,7 @@ from .objects import Reader, Writer
 from .process import Launcher, OpenGit, complaint
 
 ANY = "any"
+_READ_SETTINGS = r"^(user|karr|remote|includeif)\.|^(core\.sharedrepository|extensions\.worktreeconfig)$"
 
 
 class NotARepository(GitError):
@@ -75,14 +76,15 @@ class Git:
         if not start.is_dir():
             raise NotARepository(f"{start} is not a directory")
         question = (
-            "--path-format=absolute --git-common-dir --git-dir --is-bare-repository --is-inside-work-tree --show-cdup"
+            "--path-format=absolute --git-common-dir --git-dir --is-bare-repository --is-inside-work-tree "
+            "--show-object-format --show-cdup"
         )
         found = Launcher(start, trusts_bare=trusts_bare).run("rev-parse", *question.split())
         if found.code and "not a git repository" in found.err:
             raise NotARepository(f"{start} is not in a git repository")
         if found.code:
             raise GitError(f"git cannot open {start}: {complaint(found.err)}")
-        common, own, bare, inside, up = [*os.fsdecode(found.out).split("\n"), ""][:5]
+        common, own, bare, inside, self.hash_name, up = [*os.fsdecode(found.out).split("\n"), ""][:6]
         self.has_work_tree = inside == "true"
         self.directory = Path(os.path.normpath(start / up) if self.has_work_tree else own)
         if not self.has_work_tree and bare == "false" and self.directory.name == ".git":
@@ -132,7 +134,7 @@ class Git:
     @functools.cached_property
     def config(self) -> dict[str, str]:
         """The settings that we read, as they were when first asked for."""
-        found = self.launcher.run("config", "-z", "--get-regexp", r"^(user|karr|remote)\.|^core\.sharedrepository$")
+        found = self.launcher.run("config", "-z", "--get-regexp", _READ_SETTINGS)
         if found.code > 1:
             raise GitError(f"cannot read the git config of {self.directory}: {complaint(found.err)}")
         settings: dict[str, str] = {}
@@ -175,7 +177,7 @@ class Git:
     def _open_writer(self) -> Writer:
         if not self._writer:
             name, email = (re.sub(r"[<>\n]", "", self.config.get(f"user.{k}", "")).strip() for k in ("name", "email"))
-            self._writer = Writer(self.launcher, f"{name or 'karr'} <{email or 'karr@localhost'}>")
+            self._writer = Writer(self.launcher, f"{name or 'karr'} <{email or 'karr@localhost'}>", self.hash_name)
         return self._writer
 
     def list_refs(self, *prefixes: str) -> dict[str, str]:

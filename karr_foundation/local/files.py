@@ -39,6 +39,14 @@ def open_file(path: str | os.PathLike[str], flags: int, mode: int = 0o666) -> in
     return descriptor
 
 
+def write_whole(path: Path, text: str) -> None:
+    """Replace a file atomically. The caller must hold a lock, since all writers share one draft file."""
+    draft = path.with_name(path.name + ".new")
+    with open(draft, "w", opener=open_file) as file:
+        file.write(text)
+    draft.replace(path)
+
+
 def unusable(folder: Path, depth: int) -> Iterator[Path]:
     """Yield `folder`, or what lies up to `depth` levels below it, if this user may not read and write it."""
     if not os.access(folder, os.R_OK | os.W_OK):

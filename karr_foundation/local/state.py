@@ -23,10 +23,7 @@ def read(path: Path) -> dict[str, Any]:
 
 def write(path: Path, content: dict[str, Any]) -> None:
     """Replace a state file atomically. The caller must hold a lock, since all writers share one draft file."""
-    draft = path.with_name(path.name + ".new")
-    with open(draft, "w", opener=files.open_file) as file:
-        file.write(json.dumps(content, sort_keys=True))
-    draft.replace(path)
+    files.write_whole(path, json.dumps(content, sort_keys=True))
 
 
 @contextlib.contextmanager
