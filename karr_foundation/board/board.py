@@ -53,9 +53,9 @@ class Board:
 
     def config(self) -> BoardConfig | None:
         """Return the board's config, or None if the repository has no board."""
-        payload, marker = self.git.read_many([LAYOUT.shared + CONFIG, LAYOUT.shared + ENCODING])
-        if payload is None:
+        if (payload := self.git.read(LAYOUT.shared + CONFIG)) is None:
             return None
+        marker = self.git.read(LAYOUT.shared + ENCODING)
         version = payload, _is_legacy(marker)
         if not self._config or self._config[0] != version:
             value = reader.parse(payload, f"{self.git.directory}: {LAYOUT.shared}{CONFIG}", stored=True).value

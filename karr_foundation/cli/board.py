@@ -122,7 +122,10 @@ def needs(context: Context) -> int:
     added = _links(context, "--add")
     if added and not context["ID"]:
         raise UsageError("--add needs the ID of a card", context.command)
-    with _open_board(context, pull=True) as board, contextlib.closing(OpenBoards(context.config, board)) as boards:
+    with (
+        _open_board(context, pull=True) as board,
+        contextlib.closing(OpenBoards(context.config, board.git, context.warn)) as boards,
+    ):
         editor, rows = _editor(context), []
         board.existing_config()
         if added:

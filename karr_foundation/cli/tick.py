@@ -9,7 +9,6 @@ from ..execution.engine import Engine, Ticked
 from ..execution.scheduler.loop import TickOptions
 from ..execution.upkeep import outage
 from ..execution.upkeep.retention import Retention
-from ..views.dry_run import dry_run
 from .context import Context
 from .signals import on_signals
 from .tick_display import TickDisplay
@@ -21,6 +20,8 @@ def chain(context: Context) -> int:
     engine = engine_for(context, display, name, math.inf if seconds is None else seconds)
     stop = context.machine.stop
     if context["--dry-run"]:
+        from ..views.dry_run import dry_run  # A cron tick does not need this.
+
         for event in dry_run(context.machine, name):
             display.show(event)
     else:

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from ..documents.reader import Document
 from ..errors import GitError, KarrError, will_pass
@@ -12,6 +11,7 @@ from ..hub import rewrites
 from ..model import awaiting, fan_out, sizes, stamps, steering
 from ..model import plan as plans
 from ..model.chain import Chain
+from ..model.record import replace
 from ..model.step import Step
 from .context import MachineContext
 from .items import finder

@@ -1,17 +1,23 @@
 """The boards that a tick reads, and when they are pulled and pushed."""
 
+from __future__ import annotations
+
 import contextlib
+import functools
 import math
 import os
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..board.board import Board
-from ..board.links import Link
-from ..errors import InvalidDocument, KarrError, RemoteError
+from ..errors import InvalidDocument, KarrError, RemoteError, Warn
 from ..git.repository import Git, NotARepository
 from ..local import state
 from ..machine.config import Config
+
+if TYPE_CHECKING:
+    from ..board.board import Board
+    from ..board.links import Link
 
 _OPEN_BOARDS = 16
 _RECENT = 30  # A pull will do for this many seconds, for a step that only minds whether the board is disabled.
@@ -20,24 +26,25 @@ _RECENT = 30  # A pull will do for this many seconds, for a step that only minds
 class OpenBoards:
     """Keeps the boards that one tick or command has opened, each with plumbing of its own."""
 
-    def __init__(self, config: Config, home: Board) -> None:
+    def __init__(self, config: Config, home: Git, warn: Warn) -> None:
+        """`home` is a repository that is open already. Its board shares its plumbing."""
         self.config = config
-        self._home = home
+        self._home, self._warn = home, warn
         self._open: dict[tuple[Path, bool], Board | None] = {}
         self._pulled_at: dict[Path, float] = {}
-        self._unpushed = home.git.state_directory / "boards.json"
+        self._unpushed = home.state_directory / "boards.json"
         self.unreachable: dict[Path, str] = {}
         """Why each board that could not be pulled was not. It is not tried again in this tick."""
 
     def at(self, directory: Path, *, ask_again: bool = False) -> Board | None:
         """Return the board of the repository that holds `directory`, which may have no config, or None outside one."""
-        if directory == self._home.git.directory:
-            return self._home
+        if directory == self._home.directory:
+            return self._home_board
         key = directory, os.path.exists(directory / ".git")  # A step may have made it a repository.
         if key not in self._open or (ask_again and not self._open[key]):
             self._open[key] = None
             with contextlib.suppress(NotARepository):
-                self._open[key] = Board(Git(directory, named=False), self._home.warn)
+                self._open[key] = self._board_in(Git(directory, named=False))
             for idle in [board for board in self._open.values() if board][:-_OPEN_BOARDS]:
                 idle.git.close()
         return self._open[key]
@@ -64,7 +71,7 @@ class OpenBoards:
                 board.sync()
         except KarrError as error:
             failure = str(error)
-            self._home.warn(f"the board in {directory} is not pushed yet: {error}")
+            self._warn(f"the board in {directory} is not pushed yet: {error}")
         with contextlib.suppress(OSError), state.editing(self._unpushed) as unpushed:
             if failure:
                 unpushed[str(directory)] = failure
@@ -86,14 +93,14 @@ class OpenBoards:
             board = self.at(places[0])
             config = board.config() if board else None
         except KarrError as error:
-            self._home.warn(str(error))
+            self._warn(str(error))
             return "no-board"
         if not board or not config or board.git.directory != places[0]:  # Not that of a repository around it.
             return "no-board"
         try:
             card = board.card(link.card)
         except InvalidDocument as error:
-            self._home.warn(f"unreadable card in {places[0]}: {error.problems[0]}")
+            self._warn(f"unreadable card in {places[0]}: {error.problems[0]}")
             return "missing"
         return "missing" if not card else "settled" if card.status in config.terminal else "open"
 
@@ -108,3 +115,12 @@ class OpenBoards:
         self._open.clear()
         self._pulled_at.clear()
         self.unreachable.clear()
+
+    @functools.cached_property
+    def _home_board(self) -> Board:
+        return self._board_in(self._home)
+
+    def _board_in(self, git: Git) -> Board:
+        from ..board.board import Board  # An idle tick opens no board.
+
+        return Board(git, self._warn)

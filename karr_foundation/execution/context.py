@@ -5,14 +5,14 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..board.board import Board
 from ..errors import KarrError
 from ..git.process import Launcher
 from ..git.repository import Git, NotARepository
 from ..hub.hub import Hub
 from ..local import observations
-from ..machine import agents, child, trust
+from ..machine import child, trust
 from ..machine.config import Config, host_name, state_folder
 from ..model.chain import Chain
 from ..model.environment import secrets_in
@@ -20,6 +20,9 @@ from ..model.question import Question
 from ..model.step import Claim, Step
 from .boards import OpenBoards
 from .wakeup import StopRequest, Wakeup
+
+if TYPE_CHECKING:
+    from ..machine.agents import Roster
 
 _AFTER_SIGNAL = 10  # The remote still gets this many seconds.
 
@@ -63,7 +66,7 @@ class MachineContext:
         self.agent_command = agent_command
         self.warn = hub.warn
         self.state = hub.state_directory
-        self.boards = OpenBoards(config, Board(hub.repository, hub.warn))
+        self.boards = OpenBoards(config, hub.repository, hub.warn)
         self.failed: Callable[[Exception], None] = lambda error: self.warn(str(error))
         """This tells people of a failure that a tick goes on after. A worker keeps quiet about a lasting outage."""
         self.wakeup = Wakeup()
@@ -72,7 +75,9 @@ class MachineContext:
         self._remembered: dict[str, tuple[str | None, int | None]] = {}
 
     @functools.cached_property
-    def agents(self) -> agents.Roster:
+    def agents(self) -> "Roster":
+        from ..machine import agents  # Only ticket steps and the coordinator need this.
+
         roster = agents.roster(self.config)
         for warning in roster.warnings:
             self.warn(warning)

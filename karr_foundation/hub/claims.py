@@ -1,12 +1,12 @@
 """Reads and renews claims, on steps and on the coordinator's turn alike."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from ..documents.writer import dump
 from ..errors import InvalidDocument
 from ..model import attempt
 from ..model.claims import Claimable
+from ..model.record import replace
 from ..model.step import StepAddress
 from . import planner
 from .hub import Hub

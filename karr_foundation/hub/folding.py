@@ -1,10 +1,9 @@
 """Moves a finished chain's steps into the history, and back. Their refs would slow every push."""
 
-from dataclasses import replace
-
 from ..model import stamps
 from ..model.chain import Chain
 from ..model.question import of_chain
+from ..model.record import replace
 from .hub import Hub
 from .layout import header_payload, header_ref
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 from ..errors import KarrError
 from ..model import job as rules
@@ -10,6 +9,7 @@ from ..model import job_plans, sizes, stamps
 from ..model.fan_out import Finder
 from ..model.job import Job
 from ..model.plan import Plan
+from ..model.record import replace
 from ..model.words import listed
 from . import rewrites
 from .hub import Hub

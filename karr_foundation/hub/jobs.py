@@ -1,7 +1,6 @@
 """The jobs of a hub, one ref each."""
 
 import time
-from dataclasses import replace
 
 from ..documents import checking
 from ..documents.writer import dump_json
@@ -9,6 +8,7 @@ from ..errors import InvalidDocument, KarrError
 from ..model import job as rules
 from ..model import stamps
 from ..model.job import Job
+from ..model.record import replace
 from .layout import JOBS, job_ref, read_job
 from .refs import HubRefs
 from .shelf import Shelf

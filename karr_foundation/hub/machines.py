@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, NoReturn
 
 from ..documents import checking
@@ -11,6 +10,7 @@ from ..errors import KarrError
 from ..model import machines as rules
 from ..model import stamps
 from ..model.machines import MachineRecord
+from ..model.record import replace
 from ..model.step import natural_order
 from .layout import MACHINES, machine_ref, read_machine
 from .refs import HubRefs

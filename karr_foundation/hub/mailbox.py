@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from ..documents import checking, schema
@@ -13,6 +12,7 @@ from ..local import observations
 from ..model import question as rules
 from ..model import stamps
 from ..model.question import Ask, Question, Reply
+from ..model.record import replace
 from .folder import Folder
 from .layout import LAST_QUESTION, QUESTIONS
 from .refs import HubRefs

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..documents.writer import dump
@@ -15,7 +14,7 @@ from ..model.log_entry import LogEntry, Steering
 from ..model.orders import Effect
 from ..model.plan import Plan
 from ..model.question import of_chain, on_step
-from ..model.record import updated
+from ..model.record import replace, updated
 from ..model.replanning import fruitless_replans
 from ..model.steering import Revision
 from ..model.step import Claim, Step, StepAddress, order

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from ..errors import GitError, LostRace
 from ..model import attempt
 from ..model.attempt import Outcome
 from ..model.log_entry import LogEntry
+from ..model.record import replace
 from ..model.replanning import ReplanRequest
 from ..model.step import Step, StepAddress
 from ..model.transition import Transition

@@ -1,6 +1,7 @@
 """Keeps the output of each attempt in a file of limited size, on the machine that ran it."""
 
 import contextlib
+import io
 import os
 import re
 import shutil
@@ -63,11 +64,14 @@ class OutputFile:
     """
 
     def __init__(self, path: Path) -> None:
-        files.make_folder(path.parent, 0o700)  # Output may hold secrets.
         self._path = path
-        self._stream = open(path, "wb", buffering=0, opener=files.open_file)  # noqa: SIM115
+        self._stream: IO[bytes] = io.BytesIO()
         self._recent = bytearray()
         self._dropped = 0
+
+    def open(self) -> None:
+        """Make the file, in a folder that must exist."""
+        self._stream = open(self._path, "wb", buffering=0, opener=files.open_file)  # noqa: SIM115
 
     def write(self, chunk: bytes) -> None:
         """Append a chunk, and drop the oldest output if the file has grown too large."""

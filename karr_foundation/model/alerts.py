@@ -1,14 +1,13 @@
 """The events that a machine reports to people, through `notify` and what `--quiet` prints."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Literal
 
 from .chain import Chain
 from .job import Job
 from .machines import MachineRecord
 from .question import Question
-from .record import Record, stored_as
+from .record import Record, record, replace, stored_as
 from .replanning import occurrence
 from .spending import limit_reached
 from .stamps import span
@@ -42,7 +41,7 @@ _ALWAYS: dict[AlertKind, dict[str, object]] = {
 }
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record
 class Alert(Record):
     """One thing that a person should hear of. Its fields are the JSON that the `notify` command reads."""
 

@@ -1,12 +1,12 @@
 """Works out what a changed document does to a chain in mid-run, and writes a chain out as such a document."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..errors import KarrError
 from . import cleanups, fan_out, graph, holds, places, steering
 from .chain import Chain
+from .record import replace
 from .step import Result, Step
 from .words import listed
 from .work import Work

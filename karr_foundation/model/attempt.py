@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
+from .record import replace
 from .stamps import span, stamp
 from .step import Claim, Result, Step
 from .work import AgentRun, Work

@@ -3,12 +3,11 @@
 import collections
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from . import stamps
 from .progress import Progress
-from .record import Record, mapping, stored_as
+from .record import Record, mapping, record, stored_as
 from .step import STATES, State, Step, order
 
 EXEC_HISTORY = "exec"
@@ -18,7 +17,7 @@ _LIMITS = ("concurrent", "per_agent", "cost_usd", "agent_runs")
 ChainState = Literal["empty", "done", "failed", "paused", "running", "waiting"]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record
 class Header(Record):
     """Holds what is true of a chain as a whole. `schemas/header.json` describes each key."""
 

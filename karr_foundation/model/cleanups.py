@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from . import graph
 from .chain import Chain
 from .conditions import has_failed_need
+from .record import replace
 from .step import Step
 from .words import listed
 

@@ -6,12 +6,12 @@ The mark is in each step's own ref, so a claim on it and the clean-up cannot bot
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 from . import graph
 from .attempt import awaits
 from .chain import Chain
+from .record import replace
 from .step import Result, Step
 from .words import listed
 

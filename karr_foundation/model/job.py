@@ -3,10 +3,9 @@
 import itertools
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-from .record import Record
+from .record import Record, record, replace
 from .schedule import Schedule
 
 CLOCK_SLACK = 300
@@ -26,7 +25,7 @@ class Passed(NamedTuple):
     times: int
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record
 class Job(Record):
     """A job as its ref holds it. `schemas/job.json` describes each key."""
 

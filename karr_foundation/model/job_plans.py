@@ -1,7 +1,6 @@
 """Turns a document into a job, a job into a plan, and checks that a chain is what its signed job says."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from ..documents import reader
 from ..documents.checking import Problem, refuse
@@ -14,6 +13,7 @@ from .fan_out import Finder, Found, keeping
 from .job import Job
 from .parameters import Parameter
 from .plan import Plan
+from .record import replace
 from .stamps import stamp
 
 _PLANNED_KEYS = ("name", "deadline", "limits", "note", "planner", "keep")

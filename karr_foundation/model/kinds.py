@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 
-class Worker(enum.Enum):
-    """Who or what gets a step done. `execution/kinds` has one handler for each."""
+class Performer(enum.Enum):
+    """Who or what gets a step done. `execution/kinds/handlers.py` finds the code for each."""
 
     SHELL = enum.auto()
     AGENT = enum.auto()
@@ -18,7 +18,7 @@ class Worker(enum.Enum):
 class Kind(NamedTuple):
     """What the rest of the program must know about one kind of step."""
 
-    worker: Worker
+    performer: Performer
     required: tuple[str, ...] = ()
     """The keys without which a stored step of this kind is unreadable. Any one of the keys around a | will do."""
     implied_by: tuple[str, ...] = ()
@@ -32,39 +32,39 @@ class Kind(NamedTuple):
     @property
     def runs_command(self) -> bool:
         """Whether an attempt is a process, with a directory, a timeout and output."""
-        return self.worker in (Worker.SHELL, Worker.AGENT)
+        return self.performer in (Performer.SHELL, Performer.AGENT)
 
     @property
     def is_plain(self) -> bool:
         """Whether this is the ordinary kind, whose name and `exit=0` a listing need not spell out."""
-        return self.worker is Worker.SHELL
+        return self.performer is Performer.SHELL
 
     @property
     def works_card(self) -> bool:
-        return self.worker is Worker.AGENT
+        return self.performer is Performer.AGENT
 
     @property
     def awaits_answer(self) -> bool:
-        return self.worker is Worker.PERSON
+        return self.performer is Performer.PERSON
 
     @property
     def awaits_plan(self) -> bool:
-        return self.worker is Worker.PLANNER
+        return self.performer is Performer.PLANNER
 
 
 KINDS = {
     "shell": Kind(
-        Worker.SHELL,
+        Performer.SHELL,
         required=("repo", "command|script"),
         implied_by=("command", "script"),
         without_repo={"repo": ".", "lock": "shared"},
     ),
-    "ticket": Kind(Worker.AGENT, required=("repo", "ticket"), implied_by=("ticket",), shape="note"),
-    "question": Kind(Worker.PERSON, implied_by=("ask",), shape="hexagon"),
-    "plan": Kind(Worker.PLANNER, shape="ellipse"),
-    "group": Kind(Worker.MEMBERS, required=("group",), shape="ellipse"),
+    "ticket": Kind(Performer.AGENT, required=("repo", "ticket"), implied_by=("ticket",), shape="note"),
+    "question": Kind(Performer.PERSON, implied_by=("ask",), shape="hexagon"),
+    "plan": Kind(Performer.PLANNER, shape="ellipse"),
+    "group": Kind(Performer.MEMBERS, required=("group",), shape="ellipse"),
 }
-_UNKNOWN = Kind(Worker.PLANNER, known=False)
+_UNKNOWN = Kind(Performer.PLANNER, known=False)
 
 
 def kind_named(name: str) -> Kind:

@@ -1,16 +1,15 @@
 """One line of a run log, as we write it."""
 
-from dataclasses import dataclass
 from typing import Literal
 
-from .record import Record
+from .record import Record, record
 from .step import State
 
 Steering = Literal["retry", "skip", "cancel", "pause", "resume", "amend"]
 LogEvent = Literal["start", "end", "step", "superseded", "planner", "coordinator"] | Steering
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record
 class LogEntry(Record):
     """Says that something happened in a run. `docs/storage.md` lists the keys that each event has."""
 

@@ -1,14 +1,13 @@
 """What the fleet knows of its machines, and which of them can take a step."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from . import stamps
 from .chain import Chain
 from .environment import secrets_in
 from .job import CLOCK_SLACK
-from .record import Record
+from .record import Record, record, replace
 from .step import Step
 
 SILENT_AFTER = 3
@@ -17,7 +16,7 @@ SILENT_AFTER = 3
 MachineState = Literal["alive", "silent", "paused"]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record
 class MachineRecord(Record):
     """A machine as its ref holds it. `schemas/machine.json` describes each key."""
 

@@ -55,6 +55,8 @@ def cut_at_a_hash(document: Document, place: Place, fields: Mapping[str, Any]) -
         if not isinstance(text, str) or not text or "\n" in text:
             continue
         line = document.line_text((*place, *where))
+        if "#" not in line:  # This is much quicker than the search below, and a whole chain may be on one line.
+            continue
         _, found, rest = line.rpartition(f"{text} #")
         if found and (rest[:1] not in ("", " ", "#") or text.count('"') % 2):
             lost = shown(f"#{rest.rstrip()}")

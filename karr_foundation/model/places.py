@@ -1,11 +1,11 @@
 """Keeps a fan-out's window from overfilling when a person resets or skips steps, which no tick would do."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 
 from ..errors import KarrError
 from .chain import Chain
 from .progress import Progress
+from .record import replace
 from .step import Step
 from .window import first_steps
 from .words import listed

@@ -1,10 +1,9 @@
 """A pool lets only so many steps run at once in the whole fleet."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from .record import Record, mapping
+from .record import Record, mapping, record, replace
 from .step import Step
 from .words import listed
 
@@ -23,7 +22,7 @@ class Holder(NamedTuple):
         return f"step {self.step} of chain {self.name or self.chain} on {self.machine}"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record
 class Pool(Record):
     """A pool as its ref holds it. One ref has all places, so that no fetch can see only some of them."""
 

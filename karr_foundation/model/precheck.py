@@ -8,6 +8,7 @@ from ..documents.checking import shown
 from ..errors import KarrError
 
 FACTS = ("board_actionable", "ticket_status", "ticket_blocked", "ticket_claimed", "ticket_links", "question_state")
+BOARD_FACTS = frozenset(FACTS) - {"question_state"}
 
 _SHAPE = re.compile(r"([A-Za-z_][A-Za-z0-9_.]*)\s*(==|!=)\s*(\S[^\r\n]*)")
 _OPERATOR = re.compile(r"&&|\|\||==|!=|^=")
@@ -52,3 +53,12 @@ def parse(expression: str | None, what: str = "precheck") -> Precheck | None:
     if _OPERATOR.search(outside):
         raise KarrError(f"the {what} {shown(text)} has a second operator; a step takes one comparison")
     return Precheck(fact, op, value[1:-1] if quoted else value)
+
+
+def asks_the_board(text: str | None) -> bool:
+    """Say whether a precheck is about a board. An invalid one is about nothing."""
+    try:
+        check = parse(text)
+    except KarrError:
+        return False
+    return check is not None and check.fact in BOARD_FACTS

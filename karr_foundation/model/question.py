@@ -1,13 +1,12 @@
 """A question with its answer, and what the questions on a step mean for that step."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from ..documents.checking import shown
 from ..errors import KarrError
 from .chain import Chain
-from .record import Record
+from .record import Record, record, replace
 from .stamps import seconds, stamp
 from .step import Step
 
@@ -17,7 +16,7 @@ Policy = Literal["block", "use_default", "escalate_to_ai"]
 QuestionState = Literal["open", "overdue", "answered"]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record
 class Ask(Record):
     """The asking half of a question. `schemas/question.json` describes each key."""
 
@@ -39,7 +38,7 @@ class Ask(Record):
     spent: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record
 class Reply(Record):
     """The answering half of a question. `schemas/answer.json` describes each key."""
 

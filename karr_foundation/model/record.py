@@ -1,10 +1,9 @@
 """The base of every typed value that is stored as a document."""
 
 import dataclasses
-import functools
 import types
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 R = TypeVar("R", bound="Record")
 T = TypeVar("T")
@@ -28,13 +27,53 @@ def part(kind: type[R]) -> R:
     return dataclasses.field(default_factory=lambda: empty)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+if TYPE_CHECKING:
+    from dataclasses import replace as replace
+
+    from typing_extensions import dataclass_transform
+
+    @dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
+    def record(cls: type[T]) -> type[T]: ...
+
+else:
+    # To mypy, records are frozen dataclasses. The methods that `dataclasses` would generate go through all 50
+    # attributes of a step, so at run time a record holds only those that are set, and its class has the defaults.
+
+    def record(cls):
+        """Declare a subclass of `Record`."""
+        cls._attributes = {}
+        for field in dataclasses.fields(dataclasses.dataclass(cls, init=False, repr=False, eq=False)):
+            default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+            key = field.metadata.get("key", field.name)
+            cls._attributes[field.name] = _Attribute(len(cls._attributes), key, default)
+            setattr(cls, field.name, default)
+        cls._names = {attribute.key: name for name, attribute in cls._attributes.items() if name != "extra"}
+        cls._required = {name for name, each in cls._attributes.items() if each.default is dataclasses.MISSING}
+        return cls
+
+    def replace(original, /, **changes):
+        """Return a copy of a record with some attributes changed."""
+        known = original._attributes
+        return type(original)(**{name: value for name, value in vars(original).items() if name in known} | changes)
+
+
+class _Attribute(NamedTuple):
+    position: int
+    key: str
+    default: Any
+
+
+@record
 class Record:
-    """A document whose known keys are typed attributes. Change one with `dataclasses.replace`.
+    """A frozen document whose known keys are typed attributes. This module's `replace` makes a changed copy.
 
     `of(fields).fields` gives back exactly what was read, because a signature covers it and other programs add keys of
     their own. An attribute at its default is left out of the document, and a record with no keys is false.
     """
+
+    _attributes: ClassVar[dict[str, _Attribute]]
+    _names: ClassVar[dict[str, str]]
+    """The name of the attribute for each key of the document."""
 
     extra: Mapping[str, Any] = mapping()
     """The keys that this class does not know, and those that only spell out a default."""
@@ -42,11 +81,11 @@ class Record:
     @classmethod
     def of(cls: type[R], fields: Mapping[str, Any]) -> R:
         """Read a document that its schema has accepted."""
-        attributes, known, extra = cls._attributes(), {}, {}
+        known, extra = {}, {}
         for key, stored in fields.items():
-            attribute = attributes.get(key)
-            if attribute and (value := _read(stored, attribute.default)) != attribute.default:
-                known[attribute.name] = value
+            name = cls._names.get(key)
+            if name and (value := _read(stored, default := cls._attributes[name].default)) != default:
+                known[name] = value
             else:
                 extra[key] = stored
         return cls(**known, extra=extra or NOTHING)
@@ -58,9 +97,10 @@ class Record:
 
     def fields_without(self, keys: Collection[str]) -> dict[str, Any]:
         """Return the record as a plain document that lacks these keys."""
-        document, values = {key: value for key, value in self.extra.items() if key not in keys}, vars(self)
-        for key, (name, default) in self._attributes().items():
-            if (value := values[name]) is default or key in keys:
+        document, attributes = {key: value for key, value in self.extra.items() if key not in keys}, self._attributes
+        given = sorted((attributes[name], value) for name, value in vars(self).items() if name in attributes)
+        for (position, key, default), value in given:
+            if value is default or key in keys or not position:  # The first attribute is `extra`.
                 continue
             if isinstance(value, Record):
                 if part := value.fields:
@@ -73,22 +113,22 @@ class Record:
         return self is other or (type(other) is type(self) and self.fields == other.fields)
 
     def __bool__(self) -> bool:
-        attributes = self._attributes().values()
-        return bool(self.extra) or any(getattr(self, name) != default for name, default in attributes)
+        attributes = self._attributes
+        return any(name in attributes and value != attributes[name].default for name, value in vars(self).items())
 
-    @classmethod
-    @functools.cache
-    def _attributes(cls) -> dict[str, "_Attribute"]:
-        """Return the attributes of this class, by their keys in the document."""
-        return {
-            field.metadata.get("key", field.name): _Attribute(
-                field.name, field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-            )
-            for field in dataclasses.fields(cls)
-            if field.name != "extra"
-        }
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}.of({self.fields!r})"
 
     if not TYPE_CHECKING:
+
+        def __init__(self, **values):
+            if not self._required <= values.keys() <= self._attributes.keys():
+                raise TypeError(f"{type(self).__name__} cannot be made of {', '.join(values)}")
+            vars(self).update(values)
+
+        def __setattr__(self, name, value):
+            raise dataclasses.FrozenInstanceError(f"cannot assign to {name}")
+
         # A `report` callback may read its step as a mapping. Hiding this from mypy keeps our own code to attributes.
         def get(self, key, default=None):
             return self.fields.get(key, default)
@@ -106,11 +146,6 @@ class Record:
 def updated(fields: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Return a plain document with the changes made; a change to None removes its key."""
     return {key: value for key, value in {**fields, **changes}.items() if value is not None or key not in changes}
-
-
-class _Attribute(NamedTuple):
-    name: str
-    default: Any
 
 
 def _read(stored: Any, default: Any) -> Any:

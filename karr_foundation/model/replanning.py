@@ -2,13 +2,12 @@
 
 import hashlib
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from . import conditions, stamps
 from .chain import Chain
 from .question import Question, on_step
-from .record import Record, part, stored_as
+from .record import Record, part, record, replace, stored_as
 from .step import Claim, Step
 from .work import LIMIT
 
@@ -27,7 +26,7 @@ class ReplanRequest(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record
 class Turn(Record):
     """The fleet's record of the last call to the coordinator. `schemas/planner.json` describes each key."""
 

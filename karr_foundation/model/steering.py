@@ -1,13 +1,13 @@
 """What an operator's commands do to a chain."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from ..documents.checking import shown, suggestion
 from ..errors import KarrError
 from . import cleanups, graph, holds, places
 from .chain import Chain, Header
+from .record import replace
 from .spending import limit_reached
 from .stamps import stamp
 from .step import Claim, Result, State, Step, order

@@ -3,12 +3,11 @@
 import functools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
 from .environment import EnvValue
 from .kinds import Kind, kind_named
-from .record import Record, mapping, part, stored_as
+from .record import Record, mapping, part, record, stored_as
 from .work import AgentRun, Work
 
 State = Literal["pending", "running", "done", "failed", "stale"]
@@ -33,7 +32,7 @@ class StepAddress(NamedTuple):
     step: str
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record
 class Claim(Record):
     """Says who holds, or last held, a step or the coordinator's turn."""
 
@@ -60,7 +59,7 @@ class Claim(Record):
         return (self.machine or (self.host or "").partition(".")[0]).casefold() == machine.casefold()
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record
 class Member(Record):
     """Says where a step stands in a fan-out. `schemas/step.json` describes each key."""
 
@@ -70,7 +69,7 @@ class Member(Record):
     step: str = ""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record
 class Group(Record):
     """Holds a fan-out's items and limits, in the step that sums it up. `schemas/step.json` describes each key."""
 
@@ -87,7 +86,7 @@ class Group(Record):
         return self.max_failures or 0
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record
 class Result(Record):
     """Says what the last attempt at a step came to. `schemas/step.json` describes each key."""
 
@@ -108,7 +107,7 @@ class Result(Record):
     outputs: Mapping[str, str] = mapping()
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record
 class Step(Record):
     """A step as its ref holds it. `schemas/chain.json` and `schemas/step.json` describe each key."""
 

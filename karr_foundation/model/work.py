@@ -1,16 +1,15 @@
 """What the attempts at a ticket or worktree step hand on to each other, and the record of each agent run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal
 
-from .record import Record, mapping
+from .record import Record, mapping, record
 
 LIMIT, COMMON_ERROR = "limit", "common-error"
 """As a result's `outcome`, these say that a chain's limit kept the agent from starting, and that it had trouble."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record
 class Work(Record):
     """The state of a step's work between its attempts. `schemas/step.json` describes each key."""
 
@@ -41,7 +40,7 @@ class Work(Record):
         return self.is_handed_off or self.suspended or bool(self.rounds or self.note)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@record
 class AgentRun(Record):
     """One run of an agent. `schemas/step.json` describes each key."""
 

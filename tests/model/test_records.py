@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from karr_foundation.documents import schema
-from karr_foundation.execution.kinds.handlers import HANDLERS
+from karr_foundation.execution.kinds.handlers import handler_for
 from karr_foundation.model import attempt
 from karr_foundation.model.attempt import Outcome
 from karr_foundation.model.chain import Header
-from karr_foundation.model.kinds import KINDS, Worker
+from karr_foundation.model.kinds import KINDS, Performer, kind_named
 from karr_foundation.model.shared_map import SharedMap
 from karr_foundation.model.step import Claim, Result, Step
 
@@ -73,7 +73,9 @@ def test_each_key_of_a_planned_step_can_stand_on_a_group_and_is_checked_when_sto
 def test_the_table_of_kinds_agrees_with_the_schema_and_the_handlers():
     # Only an expansion makes a step of the kind `group`.
     assert list(KINDS) == [*schema.load("chain#/$defs/step")["properties"]["kind"]["enum"], "group"]
-    assert set(HANDLERS) == set(Worker) == {kind.worker for kind in KINDS.values()}
+    assert set(Performer) == {kind.performer for kind in KINDS.values()}
+    unknown = handler_for(kind_named("other"))
+    assert [name for name, kind in KINDS.items() if handler_for(kind) is unknown] == ["plan", "group"]
 
 
 keys = st.sampled_from("abcdefghijklmnopqrst")

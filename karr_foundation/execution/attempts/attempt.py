@@ -1,10 +1,9 @@
 """One command that runs in a thread of its own, so that the tick can go on talking to git."""
 
-import functools
+import contextlib
 import signal
 import threading
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from ...errors import KarrError, will_pass
@@ -12,8 +11,10 @@ from ...machine import child, output
 from ...machine.child import Exit
 from ...machine.journal import Journal
 from ...machine.transcript import Transcript
+from ...machine.watchdog import Watchdog
 from ...model.attempt import Outcome
 from ...model.masking import Masker
+from ...model.record import replace
 from ...model.step import Result
 from ..context import MachineContext
 from ..kinds.decisions import RunCommand
@@ -30,6 +31,13 @@ def unendable(group: int) -> str:
     return f"its process group {group} cannot be ended, as under sudo; end it there (sudo kill -- -{group})"
 
 
+class _NotStarted(Exception):
+    """Ends an attempt before its command has begun."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
 class Attempt:
     """Runs the command of one claim, a step's or the coordinator's, and puts its outcome into the journal."""
 
@@ -38,7 +46,7 @@ class Attempt:
         machine: MachineContext,
         journal: Journal,
         leases: LeaseKeeper,
-        lease: Lease,
+        token: str,
         command: RunCommand,
         log: Path,
         *,
@@ -50,11 +58,14 @@ class Attempt:
         self._environment = machine.environment
         self._wakeup, self._stop_request = machine.wakeup, machine.stop
         self._journal = journal
-        self._leases, self._lease, self._warn = leases, lease, machine.warn
+        self._leases, self._warn = leases, machine.warn
+        self._lease: Lease | None = None
+        self._watchdog: Watchdog | None = None
+        self._claim_is_decided = threading.Event()
         self._is_stuck = self._is_let_go = self._is_abandoned = False
-        self._token, self._watchdog = lease.token, lease.watchdog
+        self._token = token
         self._command = command
-        self._log = log
+        self._log, self._file = log, output.OutputFile(log)
         self._share_output = share_output
         self._echo = echo
         self._stopped_as: Outcome | None = None
@@ -65,8 +76,20 @@ class Attempt:
         self._outcome = Outcome("lost", "the tick could not follow the command")
         self._thread = threading.Thread(target=self._follow, daemon=True)
 
-    def start(self) -> None:
-        """Start the command. Raises RuntimeError if this process may have no further thread.
+    def spawn_ahead(self) -> None:
+        """Start the command's shell while the claim is being stored. The shell waits at its gate until `start`."""
+        if not self._command.prepare:
+            with contextlib.suppress(RuntimeError):  # `start` tries again.
+                self._thread.start()
+
+    def discard(self) -> None:
+        """End the shell that was spawned ahead, since the claim has not landed. The journal is left as it is."""
+        self._claim_is_decided.set()
+        if self._thread.is_alive():
+            self._thread.join()
+
+    def start(self, lease: Lease) -> None:
+        """Start the command of a claim that has landed. Raises RuntimeError if this process may have no more threads.
 
         Call this from the tick's own thread: preparing may use git.
         """
@@ -75,7 +98,10 @@ class Attempt:
                 self._command.prepare()
         except KarrError as error:
             self._refusal = Outcome("unstarted" if will_pass(error) else "failed", f"not started: {error}")
-        self._thread.start()
+        self._lease, self._watchdog = lease, lease.watchdog
+        self._claim_is_decided.set()
+        if self._thread.ident is None:
+            self._thread.start()
 
     def stop(self, outcome: Outcome) -> None:
         """End the command. The attempt comes to `outcome`, unless it has finished already."""
@@ -111,6 +137,8 @@ class Attempt:
         """This is the attempt's thread. An outcome that needs no judge is in the journal before the tick hears."""
         try:
             self._outcome = self._run()
+        except _NotStarted as refusal:
+            self._outcome = refusal.outcome
         except (OSError, MemoryError) as error:
             cause = str(error) or "out of memory"
             if self._journal.entries[self._token].group is None:
@@ -118,28 +146,24 @@ class Attempt:
             else:
                 self._outcome = Outcome("lost", f"the tick could not follow the command: {cause}")
         finally:
-            if not (self._is_abandoned or (self._command.judge and self._exit)):
+            self._claim_is_decided.wait()
+            if self._lease and not (self._is_abandoned or (self._command.judge and self._exit)):
                 self._journal.ended(self._token, self._outcome)
+            self._file.close()
             self.finished = True
             self._wakeup.wake()
 
     def _run(self) -> Outcome:
-        if self._refusal:
-            return self._refusal
-        if self._watchdog and self._watchdog.expired:
-            return Outcome("unstarted", "not started: claiming it took most of the lease; is `lease` too short?")
-        if stop := self._reason_to_stop():
-            return Outcome("unstarted", f"not started: {stop.detail}")
-        file = output.OutputFile(self._log)
-        try:
-            with launch.prepared(self._command, self._environment, self._log.with_name(self._token)) as process:
-                keep = functools.partial(self._keep, file)
-                ended = child.run(
-                    process, keep, lambda: bool(self._reason_to_stop()), self._before_start, self._waits_for
-                )
-                keep(b"")
-        finally:
-            file.close()
+        if self._claim_is_decided.is_set():
+            self._await_claim()  # A command that may not start needs no shell.
+        with launch.prepared(self._command, self._environment, self._log.with_name(self._token)) as process:
+            ended = child.run(
+                process, self._keep, lambda: bool(self._reason_to_stop()), self._before_start, self._waits_for
+            )
+        if ended.error:
+            self._await_claim()
+            self._file.open()
+        self._keep(b"")
         values = Path(process.environment["KARR_OUTPUT"])
         if ended.abandoned:
             self._is_abandoned = True  # The journal's entry stays open, and a later tick waits for the group.
@@ -149,10 +173,10 @@ class Attempt:
             ended = ended._replace(stopped=True)
         # A shutdown signals the command as well as us, and the command may die first.
         self._exit = ended = ended._replace(stopped=ended.stopped or bool(ended.code and self._stop_request))
-        shared = file.tail(SHARED_OUTPUT).decode(errors="replace") if self._share_output else None
+        shared = self._file.tail(SHARED_OUTPUT).decode(errors="replace") if self._share_output else None
         return self._outcome_of(ended, Result(exit=ended.code, seconds=round(ended.seconds, 2), output=shared), values)
 
-    def _keep(self, file: output.OutputFile, chunk: bytes) -> None:
+    def _keep(self, chunk: bytes) -> None:
         """Mask a chunk of output before it goes anywhere, and pass it on. An empty chunk flushes what was held back."""
         last = not chunk
         readable = self._masker.feed(chunk, last=last)
@@ -163,7 +187,7 @@ class Attempt:
             # The stream cuts text into pieces, so a secret may become whole only here.
             text = (self._stream.feed(readable) if readable else b"") + (self._stream.feed(b"") if last else b"")
             readable = self._text_masker.feed(text, last=last)
-        file.write(readable)
+        self._file.write(readable)
         if self._echo and readable:
             try:
                 self._echo(readable)
@@ -184,14 +208,29 @@ class Attempt:
             return Outcome("errored", ended.detail, result)
         return Outcome("failed", fault, result) if fault else Outcome("done", ended.detail, result)
 
+    def _await_claim(self) -> None:
+        """Wait until the claim has landed, and raise _NotStarted unless the command may then start."""
+        self._claim_is_decided.wait()
+        if not self._lease:
+            raise _NotStarted(Outcome("unstarted", "not started: its claim did not land"))
+        if self._refusal:
+            raise _NotStarted(self._refusal)
+        if self._watchdog and self._watchdog.expired:
+            why = "claiming it took most of the lease; is `lease` too short?"
+            raise _NotStarted(Outcome("unstarted", f"not started: {why}"))
+        if stop := self._reason_to_stop():
+            raise _NotStarted(Outcome("unstarted", f"not started: {stop.detail}"))
+
     def _before_start(self, group: int) -> None:
+        self._await_claim()
+        self._file.open()  # No sooner, since a rival for the claim would have a file of the same name.
         if self._watchdog:
             self._watchdog.guard(group)
         self._journal.starting(self._token, group)
 
     def _waits_for(self, group: int) -> bool:
         """Keep the step running, and say why, for as long as its group lives and this tick may."""
-        if not self._is_stuck:
+        if self._lease and not self._is_stuck:
             self._is_stuck = True
             self._leases.report_stuck(self._lease, unendable(group))
         return not (self._stop_request or self._is_let_go)

@@ -17,6 +17,7 @@ def prepared(command: RunCommand, environment: Mapping[str, str], stem: Path) ->
     """Yield the process to start. Its files are named after `stem`, and are removed after the block."""
     script, inputs, values = (stem.with_suffix(suffix) for suffix in (".script", ".inputs", ".values"))
     ours = {"KARR_REPO": str(command.directory), "KARR_OUTPUT": str(values)}
+    files.make_folder(stem.parent, 0o700)  # These files and the output may hold secrets.
     try:
         _write(inputs, command.inputs_json)
         text = as_utf8(command.text)

@@ -1,8 +1,9 @@
 """The steps whose commands a tick is running."""
 
 import codecs
+import contextlib
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from ...errors import KarrError
@@ -37,6 +38,7 @@ class RunningSteps:
         self._leases = leases
         self._echo = echo
         self._running: dict[str, tuple[AdmittedStep, Attempt]] = {}
+        self._spawned: dict[str, Attempt] = {}
 
     @property
     def tokens(self) -> Collection[str]:
@@ -47,31 +49,40 @@ class RunningSteps:
         """How many attempts have ended, and wait to be collected."""
         return sum(attempt.finished for _, attempt in self._running.values())
 
+    @contextlib.contextmanager
+    def spawning_ahead(self, steps: Iterable[AdmittedStep]) -> Iterator[None]:
+        """Start the shells of steps that the block is about to claim. If it raises, they end without a command.
+
+        That saves a millisecond or two a step, which only matters where no push takes fifty.
+        """
+        for step in steps:
+            if step.command and not self._machine.hub.remote_url:
+                self._spawned[step.token] = self._attempt_at(step, step.command)
+                self._spawned[step.token].spawn_ahead()
+        try:
+            yield
+        except BaseException:
+            self._discard_spawned()
+            raise
+
     def start(self, admitted: AdmittedStep, command: RunCommand, *, claimed_at: float) -> bool:
         """Start the command of a claimed step. Returns False, and starts nothing, if the hub lacks the claim.
 
         Raises RuntimeError or OSError if this process has no room for another thread or pipe.
         """
-        machine, address, step = self._machine, admitted.transition.address, admitted.transition.after
-        stored = machine.hub.stored_step(address)
-        if not (stored and stored.state == "running" and stored.token == admitted.token):
-            return False
-        identity = {"KARR_CHAIN": str(step.chain), "KARR_CHAIN_NAME": address.name, "KARR_STEP": step.id}
-        variables = {**identity, "KARR_ATTEMPT": str(step.attempts), "PROMPT": "", **command.variables}
-        attempt = Attempt(
-            machine,
-            self._journal,
-            self._leases,
-            self._leases.hold(admitted.token, address, claimed_at, guarded=step.rerun_if_lost),
-            command._replace(variables=variables),
-            output.path_of(machine.state, str(step.chain), step.id, step.attempts),
-            share_output=step.share_output,
-            echo=_echoing(self._echo, address.name, step) if self._echo else None,
-        )
-        self._stop_if_unwanted(admitted, attempt)
-        attempt.start()
-        self._running[admitted.token] = admitted, attempt
-        return True
+        address, step = admitted.transition.address, admitted.transition.after
+        attempt = self._spawned.pop(admitted.token, None) or self._attempt_at(admitted, command)
+        try:
+            stored = self._machine.hub.stored_step(address)
+            if stored and stored.state == "running" and stored.token == admitted.token:
+                lease = self._leases.hold(admitted.token, address, claimed_at, guarded=step.rerun_if_lost)
+                self._stop_if_unwanted(admitted, attempt)
+                attempt.start(lease)
+                self._running[admitted.token] = admitted, attempt
+        finally:
+            if admitted.token not in self._running:
+                attempt.discard()
+        return admitted.token in self._running
 
     def collect(self) -> Iterator[tuple[AdmittedStep, Outcome]]:
         """Put the outcome of each attempt that has ended into the journal, and yield it with its step."""
@@ -98,11 +109,31 @@ class RunningSteps:
 
     def abandon(self) -> None:
         """End every command that still runs, which only an unexpected error leaves. The journal tells the next tick."""
+        self._discard_spawned()
         for _, attempt in self._running.values():
             attempt.abandon()
         while self._running:
             if not list(self.collect()):
                 self._machine.wakeup.sleep(0.1)
+
+    def _attempt_at(self, admitted: AdmittedStep, command: RunCommand) -> Attempt:
+        machine, name, step = self._machine, admitted.transition.chain.name, admitted.transition.after
+        identity = {"KARR_CHAIN": str(step.chain), "KARR_CHAIN_NAME": name, "KARR_STEP": step.id}
+        variables = {**identity, "KARR_ATTEMPT": str(step.attempts), "PROMPT": "", **command.variables}
+        return Attempt(
+            machine,
+            self._journal,
+            self._leases,
+            admitted.token,
+            command._replace(variables=variables),
+            output.path_of(machine.state, str(step.chain), step.id, step.attempts),
+            share_output=step.share_output,
+            echo=_echoing(self._echo, name, step) if self._echo else None,
+        )
+
+    def _discard_spawned(self) -> None:
+        while self._spawned:
+            self._spawned.popitem()[1].discard()
 
     def _stop_if_unwanted(self, admitted: AdmittedStep, attempt: Attempt) -> None:
         hub, address = self._machine.hub, admitted.transition.address

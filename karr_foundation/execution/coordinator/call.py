@@ -58,7 +58,7 @@ class CoordinatorCall:
         names = sorted({request.name for request in requests})
         before = self._changeable(names)
         log = output.path_of(machine.state, f"coordinator-{self._writer.run}", "call", 1)
-        outcome = self._await(Attempt(machine, journal, self._leases, lease, self._command(requests), log), lease)
+        outcome = self._await(Attempt(machine, journal, self._leases, self._token, self._command(requests), log), lease)
         ended = self._writer.decide(lambda: self._end_turn(outcome, changed=self._changeable(names) != before))
         journal.accounted_for(self._token)
         self._leases.release_all_but(journal.entries)
@@ -89,7 +89,7 @@ class CoordinatorCall:
         return None
 
     def _await(self, attempt: Attempt, lease: Lease) -> Outcome:
-        attempt.start()
+        attempt.start(lease)
         try:
             while not attempt.finished:
                 self._machine.wakeup.sleep(1)

@@ -13,7 +13,6 @@ from ..attempts.leases import LeaseKeeper
 from ..attempts.recovery import Recovery
 from ..context import MachineContext
 from ..events import Report, TickEvent
-from .call import CoordinatorCall
 
 
 class Handled(NamedTuple):
@@ -66,6 +65,8 @@ def handle(
         due = [request for request in due if request not in held]
     if not due:
         return Handled(unattended=exhausted)
+    from .call import CoordinatorCall  # Few ticks need this.
+
     called = CoordinatorCall(machine, recovery, leases, agent).make(due)
     tell(due, called.text, called.topic)
     return Handled(called.changed_something, exhausted)

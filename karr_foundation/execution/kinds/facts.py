@@ -13,21 +13,10 @@ from ...model.step import Step
 from ..context import MachineContext
 from .decisions import ReadyStep
 
-BOARD_FACTS = frozenset(precheck.FACTS) - {"question_state"}
-
-
-def asks_the_board(step: Step) -> bool:
-    """Say whether the step's precheck is about a board."""
-    try:
-        check = precheck.parse(step.precheck)
-    except KarrError:
-        return False
-    return check is not None and check.fact in BOARD_FACTS
-
 
 def board_of(ready: ReadyStep) -> Board | None:
     """Return the board in the step's directory, pulled if the step depends on its cards."""
-    depends = ready.step.traits.works_card or asks_the_board(ready.step)
+    depends = ready.step.traits.works_card or precheck.asks_the_board(ready.step.precheck)
     try:
         board = ready.machine.boards.at(ready.directory, ask_again=depends)
     except KarrError:
@@ -45,7 +34,7 @@ def precheck_failure(ready: ReadyStep, board: Board | None) -> str | None:
         check = precheck.parse(ready.step.precheck)
     except KarrError as error:
         return str(error)
-    if check and check.fact in BOARD_FACTS and board and not board.config() and board.is_unfetched:
+    if check and check.fact in precheck.BOARD_FACTS and board and not board.config() and board.is_unfetched:
         raise KarrError(f"the board of {ready.directory} has not been fetched yet; a tick does that, or `board sync`")
     return check.failure(measure(ready.machine, ready.chain, ready.step, board, [check.fact])) if check else None
 
@@ -58,7 +47,7 @@ def measure(
     if "question_state" in wanted and step.traits.awaits_answer:
         facts["question_state"] = question_state(on_step(machine.questions(), chain, step.id), time.time())
     try:
-        config = board.config() if board and BOARD_FACTS.intersection(wanted) else None
+        config = board.config() if board and precheck.BOARD_FACTS.intersection(wanted) else None
         if board and config and "board_actionable" in wanted:
             facts["board_actionable"] = _yes_or_no(any(card.actionable(config) for card in board.cards()))
         card = board.card(step.ticket) if board and config else None

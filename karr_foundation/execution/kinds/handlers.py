@@ -1,22 +1,28 @@
-"""Joins each worker in the table of kinds, `model/kinds.py`, to the code that decides on its steps."""
+"""Joins each performer in the table of kinds, `model/kinds.py`, to the code that decides on its steps."""
 
+import importlib
 from collections.abc import Callable
 
-from ...model.kinds import Worker
-from . import question, shell
+from ...model.kinds import Kind, Performer
 from .decisions import Decision, Defer, ReadyStep
-from .ticket import step as ticket
+
+Handler = Callable[[ReadyStep], Decision]
+
+# Each of these modules has a function `consider`. It is imported on first use, which most ticks never come to.
+_MODULES = {Performer.SHELL: ".shell", Performer.AGENT: ".ticket.step", Performer.PERSON: ".question"}
+
+
+def handler_for(kind: Kind) -> Handler:
+    """Return the function that decides on ready steps of this kind.
+
+    A kind without one is left to the planner. A sound group never gets here, since its members' results decide it.
+    """
+    if kind.performer not in _MODULES:
+        return _leave_to_planner
+    consider: Handler = importlib.import_module(_MODULES[kind.performer], __package__).consider
+    return consider
 
 
 def _leave_to_planner(ready: ReadyStep) -> Decision:
     step = ready.step
     return Defer("waits for a new plan" if step.traits.known else f"the kind {step.kind} is unknown", "left pending")
-
-
-HANDLERS: dict[Worker, Callable[[ReadyStep], Decision]] = {
-    Worker.SHELL: shell.consider,
-    Worker.AGENT: ticket.consider,
-    Worker.PERSON: question.consider,
-    Worker.PLANNER: _leave_to_planner,
-    Worker.MEMBERS: _leave_to_planner,  # A sound group never gets here, since `model/conditions.py` sums it up.
-}

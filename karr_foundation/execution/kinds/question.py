@@ -1,11 +1,12 @@
 """Question steps. They put their own question if they have one, and wait for the answers to all that name them."""
 
 import time
-from dataclasses import replace
 
+from ...model import precheck
 from ...model.attempt import Outcome
 from ...model.chain import Chain
 from ...model.question import on_step, outlook, own_ask
+from ...model.record import replace
 from ...model.step import Result, Step
 from . import facts
 from .decisions import AskQuestion, Decision, Defer, Finish, GoStale, ReadyStep
@@ -14,7 +15,7 @@ from .decisions import AskQuestion, Decision, Defer, Finish, GoStale, ReadyStep
 def consider(ready: ReadyStep) -> Decision:
     """Put the step's own question, or finish the step if all questions on it are answered."""
     machine, chain, step, _, _ = ready
-    board = facts.board_of(ready) if step.repo and facts.asks_the_board(step) else None
+    board = facts.board_of(ready) if step.repo and precheck.asks_the_board(step.precheck) else None
     if failure := facts.precheck_failure(ready, board):
         return GoStale(failure)
     questions = on_step(machine.questions(), chain, step.id)

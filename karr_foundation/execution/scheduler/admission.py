@@ -4,16 +4,15 @@ import time
 
 from ...errors import KarrError
 from ...machine.locks import HeldLocks
-from ...model import conditions, holds, stamps
+from ...model import conditions, holds, precheck, stamps
 from ...model.attempt import Outcome
 from ...model.chain import Chain
 from ...model.machines import owes
 from ...model.reasons import retry_wait
 from ...model.step import Step
 from ..context import MachineContext
-from ..kinds import facts
 from ..kinds.decisions import Decision, Defer, Finish, GoStale, ReadyStep
-from ..kinds.handlers import HANDLERS
+from ..kinds.handlers import handler_for
 
 
 def consider(machine: MachineContext, chain: Chain, step: Step, locks: HeldLocks) -> Decision:
@@ -34,7 +33,7 @@ def consider(machine: MachineContext, chain: Chain, step: Step, locks: HeldLocks
         if (why := machine.pause()) and not owes(chain, step, machine.config.name):
             return Defer(why, "skipped")
         try:
-            if step.traits.runs_command or (step.repo and facts.asks_the_board(step)):
+            if step.traits.runs_command or (step.repo and precheck.asks_the_board(step.precheck)):
                 directory = machine.directory(step.repo)
         except KarrError as error:
             return Defer(str(error), "skipped")
@@ -43,7 +42,7 @@ def consider(machine: MachineContext, chain: Chain, step: Step, locks: HeldLocks
         if why := machine.hub.pools.why_full(step):
             return Defer(why, "left pending", topic="pool")
     try:
-        return HANDLERS[step.traits.worker](ReadyStep(machine, chain, step, directory, locks))
+        return handler_for(step.traits)(ReadyStep(machine, chain, step, directory, locks))
     except KarrError as error:
         machine.warn(f"step {step.id} cannot run here: {error}")
         return Defer(str(error))

@@ -214,9 +214,10 @@ class Scheduler:
                 self._machine.remember_signed(step.transition.chain)
                 if step.command:
                     self._recovery.note_claim(step.token, step.transition.address)
-            self._publisher.publish(transitions)
-            if time.monotonic() - began >= self._machine.config.lease:
-                self._hub.pull()  # The reply took so long that the claims may have been called lost.
+            with self._running.spawning_ahead(admitted):
+                self._publisher.publish(transitions)
+                if time.monotonic() - began >= self._machine.config.lease:
+                    self._hub.pull()  # The reply took so long that the claims may have been declared lost.
         except (KarrError, OSError) as error:
             self._refused(admitted, error)
             return

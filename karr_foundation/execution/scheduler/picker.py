@@ -5,13 +5,13 @@ import math
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from ...machine.locks import Busy, HeldLocks
 from ...model import attempt, stamps
 from ...model.chain import Chain
+from ...model.record import replace
 from ...model.spending import is_limited
 from ...model.step import Step, order
 from ...model.transition import Transition

@@ -1,7 +1,7 @@
 """Decides what a tick does next. Everything here is pure: `loop.py` carries the actions out and reports back."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 IDLE = 0.25  # This is the longest sleep while steps run, and so how soon a cancel from this clone is seen.
@@ -21,8 +21,7 @@ class Activity(NamedTuple):
     stopping: bool = False
 
 
-@dataclass(frozen=True)
-class TickState:
+class TickState(NamedTuple):
     """All that a tick remembers between two actions. Times are on the monotonic clock."""
 
     jobs: int
@@ -141,72 +140,72 @@ def next_poll(state: TickState) -> float:
 
 
 def after_linger(state: TickState) -> TickState:
-    return replace(state, lingered=True)
+    return state._replace(lingered=True)
 
 
 def after_collect(state: TickState, now: float) -> TickState:
     """A result is sent at once. With no remote to push to, only log lines wait, and quick steps share one write."""
     resend_at = state.resend_at if state.trouble or not state.push_seconds else 0
-    return replace(state, fresh=False, examined=False, lingered=False, active_at=now, resend_at=resend_at)
+    return state._replace(fresh=False, examined=False, lingered=False, active_at=now, resend_at=resend_at)
 
 
 def after_pull(state: TickState, now: float, *, worked: bool) -> TickState:
-    state = replace(state, fresh=True, outage=None) if worked else state
-    return replace(state, pulled_at=now, pull_wanted=False, examined=False, poll=None)
+    state = state._replace(fresh=True, outage=None) if worked else state
+    return state._replace(pulled_at=now, pull_wanted=False, examined=False, poll=None)
 
 
 def after_time_is_up(state: TickState) -> TickState:
-    return replace(state, claim_until=0)
+    return state._replace(claim_until=0)
 
 
 def with_poll(state: TickState, pause: float) -> TickState:
-    return replace(state, poll=pause)
+    return state._replace(poll=pause)
 
 
 def after_picking(state: TickState, action: Decide, now: float, *, found: bool, pull_wanted: bool) -> TickState:
     reconsider_at = now + RECONSIDER_EVERY if action.reconsider else state.reconsider_at
-    return replace(state, examined=not found, pull_wanted=pull_wanted, reconsider_at=reconsider_at)
+    return state._replace(examined=not found, pull_wanted=pull_wanted, reconsider_at=reconsider_at)
 
 
 def after_claims(state: TickState, now: float, push_seconds: float) -> TickState:
-    return replace(state, active_at=now, push_seconds=push_seconds, failures=0)
+    return state._replace(active_at=now, push_seconds=push_seconds, failures=0)
 
 
 def after_locked_ref(state: TickState, reason: str) -> TickState:
     """A stale lock file may bar only one step, so the tick tries a few others before it gives up."""
     if state.locked_refs >= MOST_LOCKED_REFS:
         return after_trouble(state, reason)
-    return replace(state, locked_refs=state.locked_refs + 1)
+    return state._replace(locked_refs=state.locked_refs + 1)
 
 
 def after_send(state: TickState, now: float, lease: float, *, worked: bool) -> TickState:
     if worked:
-        return replace(state, resend_at=now + IDLE, failures=0)
-    return replace(state, resend_at=now + min(10, lease / 20)) if state.trouble else state
+        return state._replace(resend_at=now + IDLE, failures=0)
+    return state._replace(resend_at=now + min(10, lease / 20)) if state.trouble else state
 
 
 def after_outage(state: TickState, reason: str, retry_at: float) -> TickState:
-    return replace(state, outage=reason, failures=state.failures + 1, retry_at=retry_at)
+    return state._replace(outage=reason, failures=state.failures + 1, retry_at=retry_at)
 
 
 def after_locked_batch(state: TickState) -> TickState:
     """One stale lock file fails a whole push, so steps are published one by one from now on."""
-    return replace(state, batch=1)
+    return state._replace(batch=1)
 
 
 def after_no_room(state: TickState, running: int) -> TickState:
     """The process could start no further attempt, so it makes do with fewer."""
-    return replace(state, jobs=max(1, running - 1))
+    return state._replace(jobs=max(1, running - 1))
 
 
 def after_sleep(state: TickState) -> TickState:
-    return replace(state, examined=False)
+    return state._replace(examined=False)
 
 
 def after_trouble(state: TickState, reason: str) -> TickState:
-    return replace(state, trouble=state.trouble or reason)
+    return state._replace(trouble=state.trouble or reason)
 
 
 def after_unreadable_clone(state: TickState, reason: str) -> TickState:
     """A clone that cannot be read or written ends no running step. The tick sleeps, and then tries again."""
-    return replace(after_trouble(state, reason), examined=True, pull_wanted=False)
+    return after_trouble(state, reason)._replace(examined=True, pull_wanted=False)

@@ -1,9 +1,12 @@
 """Notices that a worker's config, or the program itself, has changed on disk."""
 
+import importlib
+import pkgutil
 import subprocess
 import sys
 from pathlib import Path
 
+from ...documents import schema
 from ...errors import KarrError
 from ...machine import config as configs
 from ..context import MachineContext
@@ -17,6 +20,17 @@ def _version_of(path: Path) -> object:
     except OSError:
         return None
     return found.st_ino, found.st_mtime_ns, found.st_size
+
+
+def load_everything() -> None:
+    """Load all that a tick would otherwise load on first use, since an upgrade may replace it on disk meanwhile."""
+    for module in pkgutil.walk_packages([str(_PACKAGE_FILE.parent)], "karr_foundation."):
+        if module.name.split(".")[1] not in ("__main__", "web"):
+            importlib.import_module(module.name)
+    for library in ("jsonschema", "regex"):
+        importlib.import_module(library)
+    for name in schema.NAMES:
+        schema.load(name)
 
 
 class Changes:

@@ -9,7 +9,6 @@ from typing import Literal
 from ... import __version__
 from ...errors import KarrError, will_pass
 from ...git import backoff
-from ...hub import job_rewrites  # noqa: F401  It is loaded now, since an upgrade may replace it on disk.
 from ...hub.heartbeat import Heartbeat
 from ...local import identity
 from ...machine.config import host_name
@@ -21,7 +20,7 @@ from ..events import Report
 from ..scheduler.loop import TickOptions
 from ..scheduler.publisher import StepPublisher
 from ..upkeep import retention
-from .changes import Changes
+from .changes import Changes, load_everything
 from .pace import Pace
 
 _RUN_LASTS = 3600  # The ticks of so many seconds write one run log.
@@ -42,6 +41,7 @@ class Worker:
         self._options, self._report, self._after_tick = options, report, after_tick
         self._until = time.monotonic() + options.seconds
         self._pace, self._changes = Pace(machine), Changes(machine)
+        load_everything()
         self._heartbeat = Heartbeat(machine.hub, self._record())
         self._publisher = StepPublisher(machine, report)
         self._is_called = False

@@ -1,7 +1,6 @@
 """What a tick does next, decided without git, a process or a clock."""
 
 import math
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -22,7 +21,7 @@ from karr_foundation.execution.scheduler.policy import (
 )
 
 START = TickState(jobs=3, claim_until=math.inf, pulled_at=100, active_at=100, reconsider_at=math.inf)
-EXAMINED = replace(START, examined=True)
+EXAMINED = START._replace(examined=True)
 
 
 @pytest.mark.parametrize(
@@ -33,13 +32,13 @@ EXAMINED = replace(START, examined=True)
         (EXAMINED, Activity(), Stop()),
         (EXAMINED, Activity(running=1), Sleep(policy.IDLE)),
         (EXAMINED, Activity(running=1, unsent=True), Send()),
-        (replace(EXAMINED, resend_at=105), Activity(running=1, unsent=True), Sleep(policy.IDLE)),
-        (replace(EXAMINED, fresh=False), Activity(unsent=True), Pull()),
-        (replace(START, pull_wanted=True), Activity(), Pull()),
-        (replace(START, pull_wanted=True), Activity(running=1, finished=1), Collect()),
-        (replace(START, reconsider_at=101), Activity(running=1), Decide(2, reconsider=True)),
-        (replace(START, reconsider_at=101), Activity(running=3), Decide(0)),
-        (replace(START, reconsider_at=101), Activity(), Decide(3)),
+        (EXAMINED._replace(resend_at=105), Activity(running=1, unsent=True), Sleep(policy.IDLE)),
+        (EXAMINED._replace(fresh=False), Activity(unsent=True), Pull()),
+        (START._replace(pull_wanted=True), Activity(), Pull()),
+        (START._replace(pull_wanted=True), Activity(running=1, finished=1), Collect()),
+        (START._replace(reconsider_at=101), Activity(running=1), Decide(2, reconsider=True)),
+        (START._replace(reconsider_at=101), Activity(running=3), Decide(0)),
+        (START._replace(reconsider_at=101), Activity(), Decide(3)),
     ],
 )
 def test_the_next_action(state, activity, action):
@@ -49,16 +48,16 @@ def test_the_next_action(state, activity, action):
 
 @pytest.mark.parametrize(
     ("state", "stopping"),
-    [(replace(START, claim_until=101), False), (policy.after_trouble(START, "no network"), False), (START, True)],
+    [(START._replace(claim_until=101), False), (policy.after_trouble(START, "no network"), False), (START, True)],
 )
 def test_a_tick_that_may_not_claim_still_sees_its_steps_out(state, stopping):
     assert next_action(state, Activity(running=1, stopping=stopping), 101) == Decide(0)
     assert next_action(state, Activity(running=1, finished=1, stopping=stopping), 101) == Collect()
-    assert next_action(replace(state, examined=True, fresh=False), Activity(stopping=stopping), 101) == Stop()
+    assert next_action(state._replace(examined=True, fresh=False), Activity(stopping=stopping), 101) == Stop()
 
 
 def test_a_signal_is_not_kept_waiting_by_a_pull():
-    assert next_action(replace(EXAMINED, pull_wanted=True), Activity(stopping=True), 999) == Stop()
+    assert next_action(EXAMINED._replace(pull_wanted=True), Activity(stopping=True), 999) == Stop()
 
 
 def test_results_wait_once_for_company_and_only_where_a_push_costs_something():
@@ -73,7 +72,7 @@ def test_polls_thin_out_while_a_step_runs_but_never_stop():
     state, gaps = START, []
     for _ in range(40):
         due = policy.next_poll(state)
-        assert next_action(replace(state, examined=True), Activity(running=1), due - 0.01) == Sleep(policy.IDLE)
+        assert next_action(state._replace(examined=True), Activity(running=1), due - 0.01) == Sleep(policy.IDLE)
         assert next_action(state, Activity(running=1), due) == Pull(max_age=due - state.pulled_at)
         gaps.append(due - state.pulled_at)
         state = policy.after_pull(state, due, worked=True)
@@ -84,8 +83,8 @@ def test_polls_thin_out_while_a_step_runs_but_never_stop():
 def test_an_outage_holds_up_claims_and_sends_until_a_pull_works_again():
     state, busy = policy.after_outage(START, "502", retry_at=104), Activity(running=1, unsent=True)
     assert next_action(state, busy, 101) == Decide(0)
-    assert next_action(replace(state, examined=True, pull_wanted=True), busy, 103) == Sleep(policy.IDLE)
-    assert next_action(replace(state, examined=True), Activity(unsent=True), 103) == Stop()
+    assert next_action(state._replace(examined=True, pull_wanted=True), busy, 103) == Sleep(policy.IDLE)
+    assert next_action(state._replace(examined=True), Activity(unsent=True), 103) == Stop()
     assert next_action(state, busy, 104) == Pull()
     assert next_action(policy.after_pull(state, 104, worked=False), busy, 103) == Decide(0)
     back = policy.after_pull(state, 104, worked=True)
@@ -114,7 +113,7 @@ def test_a_result_leaves_for_a_remote_at_once_and_only_a_local_log_waits(push_se
 
 @given(st.integers(1, 4), st.lists(st.floats(0, 90), max_size=8), st.booleans())
 def test_a_simulated_tick_runs_every_step_within_its_jobs_and_ends_on_a_fresh_view(jobs, lengths, pulls_work):
-    state, now, waiting, ends, unsent = replace(START, jobs=jobs), 100.0, list(lengths), [], False
+    state, now, waiting, ends, unsent = START._replace(jobs=jobs), 100.0, list(lengths), [], False
     for _ in range(20_000):
         action = next_action(state, Activity(len(ends), sum(end <= now for end in ends), unsent), now)
         match action:

@@ -3,7 +3,6 @@
 import functools
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from ....board import edits
 from ....board.board import Board
@@ -15,6 +14,7 @@ from ....machine.child import Exit
 from ....model import attempt
 from ....model.attempt import Outcome
 from ....model.question import Question, on_step, unread_answers
+from ....model.record import replace
 from ....model.step import Result
 from ....model.words import last_printed, plural
 from ....model.work import AgentRun, Work

@@ -1,7 +1,6 @@
 """Steps that work in the user's own checkout. We never change it, but see that it holds the right code."""
 
 import contextlib
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from ....git.checkout import Checkout
 from ....git.repository import Git
 from ....local import state
 from ....model import code_sources
+from ....model.record import replace
 from ....model.step import Step
 from ....model.words import listed
 from ....model.work import Work

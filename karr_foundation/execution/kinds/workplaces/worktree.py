@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-from dataclasses import replace
 
 from ....errors import KarrError
 from ....git.checkout import Checkout
@@ -12,6 +11,7 @@ from ....git.repository import Git, RefUpdate
 from ....machine import locks
 from ....machine.config import state_folder
 from ....model import code_sources
+from ....model.record import replace
 from ....model.words import listed
 from ....model.work import Work
 from ..decisions import Defer, ReadyStep
