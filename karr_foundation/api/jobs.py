@@ -9,7 +9,7 @@ from ..documents.scalars import spelling
 from ..documents.writer import dump
 from ..hub import job_rewrites
 from ..hub.hub import Hub
-from ..model import job_plans
+from ..model.planning import job_plans
 from ..views.jobs import JobView
 from .store import Fields, Repository, finder_of, open_hub
 

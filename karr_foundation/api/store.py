@@ -18,9 +18,12 @@ from ..hub import rewrites, runlog
 from ..hub.hub import Hub
 from ..hub.layout import chain_prefix
 from ..machine import config as configs
-from ..model import amending, attempt, plan, precheck, resuming, stamps
+from ..model import precheck, stamps
 from ..model.chain import Chain
-from ..model.fan_out import Finder, Found, keeping
+from ..model.planning import plan, resuming
+from ..model.planning.fan_out import Finder, Found, keeping
+from ..model.running import attempt
+from ..model.steering import amending
 from ..model.step import Step, StepAddress, order
 from ..views import history
 

@@ -5,10 +5,10 @@ import shlex
 from ..errors import KarrError
 from ..execution.engine import recover_dead_ticks
 from ..hub import rewrites
-from ..model import amending, orders
-from ..model import plan as plans
 from ..model.chain import Chain
-from ..model.plan import Plan
+from ..model.planning import plan as plans
+from ..model.planning.plan import Plan
+from ..model.steering import amending, commands
 from ..model.words import listed
 from . import plan
 from .context import Context
@@ -42,7 +42,7 @@ def amend(context: Context) -> int:
         if ids:
             context.say(f"  These {label}: {listed(ids, 20)}")
     if not context["--dry-run"]:
-        warn_of(context, name, orders.spent_cleanups(hub.chain(name), change.renewed, orders.really_done(before)))
+        warn_of(context, name, commands.spent_cleanups(hub.chain(name), change.renewed, commands.really_done(before)))
     about = {"chain": before.id, "name": name or None}
     return context.result({**about, "kept": kept, "renewed": list(change.renewed), "removed": list(change.removed)})
 

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 from ..documents.writer import dump
-from ..model import amending, graph, holds, resuming
+from ..model import graph
+from ..model.planning import resuming
+from ..model.running import holds
 from ..model.stamps import span, took
+from ..model.steering import amending
 from ..model.step import Step
 from ..views import history as histories
 from ..views.chains import state_word

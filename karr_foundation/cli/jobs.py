@@ -7,7 +7,7 @@ from ..execution.engine import recover_dead_ticks
 from ..execution.items import finder
 from ..execution.upkeep.own_files import warn_if_alone
 from ..hub import job_rewrites
-from ..model import job_plans
+from ..model.planning import job_plans
 from ..model.stamps import seconds, span
 from ..model.step import natural_order
 from ..views.history import ChainRow

@@ -9,7 +9,7 @@ from ..errors import KarrError
 from ..git import backoff
 from ..machine import output as outputs
 from ..machine.config import host_name
-from ..model import steering
+from ..model.steering import revisions
 from ..model.step import Step
 from ..model.words import printed
 from .context import Context
@@ -49,7 +49,7 @@ def output(context: Context) -> int:
         chain = chosen if chosen.is_past else context.hub.chain(chosen.name)
         if chain.id != chain_id:
             raise KarrError(f"chain {chain_id} was replaced")
-        step = steering.find(chain, context["STEP"])
+        step = revisions.find(chain, context["STEP"])
         will_run = step.state == "pending" and not chain.progress.can_never_run(step)
         attempt = wanted or step.attempts
         # Attempts may have ended, or come and gone, since the last look.

@@ -18,12 +18,13 @@ from ..execution.upkeep.own_files import warn_if_alone
 from ..hub import rewrites
 from ..hub.rewrites import Planned
 from ..machine import trust
-from ..model import graph, resuming
-from ..model import plan as plans
+from ..model import graph
 from ..model.chain import Chain
 from ..model.environment import secrets_in
-from ..model.fan_out import Found, keeping
-from ..model.plan import Plan
+from ..model.planning import plan as plans
+from ..model.planning import resuming
+from ..model.planning.fan_out import Found, keeping
+from ..model.planning.plan import Plan
 from ..model.stamps import span
 from ..model.step import DEFAULT_TIMEOUT, Step
 from ..model.words import listed, plural

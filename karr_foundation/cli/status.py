@@ -8,10 +8,11 @@ from typing import Any
 
 from ..documents.writer import dump
 from ..git import backoff
-from ..model import graph, steering
+from ..model import graph
 from ..model.chain import Chain
-from ..model.reasons import USUAL_HEADING, Reason
+from ..model.reporting.reasons import USUAL_HEADING, Reason
 from ..model.stamps import span, took
+from ..model.steering import revisions
 from ..model.step import Step
 from ..model.words import listed
 from ..views import history
@@ -78,7 +79,7 @@ def status(context: Context) -> int:
 def show(context: Context) -> int:
     context.refresh(context.name)
     chain = context.chosen_chain(must_exist=True)
-    step = steering.find(chain, context["STEP"])
+    step = revisions.find(chain, context["STEP"])
     view = next(step_views(context.machine, chain, [step]))
     if context.json:
         return context.result(_step_json(context, chain, view))

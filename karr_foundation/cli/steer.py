@@ -5,8 +5,8 @@ from typing import Any
 
 from ..execution.steering import steer
 from ..hub.rewrites import Revised
-from ..model.orders import Order
-from ..model.reasons import Reason
+from ..model.reporting.reasons import Reason
+from ..model.steering.commands import Order
 from ..model.words import listed
 from .context import Context
 

@@ -8,10 +8,13 @@ from ..documents.reader import Document
 from ..errors import GitError, KarrError, will_pass
 from ..git import backoff
 from ..hub import rewrites
-from ..model import awaiting, fan_out, sizes, stamps, steering
-from ..model import plan as plans
+from ..model import stamps
 from ..model.chain import Chain
+from ..model.planning import fan_out, sizes
+from ..model.planning import plan as plans
 from ..model.record import replace
+from ..model.running import awaiting
+from ..model.steering import revisions
 from ..model.step import Step
 from .context import MachineContext
 from .items import finder
@@ -80,9 +83,9 @@ class AdHocRun:
     def _withdraw(self, why: str) -> None:
         who = who_steers(self._hub)
 
-        def cancel(chain: Chain) -> steering.Revision:
+        def cancel(chain: Chain) -> revisions.Revision:
             waiting = [step.id for step in chain.having("pending") if step.machine]
-            steps = steering.cancel(chain, waiting, who, time.time()).steps
-            return steering.Revision([replace(step, result=replace(step.result, detail=why)) for step in steps])
+            steps = revisions.cancel(chain, waiting, who, time.time()).steps
+            return revisions.Revision([replace(step, result=replace(step.result, detail=why)) for step in steps])
 
         rewrites.revise(self._hub, self.name, "cancel", who, cancel)

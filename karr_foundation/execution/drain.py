@@ -6,10 +6,10 @@ from typing import Any
 
 from ..documents.reader import Document
 from ..hub import rewrites
-from ..model import plan as plans
 from ..model.chain import Chain
-from ..model.fan_out import Found
-from ..model.spending import limit_reached
+from ..model.planning import plan as plans
+from ..model.planning.fan_out import Found
+from ..model.running.spending import limit_reached
 from . import items
 from .context import MachineContext
 from .engine import Engine, Ticked

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from ..errors import GitError, KarrError, will_pass
 from ..git import backoff
-from ..model.alerts import Alerts
 from ..model.chain import Chain
-from ..model.replanning import ReplanRequest
+from ..model.reporting.alerts import Alerts
+from ..model.reporting.replanning import ReplanRequest
 from ..model.words import tallied
 from .attempts.leases import LeaseKeeper
 from .attempts.recovery import Recovery

@@ -10,7 +10,7 @@ from ..board.card import Card
 from ..board.edits import check_listed
 from ..documents.checking import shown, suggestion
 from ..errors import KarrError
-from ..model.fan_out import Finder, Found, card_item, card_of
+from ..model.planning.fan_out import Finder, Found, card_item, card_of
 from .context import MachineContext
 from .ended_claims import has_ended
 

@@ -8,10 +8,10 @@ from ..hub import rewrites
 from ..hub.hub import Hub
 from ..hub.rewrites import Revised
 from ..machine.config import host_name
-from ..model import cancel_parts
 from ..model.chain import Chain
-from ..model.orders import Order
-from ..model.steering import Revision
+from ..model.steering import cancel_parts
+from ..model.steering.commands import Order
+from ..model.steering.revisions import Revision
 from ..model.words import listed
 from .context import MachineContext
 from .engine import recover_dead_ticks

@@ -12,7 +12,7 @@ from ..documents.reader import Document
 from ..hub import rewrites
 from ..local import state
 from ..machine import child, locks, workdir
-from ..model.fan_out import slug
+from ..model.planning.fan_out import slug
 from ..model.step import DEFAULT_TIMEOUT
 from .context import MachineContext
 from .drain import GROUP, Drain, repo_name

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from ..documents.writer import dump
 from ..errors import InvalidDocument
-from ..model import attempt
 from ..model.claims import Claimable
 from ..model.record import replace
+from ..model.running import attempt
 from ..model.step import StepAddress
 from . import planner
 from .hub import Hub

@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping
 
 from ..errors import KarrError
 from ..model import job as rules
-from ..model import job_plans, sizes, stamps
-from ..model.fan_out import Finder
+from ..model import stamps
 from ..model.job import Job
-from ..model.plan import Plan
+from ..model.planning import job_plans, sizes
+from ..model.planning.fan_out import Finder
+from ..model.planning.plan import Plan
 from ..model.record import replace
 from ..model.words import listed
 from . import rewrites

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from ..documents.writer import dump
 from ..model import stamps
-from ..model.alerts import Alert, Alerts
+from ..model.reporting.alerts import Alert, Alerts
 from .hub import Hub
 from .layout import NOTICES
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
 from ..documents.writer import dump
-from ..model import replanning, stamps
+from ..model import stamps
 from ..model.log_entry import LogEntry
-from ..model.replanning import ReplanRequest, Turn
+from ..model.reporting import replanning
+from ..model.reporting.replanning import ReplanRequest, Turn
 from ..model.step import State
 from .hub import Hub
 from .layout import LOGGED_REQUESTS, TURN, header_ref

@@ -16,7 +16,8 @@ from ..git.reconcile import Reconciliation, Refs
 from ..git.remote import Remote
 from ..git.repository import Git, RefUpdate
 from ..local import state
-from ..model import attempt, stamps
+from ..model import stamps
+from ..model.running import attempt
 from . import rewinds
 from .folder import Folder
 from .history import History

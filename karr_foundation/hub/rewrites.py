@@ -7,16 +7,18 @@ from typing import Any, NamedTuple
 from ..documents.writer import dump
 from ..errors import KarrError, LostRace
 from ..git.namespace import Changes
-from ..model import amending, cleanups, formats, spending, stamps
-from ..model.alerts import dropped_cleanups_alert
+from ..model import formats, stamps
 from ..model.chain import Chain, Header, signed_text
 from ..model.log_entry import LogEntry, Steering
-from ..model.orders import Effect
-from ..model.plan import Plan
+from ..model.planning.plan import Plan
 from ..model.question import of_chain, on_step
 from ..model.record import replace, updated
-from ..model.replanning import fruitless_replans
-from ..model.steering import Revision
+from ..model.reporting.alerts import dropped_cleanups_alert
+from ..model.reporting.replanning import fruitless_replans
+from ..model.running import cleanups, spending
+from ..model.steering import amending
+from ..model.steering.commands import Effect
+from ..model.steering.revisions import Revision
 from ..model.step import Claim, Step, StepAddress, order
 from ..model.words import listed
 from . import folding, notices

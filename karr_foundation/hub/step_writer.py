@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..errors import GitError, LostRace
-from ..model import attempt
-from ..model.attempt import Outcome
 from ..model.log_entry import LogEntry
 from ..model.record import replace
-from ..model.replanning import ReplanRequest
+from ..model.reporting.replanning import ReplanRequest
+from ..model.running import attempt
+from ..model.running.attempt import Outcome
+from ..model.running.transition import Transition
 from ..model.step import Step, StepAddress
-from ..model.transition import Transition
 from . import planner
 from .heartbeat import Heartbeat
 from .hub import Hub

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, get_args
 
 from ..local import files, identity
 from ..model import stamps
-from ..model.attempt import Ending, Outcome
 from ..model.claims import COORDINATOR_TURN, Claimable
+from ..model.running.attempt import Ending, Outcome
 from ..model.step import ID, Result, StepAddress
 from ..model.work import AgentRun, Work
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import Warn
 from ..local import state
-from ..model.alerts import Alerts
+from ..model.reporting.alerts import Alerts
 from . import child, locks
 
 TIMEOUT = 60

@@ -14,9 +14,9 @@ from typing import IO
 from ..errors import KarrError
 from ..local import files
 from ..model import outputs
-from ..model.masking import Masker
 from ..model.step import Step
 from ..model.words import last_printed
+from .masking import Masker
 
 KEPT = 2**20
 """How many bytes at the end of the output are always kept. A file grows to twice that before it is cut."""

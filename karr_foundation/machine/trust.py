@@ -77,7 +77,8 @@ def _series(chain: Chain) -> str:
 
 def _verify_job(chain: Chain, allowed_signers: Path) -> None:
     """Raise unless the chain is just what its signed job expands to."""
-    from ..model import job, job_plans  # Planning takes a while to import, and only this needs it in a tick.
+    from ..model import job  # Planning takes a while to import, and only this needs it in a tick.
+    from ..model.planning import job_plans
 
     proof = chain.header.job
     _verify(job.signed_text(chain.name, proof["document"], chain.header.sequence), proof["signature"], allowed_signers)

@@ -8,7 +8,7 @@ from ..model import stamps
 from ..model.chain import Chain
 from ..model.machines import MachineRecord, MachineState, owes
 from ..model.pool import Holder
-from ..model.reasons import Reason
+from ..model.reporting.reasons import Reason
 from ..model.step import Step, StepAddress
 from ..model.words import listed
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..hub.hub import Hub
 from ..model import stamps
 from ..model.chain import Chain
-from ..model.fan_out import card_item
+from ..model.planning.fan_out import card_item
 from ..model.step import Step
 from ..model.work import LIMIT, AgentRun
 

@@ -12,10 +12,11 @@ from ..execution.upkeep.obstacles import Obstacles
 from ..local import identity
 from ..machine import output
 from ..machine.config import host_name
-from ..model import reasons, stamps
+from ..model import stamps
 from ..model.chain import Chain
-from ..model.code_sources import constraint
-from ..model.reasons import Reason
+from ..model.reporting import reasons
+from ..model.reporting.reasons import Reason
+from ..model.running.code_sources import constraint
 from ..model.step import Step
 from .dry_run import foretold, probe
 from .fleet import machine_views, why_outside_its_pool, why_untaken

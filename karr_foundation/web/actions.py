@@ -13,7 +13,7 @@ from ..execution.engine import recover_dead_ticks
 from ..execution.items import finder
 from ..execution.steering import steer
 from ..hub import job_rewrites
-from ..model.orders import Action, Effect, Order
+from ..model.steering.commands import Action, Effect, Order
 from . import links
 from .guard import guard
 from .viewer import viewer

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..execution.context import MachineContext
 from ..model.chain import Chain
-from ..model.group_outcome import Tally
+from ..model.running.group_outcome import Tally
 from ..model.step import Step
 from ..views.chains import most_telling, state_word
 from ..views.steps import StepView, step_views, why_in_a_line

@@ -8,8 +8,9 @@ from flask import render_template, request
 
 from ..errors import KarrError
 from ..execution.context import MachineContext
-from ..model import graph, job_plans
+from ..model import graph
 from ..model.chain import Chain
+from ..model.planning import job_plans
 from ..model.step import ID
 from ..views import fleet, history, overview
 from ..views.chains import ChainSummary

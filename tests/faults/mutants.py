@@ -35,7 +35,7 @@ MUTANTS = {
     ),
     "pool": Mutant("model/pool.py", 'len(self.holders) < step.pool.get("size", 1)', "True", "the pool held"),
     "window": Mutant("model/window.py", "return self.group.max_parallel is None or", "return True or", "the window of"),
-    "clean-up": Mutant("model/conditions.py", 'if step.when == "failed" and', "if step.when and", "was owed"),
+    "clean-up": Mutant("model/running/conditions.py", 'if step.when == "failed" and', "if step.when and", "was owed"),
     "dropped clean-up": Mutant(
         "hub/rewrites.py", "{**writes, **notices.adding(hub, alert)}", "writes", "was owed", "replace", 6
     ),

@@ -8,9 +8,10 @@ from karr_foundation import KarrError
 from karr_foundation.documents import reader
 from karr_foundation.documents.reader import Document
 from karr_foundation.documents.writer import dump
-from karr_foundation.model import amending, plan
 from karr_foundation.model.chain import Chain
+from karr_foundation.model.planning import plan
 from karr_foundation.model.progress import Progress
+from karr_foundation.model.steering import amending
 from karr_foundation.model.step import Step
 from tests.support.fleet import shell
 from tests.support.library import question

@@ -2,7 +2,7 @@
 
 import pytest
 
-from karr_foundation.model import cancel_parts, steering
+from karr_foundation.model.steering import cancel_parts, revisions
 from tests.support.fan_outs import chain_of, changed, planned, taken
 
 
@@ -11,5 +11,5 @@ def test_setbacks_halve_the_running_steps_and_postpone_no_pending_one(setbacks, 
     ids = [f"s{n}" for n in range(11)]
     chain = chain_of(planned([{"id": id, "command": "true"} for id in ids]))
     chain = changed(chain, *(taken(chain, id) for id in ids[:8]))
-    part = cancel_parts.next_part(steering.cancel(chain, ids, "me", 0), setbacks)
+    part = cancel_parts.next_part(revisions.cancel(chain, ids, "me", 0), setbacks)
     assert [step.id for step in part.steps] == ids[:running] + ids[8:]

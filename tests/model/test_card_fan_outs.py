@@ -6,8 +6,9 @@ import pytest
 
 from karr_foundation.documents.reader import Document
 from karr_foundation.errors import InvalidDocument
-from karr_foundation.model import plan, spending
-from karr_foundation.model.fan_out import Found
+from karr_foundation.model.planning import plan
+from karr_foundation.model.planning.fan_out import Found
+from karr_foundation.model.running import spending
 from tests.support.fan_outs import chain_of, changed, taken, worked
 
 CARDS = Found(["web#1", "web#2", "api#1", "web#3"], {"web#2": ["web#1"]})

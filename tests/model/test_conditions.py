@@ -2,9 +2,11 @@
 
 import pytest
 
-from karr_foundation.model import cleanups, conditions, replanning, steering
 from karr_foundation.model.chain import Chain, Header
 from karr_foundation.model.progress import Progress
+from karr_foundation.model.reporting import replanning
+from karr_foundation.model.running import cleanups, conditions
+from karr_foundation.model.steering import revisions
 from karr_foundation.model.step import Step
 
 
@@ -74,7 +76,7 @@ def test_retry_resets_the_handlers_whose_needs_are_undecided_again():
         of_b={"needs": ["b"], **handler},
         of_c={"needs": ["c"], **handler},
     )
-    assert [step.id for step in steering.retry(chain, ["a"], downstream=False, force=False).steps] == [
+    assert [step.id for step in revisions.retry(chain, ["a"], downstream=False, force=False).steps] == [
         "a",
         "of_a",
         "of_b",
@@ -92,7 +94,9 @@ def test_a_cleanup_that_was_skipped_because_its_work_never_began_is_owed_again_o
     )
     retried = command == "retry"
     revision = (
-        steering.retry(chain, ["a"], downstream=False, force=False) if retried else steering.skip(chain, ["a"], "me", 0)
+        revisions.retry(chain, ["a"], downstream=False, force=False)
+        if retried
+        else revisions.skip(chain, ["a"], "me", 0)
     )
     assert {step.id: step.state for step in revision.steps} == {
         "a": "pending" if retried else "done",

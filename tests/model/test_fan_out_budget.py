@@ -3,8 +3,10 @@
 import pytest
 
 from karr_foundation import KarrError
-from karr_foundation.model import attempt, cleanups, reasons, steering
-from karr_foundation.model.attempt import Outcome
+from karr_foundation.model.reporting import reasons
+from karr_foundation.model.running import attempt, cleanups
+from karr_foundation.model.running.attempt import Outcome
+from karr_foundation.model.steering import revisions
 from tests.support.fan_outs import chain_of, changed, ended, patching, planned, ran, taken, worked
 
 
@@ -14,11 +16,11 @@ def patch(*failing, leaving=(), max_failures=1):
 
 
 def retried(chain, *ids):
-    return changed(chain, *steering.retry(chain, ids, downstream=False, force=False).steps)
+    return changed(chain, *revisions.retry(chain, ids, downstream=False, force=False).steps)
 
 
 def skipped(chain, *ids):
-    return changed(chain, *steering.skip(chain, ids, "me", 0).steps)
+    return changed(chain, *revisions.skip(chain, ids, "me", 0).steps)
 
 
 def test_a_failure_within_the_budget_releases_the_next_steps_but_fails_the_chain():
@@ -78,8 +80,8 @@ def test_retrying_a_step_is_refused_if_it_would_overfill_the_window():
 
 def test_a_retry_in_a_halted_group_beats_a_claim_from_before_the_halt():
     chain = patch(leaving=["patch-b-drain"], max_failures=0)
-    chain = changed(chain, *steering.cancel(chain, ["patch-d-drain"], "me", 0).steps)
-    revision = steering.retry(chain, ["patch-a-undrain"], downstream=False, force=False)
+    chain = changed(chain, *revisions.cancel(chain, ["patch-d-drain"], "me", 0).steps)
+    revision = revisions.retry(chain, ["patch-a-undrain"], downstream=False, force=False)
     assert "patch-b-drain" in [step.id for step in revision.touched]
 
 
@@ -96,5 +98,5 @@ def test_a_group_that_is_itself_a_clean_up_can_be_skipped():
 
 def test_cancelling_a_group_cleans_up_only_what_has_begun():
     chain = patch(leaving=["patch-b-upgrade"])
-    chain = worked(changed(chain, *steering.cancel(chain, ["patch"], "me", 0).steps))
+    chain = worked(changed(chain, *revisions.cancel(chain, ["patch"], "me", 0).steps))
     assert (ran(chain, "upgrade"), ran(chain, "undrain"), chain.steps["patch"].state) == ("a", "ab", "failed")

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from karr_foundation.model import awaiting
 from karr_foundation.model.machines import MachineRecord, renewed
 from karr_foundation.model.pool import Pool
+from karr_foundation.model.running import awaiting
 from karr_foundation.model.step import Claim, Step
 from tests.support.jobs import NOON, stamp
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from karr_foundation import InvalidDocument
 from karr_foundation.documents import reader
-from karr_foundation.model import job_plans
 from karr_foundation.model.job import Job, Passed, at_due_time, from_now_on
+from karr_foundation.model.planning import job_plans
 from karr_foundation.model.schedule import Schedule
 from karr_foundation.views.jobs import problem
 from tests.support.jobs import DAY, HOUR, MINUTE, NOON, utc

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from karr_foundation.model import patterns
+from karr_foundation.model.planning import patterns
 
 PIECES = [*"ae1{}[]:^-,()|*+?.# \n", "{e}", "{e<=1}", "{1,2}", "{,2}", "{,}", "[:alpha:]", r"\[", r"\{", "(?#[)", "(?:"]
 

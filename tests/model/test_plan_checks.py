@@ -6,7 +6,7 @@ import pytest
 
 from karr_foundation.documents.reader import parse
 from karr_foundation.errors import InvalidDocument
-from karr_foundation.model import plan
+from karr_foundation.model.planning import plan
 
 
 def checked(text):

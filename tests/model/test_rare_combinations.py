@@ -1,9 +1,11 @@
 """Combinations that the random chains of tests/rules seldom or never meet, each in its shortest form."""
 
-from karr_foundation.model import attempt, cleanups, holds, machines, steering
-from karr_foundation.model.attempt import Outcome
+from karr_foundation.model import machines
+from karr_foundation.model.running import attempt, cleanups, holds
+from karr_foundation.model.running.attempt import Outcome
+from karr_foundation.model.running.transition import Transition
+from karr_foundation.model.steering import revisions
 from karr_foundation.model.step import Claim
-from karr_foundation.model.transition import Transition
 from tests.support.fan_outs import chain_of, changed, ended, planned, taken, worked
 
 
@@ -41,7 +43,7 @@ def test_the_earlier_attempt_of_a_held_step_releases_nothing():
         step("undrain", "migrate", when="always"),
     )
     chain = run(run(chain, "backup"), "copy", "lost")
-    chain = steered(chain, steering.retry(chain, ["backup"], downstream=False, force=False))
+    chain = steered(chain, revisions.retry(chain, ["backup"], downstream=False, force=False))
     chain = run(run(chain, "backup", "lost"), "undrain")
     chain = end(end(chain, "backup"), "copy")
     assert (chain.steps["copy"].state, chain.steps["copy"].result.exit, chain.ready()) == ("stale", 0, [])
@@ -65,7 +67,7 @@ def test_a_handler_runs_for_an_item_that_is_held_in_a_done_group():
 def test_a_handler_runs_again_for_work_that_a_skip_has_let_run():
     purge = step("purge", "copy", when="always", **{"if": "KARR_STATE_COPY == done"})
     chain = worked(started(step("copy"), purge, step("page", "purge", when="failed")), "copy")
-    chain = worked(steered(chain, steering.skip(chain, ["copy"], "me", 0)), "purge")
+    chain = worked(steered(chain, revisions.skip(chain, ["copy"], "me", 0)), "purge")
     assert (chain.steps["purge"].state, chain.steps["page"].attempts) == ("failed", 2)
 
 

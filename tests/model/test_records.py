@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from karr_foundation.documents import schema
 from karr_foundation.execution.kinds.handlers import handler_for
-from karr_foundation.model import attempt
-from karr_foundation.model.attempt import Outcome
 from karr_foundation.model.chain import Header
 from karr_foundation.model.kinds import KINDS, Performer, kind_named
+from karr_foundation.model.running import attempt
+from karr_foundation.model.running.attempt import Outcome
 from karr_foundation.model.shared_map import SharedMap
 from karr_foundation.model.step import Claim, Result, Step
 

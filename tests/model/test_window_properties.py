@@ -6,9 +6,10 @@ import random
 from dataclasses import replace
 
 from karr_foundation import KarrError
-from karr_foundation.model import amending, attempt, steering
-from karr_foundation.model.attempt import Outcome
 from karr_foundation.model.progress import Progress
+from karr_foundation.model.running import attempt
+from karr_foundation.model.running.attempt import Outcome
+from karr_foundation.model.steering import amending, revisions
 from tests.support.fan_outs import PATCH, chain_of, changed, ended, patching, planned, taken
 
 SEEDS = int(os.environ.get("TEST_WINDOW_SEEDS", "60"))
@@ -50,11 +51,11 @@ class Simulation:
         with contextlib.suppress(KarrError):
             match self.random.choice(["retry", "retry", "skip", "cancel"]):
                 case "retry":
-                    revision = steering.retry(chain, ids, downstream=self.random.random() < 0.5, force=False)
+                    revision = revisions.retry(chain, ids, downstream=self.random.random() < 0.5, force=False)
                 case "skip":
-                    revision = steering.skip(chain, ids, "me", 0)
+                    revision = revisions.skip(chain, ids, "me", 0)
                 case _:
-                    revision = steering.cancel(chain, ids, "me", 0)
+                    revision = revisions.cancel(chain, ids, "me", 0)
             self.chain = changed(chain, *map(self.rewritten, (*revision.steps, *revision.touched)))
 
     def amend(self):

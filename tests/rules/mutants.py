@@ -18,16 +18,18 @@ class Mutant(NamedTuple):
 
 
 MUTANTS = {
-    "late result": Mutant("model/holds.py", "if not (lost := losses_before(chain, taken.id)):", "if True:"),
-    "late result after a handler": Mutant("model/holds.py", 'if taken.when == "failed" and', "if False and"),
+    "late result": Mutant("model/running/holds.py", "if not (lost := losses_before(chain, taken.id)):", "if True:"),
+    "late result after a handler": Mutant("model/running/holds.py", 'if taken.when == "failed" and', "if False and"),
     "late result and an old view": Mutant(
-        "model/transition.py", ", *holds.losses_before(self.chain, self.after.id)[:_MOST_RIVALS]]", "]"
+        "model/running/transition.py", ", *holds.losses_before(self.chain, self.after.id)[:_MOST_RIVALS]]", "]"
     ),
-    "excused items": Mutant("model/group_outcome.py", "tally.excused if place in window.excused else ", ""),
+    "excused items": Mutant("model/running/group_outcome.py", "tally.excused if place in window.excused else ", ""),
     "handler of excused items": Mutant(
-        "model/conditions.py", "if window.failed or window.excused:", "return bool(window.failed)\n    if False:"
+        "model/running/conditions.py",
+        "if window.failed or window.excused:",
+        "return bool(window.failed)\n    if False:",
     ),
-    "cancelled group": Mutant("model/group_outcome.py", "if group.cancel:", "if False:"),
+    "cancelled group": Mutant("model/running/group_outcome.py", "if group.cancel:", "if False:"),
     "group of clean-ups": Mutant("model/window.py", "if self.cleans_up and", "if False and"),
     "clean-up beside a cancelled command": Mutant(
         "model/progress.py", "return step.id in self.behind_stopping and", "return False and"
@@ -36,16 +38,16 @@ MUTANTS = {
         "model/progress.py", ' and (step.when == "always" or standing.dead_needs)', ""
     ),
     "judging again": Mutant(
-        "model/steering.py", "found.append(step)\n            open_ids.add(step.id)", "found.append(step)"
+        "model/steering/revisions.py", "found.append(step)\n            open_ids.add(step.id)", "found.append(step)"
     ),
-    "keep-done: window": Mutant("model/resuming.py", "is_fatal=True", "is_fatal=False"),
+    "keep-done: window": Mutant("model/planning/resuming.py", "is_fatal=True", "is_fatal=False"),
     "keep-done: spent clean-up": Mutant(
-        "model/resuming.py", "if (spent := cleanups.spent(chain, will_run)).to_retry:", "if False:"
+        "model/planning/resuming.py", "if (spent := cleanups.spent(chain, will_run)).to_retry:", "if False:"
     ),
-    "keep-done: handler": Mutant("model/amending.py", "for id in done - reset if", "for id in done if"),
-    "keep-done: undone work": Mutant("model/amending.py", "for id in found.work}", "for id in ()}"),
-    "keep-done: debt": Mutant("model/cleanups.py", "if step.id in debts and", "if False and"),
-    "keep-done: amendment": Mutant("model/places.py", "before and not repeats and", "before and"),
+    "keep-done: handler": Mutant("model/steering/amending.py", "for id in done - reset if", "for id in done if"),
+    "keep-done: undone work": Mutant("model/steering/amending.py", "for id in found.work}", "for id in ()}"),
+    "keep-done: debt": Mutant("model/running/cleanups.py", "if step.id in debts and", "if False and"),
+    "keep-done: amendment": Mutant("model/steering/places.py", "before and not repeats and", "before and"),
 }
 
 

@@ -11,12 +11,15 @@ from dataclasses import replace
 
 from karr_foundation import KarrError
 from karr_foundation.documents.reader import Document
-from karr_foundation.model import amending, attempt, cleanups, conditions, holds, plan, reasons, resuming
-from karr_foundation.model.attempt import Outcome
-from karr_foundation.model.orders import Order
+from karr_foundation.model.planning import plan, resuming
 from karr_foundation.model.progress import Progress
+from karr_foundation.model.reporting import reasons
+from karr_foundation.model.running import attempt, cleanups, conditions, holds
+from karr_foundation.model.running.attempt import Outcome
+from karr_foundation.model.running.transition import Transition
+from karr_foundation.model.steering import amending
+from karr_foundation.model.steering.commands import Order
 from karr_foundation.model.step import Claim, Result
-from karr_foundation.model.transition import Transition
 from tests.rules import random_chains
 from tests.rules.referee import Moment, Referee, Violation
 from tests.support.fan_outs import chain_of, changed

@@ -7,7 +7,7 @@ import pytest
 from karr_foundation.model.chain import Chain, Header
 from karr_foundation.model.progress import Progress
 from karr_foundation.model.question import Ask, Question
-from karr_foundation.model.reasons import failure_effects, reason
+from karr_foundation.model.reporting.reasons import failure_effects, reason
 from karr_foundation.model.step import Step
 from tests.support.command_line import call, call_json, run_in_shell, status_by_step
 from tests.support.fleet import HUB, finish, shell, until_exists, wait_for

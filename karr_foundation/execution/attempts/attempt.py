@@ -10,11 +10,11 @@ from ...errors import KarrError, will_pass
 from ...machine import child, output
 from ...machine.child import Exit
 from ...machine.journal import Journal
+from ...machine.masking import Masker
 from ...machine.transcript import Transcript
 from ...machine.watchdog import Watchdog
-from ...model.attempt import Outcome
-from ...model.masking import Masker
 from ...model.record import replace
+from ...model.running.attempt import Outcome
 from ...model.step import Result
 from ..context import MachineContext
 from ..kinds.decisions import RunCommand

@@ -9,14 +9,14 @@ from ...local import identity, observations
 from ...machine import groups
 from ...machine.config import host_name
 from ...machine.journal import Journal, JournalEntry
-from ...model import attempt
-from ...model.attempt import Outcome
 from ...model.chain import Chain
 from ...model.claims import COORDINATOR_TURN, Claimable
-from ...model.replanning import Turn
+from ...model.reporting.replanning import Turn
+from ...model.running import attempt
+from ...model.running.attempt import Outcome
+from ...model.running.transition import Transition
 from ...model.stamps import span
 from ...model.step import Result, Step, StepAddress
-from ...model.transition import Transition
 from ..context import MachineContext
 from .attempt import unendable
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from ...errors import KarrError
 from ...machine import output
 from ...machine.journal import Journal
-from ...model import attempt as rules
-from ...model.attempt import Outcome
+from ...model.running import attempt as rules
+from ...model.running.attempt import Outcome
+from ...model.running.transition import Transition
 from ...model.step import Step
-from ...model.transition import Transition
 from ...model.work import AgentRun
 from ..context import MachineContext
 from ..events import Report, TickEvent

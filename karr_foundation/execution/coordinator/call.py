@@ -12,10 +12,11 @@ from ...machine import agent_output, agents, availability, output, workdir
 from ...machine.agents import Agent
 from ...machine.child import Exit
 from ...machine.config import host_name
-from ...model import replanning, stamps
-from ...model.attempt import Outcome
+from ...model import stamps
 from ...model.claims import COORDINATOR_TURN
-from ...model.replanning import ReplanRequest
+from ...model.reporting import replanning
+from ...model.reporting.replanning import ReplanRequest
+from ...model.running.attempt import Outcome
 from ...model.step import DEFAULT_TIMEOUT
 from ..attempts.attempt import Attempt
 from ..attempts.leases import Lease, LeaseKeeper

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from ...machine import agents, availability, output
-from ...model.replanning import ReplanRequest
+from ...model.reporting.replanning import ReplanRequest
 from ...model.words import listed
 from ..context import MachineContext
 

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ...errors import KarrError
-from ...model import cleanups, replanning
 from ...model.chain import Chain
-from ...model.replanning import ReplanRequest
+from ...model.reporting import replanning
+from ...model.reporting.replanning import ReplanRequest
+from ...model.running import cleanups
 from ...model.words import listed
 from ..attempts.leases import LeaseKeeper
 from ..attempts.recovery import Recovery

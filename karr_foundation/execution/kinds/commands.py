@@ -6,8 +6,9 @@ from pathlib import Path
 from ...board.board import Board
 from ...errors import KarrError
 from ...machine import locks, secrets, workdir
-from ...model import environment, outputs, sizes
-from ...model.attempt import Outcome
+from ...model import environment, outputs
+from ...model.planning import sizes
+from ...model.running.attempt import Outcome
 from . import facts
 from .decisions import Defer, Finish, GoStale, ReadyStep, RunCommand
 

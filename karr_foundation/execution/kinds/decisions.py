@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ...machine.child import Exit
 from ...machine.locks import HeldLocks
-from ...model.attempt import Outcome
 from ...model.chain import Chain
 from ...model.question import Ask, Question
+from ...model.running.attempt import Outcome
 from ...model.step import Step
 from ...model.work import Work
 from ..context import MachineContext

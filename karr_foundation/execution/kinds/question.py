@@ -3,10 +3,10 @@
 import time
 
 from ...model import precheck
-from ...model.attempt import Outcome
 from ...model.chain import Chain
 from ...model.question import on_step, outlook, own_ask
 from ...model.record import replace
+from ...model.running.attempt import Outcome
 from ...model.step import Result, Step
 from . import facts
 from .decisions import AskQuestion, Decision, Defer, Finish, GoStale, ReadyStep

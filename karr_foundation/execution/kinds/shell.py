@@ -6,7 +6,7 @@ from pathlib import Path
 from ...errors import KarrError, Warn
 from ...machine import workdir
 from ...machine.child import Exit
-from ...model.attempt import Outcome
+from ...model.running.attempt import Outcome
 from ...model.step import DEFAULT_TIMEOUT, Result, Step
 from ...model.work import Work
 from . import commands

@@ -4,11 +4,12 @@ import time
 
 from ...errors import KarrError
 from ...machine.locks import HeldLocks
-from ...model import conditions, holds, precheck, stamps
-from ...model.attempt import Outcome
+from ...model import precheck, stamps
 from ...model.chain import Chain
 from ...model.machines import owes
-from ...model.reasons import retry_wait
+from ...model.reporting.reasons import retry_wait
+from ...model.running import conditions, holds
+from ...model.running.attempt import Outcome
 from ...model.step import Step
 from ..context import MachineContext
 from ..kinds.decisions import Decision, Defer, Finish, GoStale, ReadyStep

@@ -4,13 +4,13 @@ import time
 from collections.abc import Iterable
 
 from ...local import observations
-from ...model import attempt, conditions
-from ...model.attempt import Outcome
 from ...model.chain import Chain
-from ...model.reasons import retry_wait
+from ...model.reporting.reasons import retry_wait
+from ...model.running import attempt, conditions
+from ...model.running.attempt import Outcome
+from ...model.running.transition import Transition
 from ...model.stamps import span
 from ...model.step import Step
-from ...model.transition import Transition
 from ..context import MachineContext
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple, Protocol
 from ...errors import GitError, KarrError, LostRace, RemoteError, will_pass
 from ...git import backoff
 from ...machine.capacity import capacity
-from ...model.attempt import Outcome
 from ...model.chain import Chain
-from ...model.transition import Transition
+from ...model.running.attempt import Outcome
+from ...model.running.transition import Transition
 from ..attempts.leases import LeaseKeeper
 from ..attempts.recovery import Recovery
 from ..attempts.running import AdmittedStep, RunningSteps

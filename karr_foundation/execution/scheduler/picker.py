@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...machine.locks import Busy, HeldLocks
-from ...model import attempt, stamps
+from ...model import stamps
 from ...model.chain import Chain
 from ...model.record import replace
-from ...model.spending import is_limited
+from ...model.running import attempt
+from ...model.running.spending import is_limited
+from ...model.running.transition import Transition
 from ...model.step import Step, order
-from ...model.transition import Transition
 from ..attempts.running import AdmittedStep
 from ..context import MachineContext
 from ..kinds.decisions import AskQuestion, Defer, Finish, GoStale, RunCommand

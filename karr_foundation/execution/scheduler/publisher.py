@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from ...hub.heartbeat import Heartbeat
 from ...hub.step_writer import EndedAttempt, StepWriter
 from ...machine.config import host_name
-from ...model.replanning import ReplanRequest
+from ...model.reporting.replanning import ReplanRequest
+from ...model.running.transition import Transition
 from ...model.step import Step
-from ...model.transition import Transition
 from ..context import MachineContext
 from ..events import Report, StepEventKind, TickEvent
 

@@ -6,9 +6,9 @@ import time
 from ...hub import notices
 from ...local import observations
 from ...machine import child, notify, output
-from ...model import alerts as rules
-from ...model.alerts import Alerts
 from ...model.chain import Chain, bad_limits
+from ...model.reporting import alerts as rules
+from ...model.reporting.alerts import Alerts
 from ...model.step import Step
 from ..context import MachineContext
 from . import past_alerts

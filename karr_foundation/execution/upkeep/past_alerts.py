@@ -5,9 +5,9 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 from ...local import state
-from ...model import alerts as rules
 from ...model import stamps
-from ...model.alerts import Alerts
+from ...model.reporting import alerts as rules
+from ...model.reporting.alerts import Alerts
 from ...model.step import Step
 from ..context import MachineContext
 

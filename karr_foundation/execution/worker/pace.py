@@ -4,8 +4,8 @@ import random
 import time
 from collections.abc import Collection
 
-from ...model import awaiting
 from ...model.chain import Chain
+from ...model.running import awaiting
 from ...model.step import Step
 from ..context import MachineContext
 

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from karr_foundation.machine.journal import Journal
-from karr_foundation.model.attempt import Outcome
+from karr_foundation.model.running.attempt import Outcome
 from karr_foundation.model.step import StepAddress
 from tests.support.fleet import HUB, alive, finish, shell, wait_for
 from tests.support.held_steps import HeldStep

@@ -10,8 +10,9 @@ import yaml
 
 from karr_foundation import Git, Questions
 from karr_foundation.hub.layout import TURN
-from karr_foundation.model import replanning, stamps
-from karr_foundation.model.replanning import Turn
+from karr_foundation.model import stamps
+from karr_foundation.model.reporting import replanning
+from karr_foundation.model.reporting.replanning import Turn
 from karr_foundation.model.step import Claim
 from tests.support.boards import LONG_AGO, make_board, ticket
 from tests.support.fleet import HUB, alive, finish, shell, until_exists, wait_for

@@ -7,7 +7,7 @@ import subprocess
 
 from karr_foundation.local import state
 from karr_foundation.machine import notify
-from karr_foundation.model.alerts import Alert
+from karr_foundation.model.reporting.alerts import Alert
 from tests.support.command_line import call, call_json
 from tests.support.fleet import HUB, PATIENCE, shell, wait_for
 from tests.support.library import tick

@@ -16,8 +16,8 @@ from ....local import state
 from ....machine import agent_output, agents, availability, workdir
 from ....machine.agents import Agent
 from ....machine.child import Exit
-from ....model.attempt import Outcome
 from ....model.record import updated
+from ....model.running.attempt import Outcome
 from ....model.stamps import span
 from ....model.step import DEFAULT_TIMEOUT
 from ...context import MachineContext

@@ -11,10 +11,10 @@ from ....board.config import BoardConfig
 from ....errors import KarrError, will_pass
 from ....machine import agent_output, workdir
 from ....machine.child import Exit
-from ....model import attempt
-from ....model.attempt import Outcome
 from ....model.question import Question, on_step, unread_answers
 from ....model.record import replace
+from ....model.running import attempt
+from ....model.running.attempt import Outcome
 from ....model.step import Result
 from ....model.words import last_printed, plural
 from ....model.work import AgentRun, Work

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ....board.card import Card
 from ....board.config import BoardConfig
-from ....model.attempt import Ending, Outcome
+from ....model.running.attempt import Ending, Outcome
 from ....model.step import Result, Step
 from ....model.work import COMMON_ERROR, Work
 from ..decisions import Defer, Finish, GoStale

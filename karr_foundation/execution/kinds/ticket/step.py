@@ -6,8 +6,8 @@ from ....board.board import Board
 from ....errors import InvalidDocument
 from ....machine import locks
 from ....machine.agents import Agent
-from ....model.attempt import Outcome
 from ....model.question import on_step, outlook
+from ....model.running.attempt import Outcome
 from ....model.work import Work
 from ...ended_claims import has_ended
 from .. import commands

@@ -8,8 +8,8 @@ from ....errors import KarrError
 from ....git.checkout import Checkout
 from ....git.repository import Git
 from ....local import state
-from ....model import code_sources
 from ....model.record import replace
+from ....model.running import code_sources
 from ....model.step import Step
 from ....model.words import listed
 from ....model.work import Work

@@ -10,8 +10,8 @@ from ....git.remote import Remote
 from ....git.repository import Git, RefUpdate
 from ....machine import locks
 from ....machine.config import state_folder
-from ....model import code_sources
 from ....model.record import replace
+from ....model.running import code_sources
 from ....model.words import listed
 from ....model.work import Work
 from ..decisions import Defer, ReadyStep

@@ -1,0 +1,288 @@
+"""Checks a chain document as a whole, and expands it into the steps that are stored. Nothing here does I/O."""
+
+import collections
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ...documents import schema
+from ...documents.checking import Problem, problems, refuse, shown
+from ...documents.reader import Document
+from ...errors import KarrError
+from .. import formats, graph
+from ..chain import Header, bad_limits
+from ..running import spending
+from ..schedule import Schedule
+from ..step import RUNTIME_FIELDS, Step
+from . import fan_out, need_pitfalls, parameters, pitfalls, shorthand, sizes, step_checks
+from .graph_checks import cycle_words, graph_problems, group_problems, id_of
+from .parameters import Parameter
+from .shorthand import STEP_SCHEMA
+from .sizes import MAX_STEPS, Meter, Size
+
+TIMING_KEYS = ("schedule", "timezone", "catch_up", "overlap")
+HEADER_KEYS = ("name", "deadline", "limits", "note", "planner", "keep", "defaults", "params", *TIMING_KEYS)
+
+
+class Plan(NamedTuple):
+    """A chain document that has passed every check, ready to be stored."""
+
+    steps: tuple[Step, ...]
+    header: Header
+    """It has the planned keys, the format and the values of the parameters, but no id yet."""
+    warnings: tuple[str, ...]
+    parameters: Mapping[str, Parameter] = {}
+    timing: Mapping[str, Any] = {}
+    """The keys that say when a job starts. They mean nothing to a chain."""
+
+
+def envelope(document: Document) -> tuple[list[Any], dict[str, Any]]:
+    """Split a document into its steps, which are not checked, and its header options."""
+    steps, options, found = _unwrap(document)
+    refuse(document, found)
+    return steps, options
+
+
+def check(
+    document: Document,
+    given: Mapping[str, str] = {},
+    *,
+    inherited: Mapping[str, str] = {},
+    lacking_values: bool = False,
+    find: fan_out.Finder = fan_out.find_nothing,
+) -> Plan:
+    """Return the plan that a document describes with the `given` values for its parameters.
+
+    `inherited` values count for the parameters that the document still has. With `lacking_values`, a required one may
+    have none, as when a job is added. `find` gives the items of fan-outs over the fleet.
+    Raises InvalidDocument with everything that is wrong.
+    """
+    listed, options, outer = _unwrap(document)
+    if len(listed) > MAX_STEPS:
+        refuse(document, [Problem((), f"{len(listed):,} steps, but the limit is {MAX_STEPS:,}")])
+    if not listed and not outer:
+        outer = [Problem(("steps",), "a chain needs at least one step")]
+    unsound = {problem.place[0] for problem in outer if problem.place}
+    defaults = {} if "defaults" in unsound else options.get("defaults", {})
+    declared = None if "params" in unsound else {n: Parameter.of(p) for n, p in options.get("params", {}).items()}
+    given = {**{name: value for name, value in inherited.items() if name in (declared or {})}, **given}
+    outer += [] if declared is None else parameters.problems(declared, given, may_lack=lacking_values)
+    timing = {key: options[key] for key in TIMING_KEYS if key in options}
+    if unsound.isdisjoint(TIMING_KEYS):
+        outer += Schedule(tuple(timing.get("schedule", ())), timing.get("timezone", "UTC")).problems()
+    outer += _under(("defaults",), "", step_checks.in_env(defaults.get("env", {})))
+
+    limits = {} if "limits" in unsound else options.get("limits", {})
+    for key in (key for key in spending.SPENDING_LIMITS if key in limits and not spending.amount(limits, key)):
+        kind = "positive number, without a $" if key == "cost_usd" else "positive whole number"
+        outer.append(Problem(("limits", key), f"limits.{key} must be a {kind}, not {shown(limits[key])}"))
+    base = () if isinstance(document.value, list) else ("steps",)
+    meter, entries = Meter(), []
+    for number, written in enumerate(listed):
+        try:
+            entries.append(_entry((*base, number), written, defaults, meter))
+        except KarrError as error:
+            refuse(document, [Problem((*base, number), f"step {id_of(written) or f'number {number + 1}'}: {error}")])
+    refuse(document, itertools.chain(outer, _entry_problems(entries, declared)))
+
+    values = parameters.values(declared or {}, given)
+    typed = [[Step.of(shorthand.spelled_out(draft.full)) for draft in entry.drafts] for entry in entries]
+    refuse(document, _too_large(entries, values))
+    items_of = functools.partial(fan_out.items_of, parameters=values, find=find, may_lack=lacking_values)
+    steps = _expanded(document, entries, typed, items_of, meter)
+    kept = {key: value for key, value in options.items() if key not in ("defaults", "params", *TIMING_KEYS)}
+    header = Header.of({**kept, "format": formats.needed(options, steps), **({"params": values} if values else {})})
+    if why := sizes.why_unstorable(header.fields):
+        refuse(document, [Problem((), f"the header: {why}")])
+    doubts = [
+        *_under(("defaults",), "", pitfalls.in_env(defaults.get("env", {}))),
+        *pitfalls.in_parameters(values),
+        *_doubts(document, entries, typed, values),
+        *(Problem(("limits",), text) for text in bad_limits(options.get("limits", {}))),
+    ]
+    return Plan(steps, header, tuple(document.message(*doubt) for doubt in doubts), declared or {}, timing)
+
+
+class _Draft(NamedTuple):
+    """One step of a document, which may be a step of a group, before it is checked."""
+
+    place: tuple[str | int, ...]
+    label: str
+    written: Any
+    full: Any
+    """This is the step with its kind and the defaults filled in."""
+
+    def placed(self, found: Iterable[Problem]) -> Iterator[Problem]:
+        """Move problems whose places start at the step to their places in the document."""
+        return _under(self.place, f"step {self.label}: ", found)
+
+
+class _Entry(NamedTuple):
+    """One item of a document's list of steps: a step, or a group with the steps of one of its items."""
+
+    own: _Draft
+    drafts: Sequence[_Draft]
+    group: Mapping[str, Any] | None = None
+    problems: Sequence[Problem] = ()
+    """These are the faults in a group's own keys. Its steps are looked at only once there are none."""
+
+
+def _entry(place: tuple[str | int, ...], raw: Any, defaults: Mapping[str, Any], meter: Meter) -> _Entry:
+    """Fill in one item of the list of steps. Raises if that takes the chain past a limit on its size."""
+
+    def counted(full: Any) -> Any:
+        meter.add(Size.of(full))
+        return full
+
+    is_group = isinstance(raw, Mapping) and "for_each" in raw
+    written = schema.conform(raw, schema.load(fan_out.GROUP_SCHEMA if is_group else STEP_SCHEMA))
+    own = _Draft(place, id_of(written) or f"number {int(place[-1]) + 1}", written, written)
+    if not is_group:
+        full = shorthand.with_defaults(shorthand.with_kind(written), defaults) if isinstance(written, dict) else written
+        return _Entry(own, [own._replace(full=counted(full))])
+    found = [p for p in problems(written, fan_out.GROUP_SCHEMA) if p.place[:1] != ("steps",) or len(p.place) == 1]
+    clashing = (key for key in fan_out.SINGLE_KEYS if key in written and "steps" in written)
+    found += [Problem((key,), f"it has both 'steps' and '{key}'; put that into one of the steps") for key in clashing]
+    if found:
+        return _Entry(own, [], written, found)
+    group = shorthand.with_defaults(written, defaults)
+    templates = [counted(template) for template in fan_out.templates(counted(group))]
+    if "steps" not in group:
+        return _Entry(own, [own._replace(full=templates[0])], group)
+    drafts = [
+        _Draft((*place, "steps", number), f"{own.label}/{id_of(step) or f'number {number + 1}'}", step, full)
+        for number, (step, full) in enumerate(zip(group["steps"], templates, strict=True))
+    ]
+    return _Entry(own, drafts, group, [*step_checks.in_env(written.get("env", {})), *group_problems(group)])
+
+
+def _entry_problems(entries: Sequence[_Entry], declared: Mapping[str, Parameter] | None) -> Iterator[Problem]:
+    """Find what is wrong with each step, between the steps of each group, and between the entries."""
+    ids = {id_of(entry.own.written) for entry in entries}
+    for entry in entries:
+        yield from entry.own.placed(entry.problems)
+        known = {**declared, "KARR_ITEM": Parameter()} if entry.group and declared is not None else declared
+        for draft in entry.drafts:
+            yield from draft.placed(_step_problems(draft.written, draft.full, known))
+        if entry.group and "steps" in entry.group:
+            for number, problem in graph_problems([draft.written for draft in entry.drafts], outside=ids):
+                yield from entry.drafts[number].placed([problem])
+    for number, problem in graph_problems([entry.own.written for entry in entries]):
+        yield from entries[number].own.placed([problem])
+
+
+def _too_large(entries: Sequence[_Entry], values: Mapping[str, str]) -> Iterator[Problem]:
+    """Find the steps that could not be stored, or whose variables would keep their command from starting."""
+    of_parameters = sizes.variables_size(values)
+    for draft in (draft for entry in entries for draft in entry.drafts):
+        variables = of_parameters + sizes.variables_size(draft.full.get("env", {}))
+        if why := sizes.why_too_many_variables(variables, "the parameters and its `env`"):
+            yield from draft.placed([Problem(("env",), why)])
+        elif why := sizes.why_unstorable(draft.full):
+            yield from draft.placed([Problem(("script" if "script" in draft.full else "command",), why)])
+
+
+def _doubts(
+    document: Document, entries: Sequence[_Entry], typed: Sequence[Sequence[Step]], values: Mapping[str, str]
+) -> Iterator[Problem]:
+    """Yield the warnings about each step as it was written. `typed` has the checked steps of each entry."""
+    plain = [step for entry, own in zip(entries, typed, strict=True) if not entry.group for step in own]
+    branched = [step for step in plain if step.worktree]
+    outer = {step.id: step for step in plain} | {
+        entry.own.label: _stand_in(entry.group) for entry in entries if entry.group
+    }
+    for entry, own in zip(entries, typed, strict=True):
+        peers, with_worktree = (own, [step for step in own if step.worktree]) if entry.group else (plain, branched)
+        known = collections.ChainMap({step.id: step for step in own}, outer) if entry.group else outer
+        for draft, step in zip(entry.drafts, own, strict=True):
+            yield from draft.placed(pitfalls.in_step(step, values, peers, with_worktree))
+            yield from draft.placed(need_pitfalls.in_step(step, known))
+            yield from draft.placed(pitfalls.folded(document, draft.place, draft.written))
+            yield from draft.placed(pitfalls.in_env(draft.written.get("env", {})))
+            yield from draft.placed(pitfalls.cut_at_a_hash(document, draft.place, draft.written))
+
+
+def _stand_in(group: Mapping[str, Any]) -> Step:
+    """Return a group as the steps after it see it, before its items are known."""
+    seen = {key: group[key] for key in ("id", "needs", "when", "may_fail") if key in group}
+    return Step.of({**seen, "kind": "group", "group": {"items": ["item"]}})
+
+
+def _expanded(
+    document: Document,
+    entries: Sequence[_Entry],
+    typed: Sequence[Sequence[Step]],
+    items_of: Callable[[Mapping[str, Any]], fan_out.Found],
+    meter: Meter,
+) -> tuple[Step, ...]:
+    """Return the steps to store, with each group expanded. `typed` has the checked steps of each entry."""
+    steps: list[Step] = []
+    found: list[Problem] = []
+    taken = {entry.own.label.lower(): f"the step {entry.own.label}" for entry in entries}
+    for entry, own in zip(entries, typed, strict=True):
+        if not entry.group:
+            steps += own
+            continue
+        try:
+            expansion = fan_out.Expansion(entry.group, own, items_of(entry.group))
+            meter.add(expansion.size_of_further_items())
+            fan_out.check_ids(made := expansion.steps(), taken)
+            if why := sizes.why_unstorable(made[-1].fields):
+                raise KarrError(f"the group's own step holds its items and its whole text, and {why}")
+            steps += made
+        except KarrError as error:
+            found += entry.own.placed([Problem(("for_each",), f"for_each: {error}")])
+    if any(entry.group for entry in entries) and (loop := graph.cycle({step.id: step.needs for step in steps})):
+        first = next(entry.own for entry in entries if entry.group and entry.own.label in loop)
+        found += first.placed([Problem((), cycle_words(loop))])
+    refuse(document, found)
+    return tuple(steps)
+
+
+def _under(place: tuple[str | int, ...], opening: str, found: Iterable[Problem]) -> Iterator[Problem]:
+    """Move problems that were found in a part of the document to that part's place."""
+    return (Problem((*place, *problem.place), opening + problem.cause) for problem in found)
+
+
+def _unwrap(document: Document) -> tuple[list[Any], dict[str, Any], list[Problem]]:
+    """Return the steps, the header options, and the problems with everything but the steps."""
+    value = document.value
+    if isinstance(value, (list, tuple)):
+        return list(value), {}, []
+    if not isinstance(value, Mapping):
+        what = "is empty" if value is None else f"is {shown(value)}"
+        return [], {}, [Problem((), f"the document {what}; a chain is a mapping with 'steps', or a list of steps")]
+    steps = value.get("steps")
+    is_list = isinstance(steps, (list, tuple))
+    stand_in = {"steps": [{"id": "a", "kind": "plan"}]} if is_list else {}
+    outer = schema.conform({**value, **stand_in}, schema.load("chain"))
+    options = {key: outer[key] for key in HEADER_KEYS if key in outer}
+    return list(steps or ()) if is_list else [], options, problems(outer, "chain")
+
+
+def _step_problems(written: Any, full: Any, declared: Mapping[str, Parameter] | None) -> Iterator[Problem]:
+    """Find what is wrong with one step on its own. `full` is the step with its kind and the defaults filled in."""
+    found = problems(full, STEP_SCHEMA)
+    for place, cause in found:
+        if len(place) == 1 and place[0] in RUNTIME_FIELDS - {"state"}:
+            cause = f"'{place[0]}' is written by ticks; a plan cannot set it"
+        yield Problem(place, cause)
+    if not isinstance(full, dict):
+        return
+    if "outputs" in full and full.get("state") != "done":
+        yield Problem(
+            ("outputs",), "'outputs' belongs only on a step with `state: done`; a command writes to $KARR_OUTPUT"
+        )
+    if "kind" not in full:
+        yield Problem((), "'kind' is missing, and there is no 'command', 'script', 'ask' or 'ticket' to imply it")
+    # The other checks go on with the keys that are sound, so that one run lists all that there is to mend.
+    unsound = {problem.place[0] for problem in found if problem.place}
+    unsound |= {"if"} if declared is None or "needs" in unsound else set()
+    unsound |= {"when"} if "needs" in unsound else set()
+    sound = {"id": "", "kind": "", **{key: value for key, value in full.items() if key not in unsound}}
+    both = {key: sound[key] for key in ("command", "script") if key in sound}
+    yield from step_checks.in_step(
+        Step.of(shorthand.spelled_out(sound) | (both if len(both) > 1 else {})), declared or {}
+    )
+    yield from step_checks.in_env(written.get("env", {}) if "env" not in unsound else {})

@@ -1,0 +1,1 @@
+"""What people are told: why a step waits, warnings, alerts, and requests for a new plan."""

@@ -1,0 +1,1 @@
+"""What ticks make of steps: claims, outcomes, conditions and clean-ups."""

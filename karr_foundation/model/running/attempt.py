@@ -1,0 +1,198 @@
+"""The life of one attempt at a step: it is claimed, renewed, and settled by an outcome."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from ..record import replace
+from ..stamps import span, stamp
+from ..step import Claim, Result, Step
+from ..work import AgentRun, Work
+
+MAX_RERUNS = 3
+MAX_UNFINISHED = 5
+MAX_COMMON_ERRORS = 5
+
+Ending = Literal[
+    "done",
+    "failed",  # It failed for good, and retries do not apply.
+    "errored",  # The command failed, or the agent stalled; retries apply.
+    "requeued",  # The agent itself had trouble, so the step is pending again and uses up no retry.
+    "unfinished",  # The agent worked on the card but did not finish it.
+    "continued",  # The step has more to do, such as its verify, and that uses up nothing.
+    "interrupted",  # Its own tick stopped the command.
+    "lost",  # Its tick died or went silent.
+    "unstarted",  # The claim landed, but the command never began.
+]
+
+
+class Outcome(NamedTuple):
+    """Says how an attempt ended. `settled` turns it into the step's next state."""
+
+    ending: Ending
+    detail: str
+    result: Result = Result()
+    claim_name: str | None = None
+    """A further name under which the agent claimed the card."""
+    work: Work | None = None
+    """What the next attempt is to go on from, if this one has changed that."""
+    run: AgentRun | None = None
+
+
+def claimed(step: Step, claim: Claim, now: float, claim_name: str | None = None, work: Work | None = None) -> Step:
+    """Return the step as it is while a new attempt runs under `claim`."""
+    return replace(
+        step,
+        state="running",
+        started=stamp(now),
+        attempts=step.attempts + 1,
+        claim=claim,
+        work=step.work if work is None else work,
+        claim_names=_with_claim_name(step, claim_name),
+        finished=None,
+        not_before=None,
+        cancel=None,
+    )
+
+
+def renewed(claim: Claim, stuck: str | None = None) -> Claim:
+    """Return the claim with one more beat, which shows other machines that its holder lives."""
+    return replace(claim, beat=(claim.beat or 0) + 1, stuck=stuck or claim.stuck)
+
+
+def gone_stale(step: Step, reason: str, now: float) -> Step:
+    """Return the step as it is once its plan is found not to fit the facts."""
+    return replace(step, state="stale", stale_at=stamp(now), stale_reason=_storable(reason))
+
+
+def awaits(step: Step | None, token: str | None) -> bool:
+    """Say whether the step still wants the outcome of that claim. A lost step does, since its result may be late."""
+    if step is None or token is None or step.token != token:
+        return False
+    return step.state == "running" or (step.state in ("failed", "pending") and step.result.lost)
+
+
+def settled(step: Step, outcome: Outcome, run: str, now: float) -> Step:
+    """Return the step as it is after an attempt has ended: done, failed, or pending for another."""
+    counted, detail = _counted(step, outcome, now)
+    result = replace(
+        outcome.result,
+        at=stamp(now),
+        run=run,
+        detail=_storable(detail),
+        lost=outcome.ending == "lost",
+        interrupted=outcome.ending == "interrupted",
+        owed=step.result.owed and counted.state == "pending",
+    )
+    after = replace(
+        counted,
+        result=result,
+        claim=replace(step.claim, stuck=None),
+        claim_names=_with_claim_name(step, outcome.claim_name),
+        work=step.work if outcome.work is None else outcome.work,
+        runs=_with_run(step, outcome, now),
+    )
+    return _closed(after, step)
+
+
+def settled_unclaimed(step: Step, outcome: Outcome, run: str, now: float) -> Step:
+    """Return a pending step as it is once it has ended with no attempt, such as by a false `if` or a late push."""
+    claim = step.claim if step.work else Claim()
+    # The claim of an earlier attempt is what shows that an item has begun, and so needs its clean-up.
+    holds_place = step.holds_place or bool(step.member.group and step.token)
+    return settled(replace(step, claim=claim, not_before=None, holds_place=holds_place), outcome, run, now)
+
+
+def same_ending(ours: Step, theirs: Step) -> bool:
+    """Say whether both sides hold one attempt's outcome, as when a clone and its copy have each recorded it."""
+    ours_untimed, theirs_untimed = (replace(step.result, at=None, run=None, late=False) for step in (ours, theirs))
+    return ours.token is not None and (ours.token, ours.state, ours_untimed) == (
+        theirs.token,
+        theirs.state,
+        theirs_untimed,
+    )
+
+
+def merged(ours: Step, theirs: Step) -> Step | None:
+    """Put our unpublished result on top of a step that was meanwhile renewed, cancelled or called lost.
+
+    Returns None if their step no longer waits for that result.
+    """
+    if ours.state not in ("done", "failed", "pending", "stale") or not awaits(theirs, ours.token):
+        return None
+    return _closed(replace(ours, revision=theirs.revision, cancel=theirs.cancel), theirs)
+
+
+def _counted(step: Step, outcome: Outcome, now: float) -> tuple[Step, str]:
+    """Count the ending against the step's allowances. Returns the step in its next state, and the words for that."""
+    ending, detail = outcome.ending, outcome.detail
+    step = replace(step, errors=step.errors + 1 if ending == "requeued" else 0 if outcome.run else step.errors)
+    if ending == "errored":
+        failures = step.failures + 1
+        if failures > step.retries:
+            return replace(step, state="failed", failures=failures), detail
+        step, detail = (
+            replace(step, state="pending", failures=failures),
+            f"{detail}; retry {failures} of {step.retries}",
+        )
+        if delay := min(step.retry_delay * 2 ** min(failures - 1, 40), 10**9):
+            return replace(step, not_before=stamp(math.ceil(now + delay))), f"{detail} in {span(delay)}"
+        return step, detail
+    if ending == "unfinished":
+        runs = step.unfinished + 1
+        step = replace(step, state="pending" if runs < MAX_UNFINISHED else "failed", unfinished=runs)
+        return step, f"{detail} (run {runs} of {MAX_UNFINISHED})"
+    if ending in ("interrupted", "lost") and step.rerun_if_lost:
+        losses = step.losses + 1 if step.state == "running" else step.losses
+        return replace(step, state="pending" if losses <= MAX_RERUNS else "failed", losses=losses), detail
+    if ending == "requeued" and step.errors >= MAX_COMMON_ERRORS:
+        return replace(step, state="failed"), f"{detail} ({step.errors} runs in a row)"
+    if ending in ("requeued", "continued"):
+        return replace(step, state="pending"), detail
+    if ending == "unstarted":
+        return replace(step, state="pending", attempts=max(0, step.attempts - 1)), detail
+    return replace(step, state="done" if ending == "done" else "failed"), detail
+
+
+def _closed(step: Step, before: Step) -> Step:
+    """Finish the bookkeeping of an attempt, given the step as the fleet last saw it."""
+    # What was cancelled, or has been seen as failed and perhaps cleaned up after, never runs again by itself.
+    if step.state == "pending" and (before.cancel or before.state == "failed"):
+        why = f"cancelled by {before.cancel}" if before.cancel else "already reported as lost"
+        result = replace(step.result, detail=f"{step.detail}; not repeated: {why}")
+        step = replace(step, state="failed", not_before=None, result=result)
+    if step.state == "done" and before.state == "failed":
+        step = replace(step, result=replace(step.result, late=True))
+        if handler := before.result.held_by:
+            why = f"it has succeeded after all, but the handler {handler} was started while it was lost"
+            step = replace(step, state="stale", stale_at=step.result.at, stale_reason=why)
+    if before.is_held:  # It was waiting to be repeated after a loss, and must release nothing now.
+        why = f"held: {before.result.held_by} went on without it, and its earlier attempt has ended since"
+        result = replace(step.result, held_by=before.result.held_by)
+        step = replace(step, state="stale", stale_at=result.at, stale_reason=why, not_before=None, result=result)
+    if step.state == "pending":
+        return replace(step, started=None, finished=None)
+    return replace(step, finished=step.result.at)
+
+
+def _with_run(step: Step, outcome: Outcome, now: float) -> tuple[Mapping[str, Any], ...]:
+    """Add the agent's run, if there was one. A lost run counts too, until its late result takes its place."""
+    claim, run = step.claim, outcome.run
+    if run is None and claim.agent and outcome.ending == "lost":
+        run = AgentRun(verdict="lost")
+    if run is None:
+        return step.runs
+    run = replace(run, at=stamp(now), token=claim.token, agent=claim.agent, machine=claim.holder)
+    return (*(earlier for earlier in step.runs if earlier.get("token") != claim.token), run.fields)
+
+
+def _storable(text: str) -> str:
+    """Replace half characters, which a quoted agent or path may hold and YAML cannot."""
+    return text.encode(errors="replace").decode()
+
+
+def _with_claim_name(step: Step, name: str | None) -> tuple[str, ...]:
+    """Add a name to the step's claim names. Only the newest ten are kept, since no older one can hold the card."""
+    if not name:
+        return step.claim_names
+    return (*(known for known in step.claim_names if known != name), name)[-10:]

@@ -1,0 +1,41 @@
+"""Says when a worker should look at the hub again: soon if its next step only waits for work elsewhere."""
+
+from collections.abc import Callable, Collection
+
+from ..chain import Chain
+from ..step import Step
+
+_QUICKEST = 0.1
+_SHARE_OF_THE_WAIT = 1 / 8
+
+
+def awaited_elsewhere(chain: Chain, could_take: Callable[[Step], bool], ours: Collection[str]) -> set[str]:
+    """Return the running or ready steps of other machines that alone hold up a step which this one could take.
+
+    `ours` are the tokens of the steps that run here.
+    """
+    if chain.fault or chain.paused:
+        return set()
+    progress, steps = chain.progress, chain.steps
+    running = chain.having("running")
+    at_work = {step.id for step in running} | {id for id in progress.ready if steps[id].traits.runs_command}
+    elsewhere = {step.id for step in running if step.token not in ours}
+    elsewhere |= {id for id in at_work if steps[id].state == "pending" and not could_take(steps[id])}
+    found: set[str] = set()
+    following = {later for id in elsewhere for later in progress.dependents.get(id, ())}
+    for step in (steps[id] for id in following if steps[id].state == "pending"):
+        if at_work.issuperset(awaited := progress.awaited(step)):
+            # A group ends along with its last member, so the steps after it are next.
+            next_steps = [steps[id] for id in progress.dependents.get(step.id, ())] if step.is_group else [step]
+            if any(later.traits.runs_command and could_take(later) for later in next_steps):
+                found |= elsewhere.intersection(awaited)
+    for group, window in progress.windows.items():
+        waiting = (id for place in window.near() for id in window.items[place])
+        if any(could_take(steps[id]) and not progress.awaited(steps[id]) for id in waiting):
+            found |= {id for id in elsewhere if progress.group_of.get(id) == group}
+    return found
+
+
+def pause(waited: float | None, poll: float) -> float:
+    """Return the pause between two looks, given for how long the same steps have been awaited, if any are."""
+    return poll if waited is None else min(poll, max(_QUICKEST, waited * _SHARE_OF_THE_WAIT))

@@ -1,0 +1,58 @@
+"""Decides, from a snapshot alone, whether a ready step is to be skipped. Every machine comes to the same answer."""
+
+from ...errors import KarrError
+from .. import outputs, precheck
+from ..chain import Chain
+from ..step import Result, Step
+from ..work import LIMIT
+from .attempt import Outcome
+from .group_outcome import Tally, group_outcome
+from .spending import limit_reached
+
+
+def outcome_without_running(chain: Chain, step: Step) -> Outcome | None:
+    """Return how a ready step ends if it is a group, or its `when` or `if` rules it out; None if it is to run."""
+    if step.when == "failed" and not step.cancel and not has_failed_need(chain, step):
+        return _skipped("none of its needs failed")
+    if step.is_group:
+        return group_outcome(chain, step)
+    return _by_its_condition(chain, step) or _by_the_limits(chain, step)
+
+
+def _by_the_limits(chain: Chain, step: Step) -> Outcome | None:
+    if step.traits.works_card and not step.work.is_handed_off and (why := limit_reached(chain)):
+        return Outcome("failed", f"no agent was started, since the chain is at its limit: {why}", Result(outcome=LIMIT))
+    return None
+
+
+def _by_its_condition(chain: Chain, step: Step) -> Outcome | None:
+    try:
+        if not (condition := precheck.parse(step.condition, "condition")):
+            return None
+        known = {**chain.header.params, **step.item_variables, **outputs.inputs(step, chain.steps)}
+    except KarrError as error:
+        return Outcome("failed", str(error))
+    if condition.fact not in known:
+        return Outcome("failed", f"its `if` cannot be decided: {condition.fact} has no value")
+    if condition.holds(known):
+        return None
+    return _skipped(f"{condition} is false, since {condition.fact} is {known[condition.fact]!r}")
+
+
+def has_failed_need(chain: Chain, step: Step) -> bool:
+    """Say whether a need has failed, has gone stale or can never run. One within `may_fail` or a budget counts."""
+    needs = [need for need in chain.progress.outer_needs(step) if need in chain.steps]
+    return bool(chain.progress.dead_needs(step)) or any(_bears_a_failure(chain, chain.steps[id]) for id in needs)
+
+
+def _bears_a_failure(chain: Chain, step: Step) -> bool:
+    """Say whether a step releases those after it although it, or one of its items, has not succeeded."""
+    if not (window := chain.progress.windows.get(step.id)):
+        return step.is_excused
+    if window.failed or window.excused:
+        return True
+    return step.result.outputs.get("failed", "0") != "0" and len(Tally.of(chain, step).done) < len(step.group.items)
+
+
+def _skipped(why: str) -> Outcome:
+    return Outcome("done", f"skipped: {why}", Result(skipped=True))

@@ -1,0 +1,90 @@
+"""A tick's decision about one step, and the test of whether it still holds."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..chain import Chain
+from ..question import Ask, Question, on_step
+from ..step import Step, StepAddress
+from ..window import first_steps
+from . import holds
+
+_MOST_RIVALS = 200  # Each is one more ref in the push. Items begin in order, so the first ones tell the most.
+
+
+class Transition(NamedTuple):
+    """A step's next state, with the snapshot that it was decided on."""
+
+    chain: Chain
+    after: Step
+    questions: tuple[Question, ...] = ()
+    """The questions that settle the step, and are spent along with it."""
+    ask: Ask | None = None
+    """The step's own question, which enters the mailbox in the same push."""
+
+    @property
+    def before(self) -> Step:
+        return self.chain.steps[self.after.id]
+
+    @property
+    def reads_mailbox(self) -> bool:
+        """Whether the decision can rest on the questions on its step."""
+        return self.before.traits.awaits_answer or bool(self.questions)
+
+    @property
+    def address(self) -> StepAddress:
+        return StepAddress(self.chain.name, self.after.id)
+
+    @property
+    def held(self) -> list[Step]:
+        """The steps that this one goes on without, each with its mark. They are stored in the same push."""
+        return holds.placed_by(self.chain, self.after)
+
+    @property
+    def rivals(self) -> list[str]:
+        """The ids of other steps that must not have moved on the remote, as an old view would not show that.
+
+        A halted group must not sum up an item as not run that has begun meanwhile, nor may one begin after that.
+        A clean-up, handler or group must not take a step for lost whose result has come meanwhile.
+        """
+        return [*self._rivals_in_a_group(), *holds.losses_before(self.chain, self.after.id)[:_MOST_RIVALS]]
+
+    def _rivals_in_a_group(self) -> list[str]:
+        step, steps, windows = self.before, self.chain.steps, self.chain.progress.windows
+        if (window := windows.get(step.member.group)) and step.member.place not in window.begun:
+            return [step.member.group]
+        if not (window := windows.get(step.id)) or not window.is_halted:
+            return []
+        # An item has not begun while its `if` has only skipped steps, so it may begin with a later one.
+        not_begun = (window.items[place] for place in sorted(window.items.keys() - window.begun))
+        items = ([id for id in ids if steps[id].state != "done"] for ids in not_begun)
+        return list(itertools.islice((id for ids in items for id in first_steps(steps, ids)), _MOST_RIVALS))
+
+    def still_holds(self, present: Chain, mailbox: Sequence[Question]) -> bool:
+        """Say whether all that the decision rests on is the same in the chain's present snapshot."""
+        step = self.before
+        if present.fault or present.header != self.chain.header or present.steps.get(step.id) != step:
+            return False
+        if step.state != "pending":
+            return True
+        if (step.is_cleanup or step.is_group) and not self._judges_alike(present):
+            return False
+        asked = on_step(mailbox, present, step.id) if self.reads_mailbox else []
+        # Asking, and skipping by `if`, rest on no answer. Going stale rests on there being none.
+        rests_on_answers = not self.ask and (
+            bool(self.questions) or (self.after.state == "stale" and not step.ask and not step.is_held)
+        )
+        same_questions = [q._replace(too_new=False) for q in self.questions] == asked or (
+            self.after.state == "stale" and step.precheck is not None
+        )
+        # The signature was checked on the older snapshot, and vouches for no other.
+        same_plan = present.plan_version == self.chain.plan_version or not present.header.is_signed
+        return (same_questions or not rests_on_answers) and same_plan and step.id in present.progress.ready
+
+    def _judges_alike(self, present: Chain) -> bool:
+        """Say whether no late result has changed what a clean-up, handler or group finds before it."""
+        if present.steps is self.chain.steps:
+            return True
+        same_needs = all(present.steps.get(need) == self.chain.steps.get(need) for need in self.before.needs)
+        return same_needs and holds.placed_by(present, self.after) == self.held

@@ -1,0 +1,1 @@
+"""What people change in a stored chain: retry, skip, cancel, pause, resume and amend."""

@@ -1,0 +1,147 @@
+"""Works out what a changed document does to a chain in mid-run, and writes a chain out as such a document."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ...errors import KarrError
+from .. import graph
+from ..chain import Chain
+from ..planning import fan_out
+from ..record import replace
+from ..running import cleanups, holds
+from ..step import Result, Step
+from ..words import listed
+from ..work import Work
+from . import places, revisions
+
+_HEADER_KEYS = ("name", "note", "planner", "deadline", "limits", "keep")
+_LEADING_KEYS = ("id", "kind", "needs")
+
+
+class Amendment(NamedTuple):
+    """The effect of `plan --amend`. Each list is in running order."""
+
+    steps: Sequence[Step]
+    """These are all the steps of the amended chain."""
+    renewed: Sequence[str]
+    """These are new, changed, or after a changed one. They start afresh, and must be written."""
+    removed: Sequence[str]
+    touched: Sequence[str] = ()
+    """These wait in a fan-out's window, or have a new place among its items. They are rewritten with their state."""
+
+
+def amendment(chain: Chain, planned: Sequence[Step]) -> Amendment:
+    """Keep each step that is the same and follows no changed one. Refuse to touch what may be running."""
+    new = {step.id: replace(step, chain=chain.id) for step in planned}
+    changed = {id for id, step in new.items() if id not in chain.steps or _work(chain.steps[id]) != _work(step)}
+    renewed = changed | graph.downstream(new, changed)
+    moved = {id for id, step in new.items() if id not in renewed and chain.steps[id].member != step.member}
+    removed = [step.id for step in graph.in_running_order(chain.steps) if step.id not in new] + [
+        *chain.broken.keys() - new
+    ]
+    touched = [chain.steps[id] for id in sorted({*renewed, *removed, *moved}) if id in chain.steps]
+    # A late result is stored along with the step as its machine knew it, which would undo a move.
+    if running := [step.id for step in touched if step.may_be_running or (step.id in moved and step.result.lost)]:
+        raise KarrError(f"that would touch {listed(running)}, which may still be running. Wait, or cancel or retry it")
+    steps = {
+        id: places.keeping_place(chain, _afresh(step, chain.steps.get(id), changed=id in changed))
+        if id in renewed
+        else replace(chain.steps[id], member=step.member)
+        if id in moved
+        else chain.steps[id]
+        for id, step in new.items()
+    }
+    for id in renewed:
+        if new[id].is_group and (before := chain.steps.get(id)) and before.cancel:
+            members = (step for step in steps.values() if step.member.group == id)
+            steps[id] = revisions.keeping_cancel(steps[id], before, members)
+    if dropped := [
+        step.id for step in cleanups.dropped(chain, steps.values()) if step.id in renewed or step.id in removed
+    ]:
+        raise KarrError(f"that would drop the clean-up {listed(dropped)}, which is owed. Let it run, or skip it")
+    ordered = graph.in_running_order(steps)
+    waiting = [step.id for step in places.to_rewrite(chain, steps, renewed)] if renewed or removed else []
+    return Amendment(ordered, [step.id for step in ordered if step.id in renewed], removed, sorted({*waiting, *moved}))
+
+
+def check_parameters(chain: Chain, values: Mapping[str, str]) -> None:
+    """Refuse another value for a parameter, since the steps that are kept have run with the old one."""
+    if other := [name for name, value in chain.header.params.items() if values.get(name, value) != value]:
+        raise KarrError(f"an amendment keeps the value of {listed(other)}; plan the chain anew to change it")
+
+
+def with_kept_outputs(step: Step, replaced: Chain) -> Step:
+    """Give a step that is planned as done, with no outputs of its own, those of the replaced chain's done step."""
+    before = replaced.steps.get(step.id)
+    if step.state == "done" and not step.result.outputs and before and before.state == "done":
+        return replace(step, result=Result(outputs=before.result.outputs))
+    return step
+
+
+def exported(chain: Chain, *, keep_done: bool) -> dict[str, Any]:
+    """Return a document that plans this chain again.
+
+    With `keep_done`, finished steps stay finished, but for the handlers that `retry` would reset, and work that one
+    of them may have undone.
+    """
+    if why := chain.fault or next(iter(chain.broken.values()), None):
+        raise KarrError(f"{chain.label} cannot be exported whole: {why}")
+    header = chain.header.fields
+    document: dict[str, Any] = {key: header[key] for key in _HEADER_KEYS if key in header}
+    if chain.header.params:
+        document["params"] = dict(chain.header.params)
+    kept = _staying_done(chain) if keep_done else set()
+    steps = (step for step in graph.in_running_order(chain.steps) if not step.member.group)
+    return document | {
+        "steps": [_exported_group(chain, s, kept) if s.is_group else _exported_step(s, s.id in kept) for s in steps]
+    }
+
+
+def as_exported(chain: Chain) -> list[Step]:
+    """Return the steps that a chain would start with if its export with `keep_done` were planned."""
+    kept = _staying_done(chain)
+    done = {id: {"state": "done", "result": {"outputs": chain.steps[id].result.outputs}} for id in kept}
+    return [Step.of(step.plan | ({} if step.is_group else done.get(step.id, {}))) for step in chain.steps.values()]
+
+
+def _staying_done(chain: Chain) -> set[str]:
+    undone = {id for found in holds.undone_work(chain) for id in found.work}
+    done = {step.id for step in chain.having("done")} - undone
+    reset = {step.id for step in revisions.judged_again(chain, chain.steps.keys() - done)}
+    return {id for id in done - reset if not chain.steps[id].is_ruled_out}
+
+
+def _exported_group(chain: Chain, group: Step, kept: Collection[str]) -> dict[str, Any]:
+    source = fan_out.source_of(group)
+    done = {step.id: dict(step.result.outputs) for step in chain.members(group) if step.id in kept}
+    ordered = {key: source[key] for key in (*_LEADING_KEYS, "for_each") if key in source} | source
+    return ordered | ({"done": done} if done else {})
+
+
+def _work(step: Step) -> dict[str, Any]:
+    """Return what a step is to do. Its item's place is no part of that, since it moves when others come or go."""
+    return step.plan | {"member": (step.member.group, step.member.item, step.member.step)}
+
+
+def _afresh(step: Step, before: Step | None, *, changed: bool) -> Step:
+    """Return a renewed step. Attempts count on, so that no output file is overwritten."""
+    if before is None:
+        return step
+    # An export marks steps done, and that must not keep one from running again after a change before it.
+    step = step if changed and before.state != "done" else replace(step, state="pending", result=Result())
+    same_card = (step.repo, step.ticket, step.worktree) == (before.repo, before.ticket, before.worktree)
+    # A changed check must run again, even on work that has passed the old one.
+    phase = "verify" if before.work.is_handed_off and step.verify else before.work.phase
+    work = replace(before.work, rounds=0, phase=phase) if same_card else Work()
+    if before.result.owed and step.state == "pending":
+        step = replace(step, result=Result(owed=True))
+    return replace(step, attempts=before.attempts, claim_names=before.claim_names, runs=before.runs, work=work)
+
+
+def _exported_step(step: Step, is_done: bool) -> dict[str, Any]:
+    fields = {key: value for key, value in step.plan.items() if (key, value) != ("needs", [])}
+    if (implied := step.traits.without_repo) and all(fields.get(key) == value for key, value in implied.items()):
+        fields = {key: value for key, value in fields.items() if key not in implied}
+    if is_done:
+        fields |= {"state": "done", **({"outputs": dict(step.result.outputs)} if step.result.outputs else {})}
+    return {key: fields[key] for key in _LEADING_KEYS if key in fields} | fields

@@ -1,0 +1,31 @@
+"""Divides a cancel that keeps losing races into smaller pushes.
+
+A cancel rewrites the refs of running steps, and so does each renewal of their claims. With hundreds of machines one of
+those refs moves during every push, while a few of them still stay put for long enough.
+"""
+
+from collections.abc import Sequence
+
+from ..chain import Chain
+from . import revisions
+from .revisions import Revision
+
+_LOSSES_OF_THE_WHOLE = 2  # So many lost races are ordinary, and no reason to divide.
+
+
+def next_part(whole: Revision, setbacks: int) -> Revision:
+    """Return what the next push should carry. `setbacks` counts the races lost so far, less those won.
+
+    Each further setback halves the running steps. The pending ones all go at once, since the failure of one could
+    release another.
+    """
+    running = [step.id for step in whole.steps if step.state == "running"]
+    halvings = max(0, setbacks - _LOSSES_OF_THE_WHOLE)
+    postponed = set(running[max(1, len(running) >> halvings) :])
+    return Revision([step for step in whole.steps if step.id not in postponed])
+
+
+def rest(chain: Chain, ids: Sequence[str], who: str, now: float) -> Revision:
+    """Cancel the steps that the earlier parts left. One that has ended meanwhile keeps its result."""
+    unfinished = {step.id for step in chain.having("pending", "running")}
+    return revisions.cancel(chain, [id for id in ids if id in unfinished], who, now)

@@ -1,0 +1,220 @@
+"""What an operator's commands do to a chain."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from ...documents.checking import shown, suggestion
+from ...errors import KarrError
+from .. import graph
+from ..chain import Chain, Header
+from ..record import replace
+from ..running import cleanups, holds
+from ..running.spending import limit_reached
+from ..stamps import stamp
+from ..step import Claim, Result, State, Step, order
+from ..words import listed
+from . import places
+
+
+class Revision(NamedTuple):
+    """What one command changes in a chain. `hub/rewrites` stores it whole or not at all."""
+
+    steps: Sequence[Step] = ()
+    touched: Sequence[Step] = ()
+    """These steps are rewritten as they are, so that a claim made on an older snapshot loses."""
+    header: Header | None = None
+
+
+def find(chain: Chain, step_id: str) -> Step:
+    """Return the step that a person has named, or say why there is none."""
+    if step_id in chain.broken:
+        raise KarrError(f"{chain.broken[step_id]}; plan the chain again to replace it")
+    if step_id not in chain.steps:
+        raise KarrError(f"{chain.label} has no step {shown(step_id)}{suggestion(step_id, chain.steps)}")
+    return chain.steps[step_id]
+
+
+def retry(chain: Chain, ids: Sequence[str], *, downstream: bool, force: bool, note: str | None = None) -> Revision:
+    """Make steps pending again; with `downstream`, also every step after them that has begun.
+
+    A `note` goes to the agents of the named steps. With `force`, work that only one machine has is given up.
+    """
+    revision, named = _retried(chain, ids, downstream=downstream, force=force), {*ids}
+    is_named = {step.id for step in revision.steps if named & {step.id, step.member.group}}
+    if note is not None and not (note.strip() and any(chain.steps[id].traits.works_card for id in is_named)):
+        raise KarrError("a note needs some text, and a ticket step whose agent is to read it")
+    wants_an_agent = any(s.traits.works_card and (note or not s.work.is_handed_off) for s in revision.steps)
+    if wants_an_agent and not force and (why := limit_reached(chain)):
+        raise KarrError(f"no agent would start: {why}. First raise that limit, with `export` and `plan --amend`")
+
+    def sent_back(step: Step) -> Step:
+        work = replace(step.work, phase=None, where=None, base=None) if force else step.work
+        if note and step.traits.works_card:
+            work = replace(work, phase=None, note=note)
+        return replace(step, work=work)
+
+    return revision._replace(steps=[sent_back(step) if step.id in is_named else step for step in revision.steps])
+
+
+def _retried(chain: Chain, named: Sequence[str], *, downstream: bool, force: bool) -> Revision:
+    ids = _with_members(chain, named, _to_retry)
+    chosen = {step_id: find(chain, step_id) for step_id in ids}
+    later = _steps_after(chain, ids)
+    if downstream:
+        chosen |= {step.id: step for step in later if step.state != "pending" or step.attempts or step.asked}
+    chosen |= {step.id: step for step in judged_again(chain, chosen)}
+    running = [step.id for step in chosen.values() if step.state == "running"]
+    if running and not force:
+        raise KarrError(f"still running: {listed(running)}. Cancel first, or use --force if its machine is gone")
+    if not force:
+        _refuse_beside_cleanups(later)
+    return _revision(chain, named, [_reset(step) for step in chosen.values()])
+
+
+def skip(chain: Chain, named: Sequence[str], who: str, now: float) -> Revision:
+    """Mark steps done without running them."""
+    ids = _with_members(chain, named, _to_skip)
+    steps = [find(chain, step_id) for step_id in ids]
+    for step in steps:
+        if step.state == "running":
+            raise KarrError(f"step {step.id} is running; cancel it first")
+    _refuse_beside_cleanups(_steps_after(chain, ids))
+    result = Result(detail=f"skipped by {who}", skipped=True)
+    skipped = [_ended(step, "done", result, now) for step in steps if step.state != "done"]
+    judges = judged_again(chain, ids)
+    reopened = {step.id: _reset(step) for step in judges if step.is_ruled_out or step.is_group or step.is_held}
+    # A handler that has run stays done, unless the skip lets more of the work before it run.
+    if handlers := [step for step in judges if step.id not in reopened]:
+        changed = [*skipped, *reopened.values()]
+        revived = {*holds.revived_by(chain, changed), *(id for id in reopened if chain.steps[id].when != "failed")}
+        after_work = graph.downstream(chain.steps, (id for id in revived if not chain.steps[id].is_group))
+        reopened |= {step.id: _reset(step) for step in handlers if step.id in after_work}
+    return _revision(chain, named, [*skipped, *reopened.values()])
+
+
+def cancel(chain: Chain, ids: Sequence[str], who: str, now: float) -> Revision:
+    """Fail pending steps, and ask the holders of running ones to stop them."""
+    cancelled = []
+    for step in (find(chain, step_id) for step_id in _with_members(chain, ids, _to_cancel)):
+        if step.is_group:
+            cancelled += [] if step.cancel else [replace(step, cancel=who)]  # It fails once its members have ended.
+        elif step.state == "pending":
+            ended = _ended(step, "failed", Result(detail=f"cancelled by {who}"), now)
+            cancelled.append(places.keeping_place(chain, replace(ended, cancel=who)))
+        elif step.state != "running":
+            raise KarrError(f"step {step.id} is already {step.state}")
+        elif not step.claim.lease:
+            raise KarrError(f"step {step.id} runs without a lease, so nothing can reach it; use retry --force")
+        elif not step.cancel:
+            cancelled.append(replace(step, cancel=who))
+    return Revision(cancelled)
+
+
+def pause(chain: Chain, who: str) -> Revision:
+    """Keep every machine from claiming a step of the chain."""
+    return Revision() if chain.paused else Revision(header=replace(chain.header, paused=who))
+
+
+def resume(chain: Chain) -> Revision:
+    """Undo a pause."""
+    return Revision(header=replace(chain.header, paused=None)) if chain.paused else Revision()
+
+
+def judged_again(chain: Chain, undecided: Collection[str]) -> list[Step]:
+    """Return the steps whose state rests on how the `undecided` ones had ended, and so must be reset with them.
+
+    Those are the handlers and groups that have ended, and the steps that an `if` has ruled out or a loss has held.
+    """
+    found, open_ids = [], set(undecided)
+    later = {id: chain.steps[id] for id in graph.downstream(chain.steps, undecided) - open_ids}
+    for step in graph.in_running_order(later):
+        has_judged = (step.when == "failed" or step.is_group) and step.state not in ("pending", "running")
+        if (has_judged or step.is_ruled_out or step.is_held) and not open_ids.isdisjoint(step.needs):
+            found.append(step)
+            open_ids.add(step.id)
+        elif step.state == "pending" or step.is_cleanup:
+            open_ids.add(step.id)
+    return found
+
+
+def keeping_cancel(group: Step, before: Step, members: Iterable[Step]) -> Step:
+    """Keep a reset group cancelled for as long as one of its members is, so that it still releases nothing."""
+    return replace(group, cancel=before.cancel if any(member.cancel for member in members) else None)
+
+
+def _revision(chain: Chain, named: Collection[str], steps: Sequence[Step]) -> Revision:
+    """Make the revision that resets or skips these steps, with all that follows for their groups and windows."""
+    changed = {step.id: places.keeping_place(chain, step) for step in steps}
+    for id in sorted({*changed, *named, *(step.member.group for step in steps)} & chain.progress.windows.keys()):
+        before = chain.steps.get(id)
+        if not before or not (id in changed or before.cancel):
+            continue
+        changed |= {
+            s.id: _reset(s)
+            for s in chain.members(before)
+            if s.is_held and s.result.held_by == id and s.id not in changed
+        }
+        members = (changed.get(member.id, member) for member in chain.members(before))
+        changed[id] = _reset(before) if id in named else keeping_cancel(_reset(before), before, members)
+    # A clean-up step passes readiness on, in both directions, so its neighbours count as well.
+    reset = [step.id for step in changed.values() if step.state == "pending"]
+    later = _steps_after(chain, changed)
+    sources = {*reset, *(step.id for step in later if step.is_cleanup)}
+    waiting = (step for step in later if step.state == "pending" and step.id not in changed)
+    touched = [step for step in waiting if step.is_cleanup or not sources.isdisjoint(step.needs)]
+    if changed and chain.progress.windows:
+        touched += places.to_rewrite(chain, {**chain.steps, **changed}, {*changed, *(step.id for step in touched)})
+    return Revision(list(changed.values()), touched)
+
+
+def _with_members(chain: Chain, ids: Sequence[str], choose: Callable[[Chain, Step], list[Step]]) -> list[str]:
+    """Put the steps that `choose` gives in the place of each group that a person has named."""
+    named = (find(chain, step_id) for step_id in ids)
+    return list(dict.fromkeys(s.id for step in named for s in (choose(chain, step) if step.is_group else [step])))
+
+
+def _to_retry(chain: Chain, group: Step) -> list[Step]:
+    """Return a group with its held steps and all steps of its failed items, so that those are set up anew.
+
+    Of a group that is done, the items with an excused failure are taken, or else all.
+    """
+    members, window = chain.members(group), chain.progress.windows.get(group.id)
+    if not window:
+        return [group]
+    again = window.failed | (window.begun & {step.member.place for step in members if step.is_held})
+    if all(step.has_succeeded for step in members) and group.state == "done":
+        again = window.excused or frozenset(window.items)
+    return [*(step for step in members if step.member.place in again or step.is_held), group]
+
+
+def _to_skip(chain: Chain, group: Step) -> list[Step]:
+    """Return the members of a group, less the owed clean-ups unless it is one itself. It then sums up by itself."""
+    owed = set() if group.is_cleanup else {step.id for step in cleanups.owed(chain)}
+    return [step for step in chain.members(group) if step.id not in owed]
+
+
+def _to_cancel(chain: Chain, group: Step) -> list[Step]:
+    """Return a group that has yet to end, with its unfinished members but for the clean-ups."""
+    members = (step for step in chain.members(group) if not step.is_cleanup or group.is_cleanup)
+    return [*(s for s in members if s.state in ("pending", "running")), group] if group.state == "pending" else []
+
+
+def _refuse_beside_cleanups(later: Sequence[Step]) -> None:
+    if running := [step.id for step in later if step.is_cleanup and step.state == "running"]:
+        raise KarrError(f"the clean-up {listed(running)} is running, and work must not start beside it; wait for it")
+
+
+def _steps_after(chain: Chain, ids: Iterable[str]) -> list[Step]:
+    return [chain.steps[step_id] for step_id in sorted(graph.downstream(chain.steps, ids), key=order)]
+
+
+def _reset(step: Step) -> Step:
+    """Return the step pending again, with only its attempts, claim names, agents' work and any debt left."""
+    result = Result(owed=step.result.owed)
+    step = replace(step, state="pending", claim=Claim(), result=result, failures=0, losses=0, unfinished=0, asked=None)
+    step = replace(step, started=None, finished=None, stale_at=None, stale_reason=None, holds_place=False)
+    return replace(step, cancel=None, not_before=None, errors=0, work=replace(step.work, rounds=0))
+
+
+def _ended(step: Step, state: State, result: Result, now: float) -> Step:
+    return replace(_reset(step), state=state, finished=stamp(now), result=replace(result, at=stamp(now)))
