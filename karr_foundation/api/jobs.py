@@ -7,9 +7,9 @@ from typing import Any
 from ..documents import reader
 from ..documents.scalars import spelling
 from ..documents.writer import dump
-from ..hub import job_rewrites
 from ..hub.hub import Hub
 from ..model.planning import job_plans
+from ..operations import jobs
 from ..views.jobs import JobView
 from .store import Fields, Repository, finder_of, open_hub
 
@@ -27,7 +27,7 @@ class Jobs:
         job, checked = job_plans.job_of(reader.parse(text, "the job"), time.time())
         for warning in checked.warnings:
             self._hub.warn(warning)
-        return JobView.of(self._hub, job_rewrites.add(self._hub, job), time.time()).plain()
+        return JobView.of(self._hub, jobs.add(self._hub, job), time.time()).plain()
 
     def jobs(self) -> list[Fields]:
         """Return every readable job, by name."""
@@ -45,8 +45,8 @@ class Jobs:
     def start(self, name: str, values: Mapping[str, Any] | None = None) -> str:
         """Start a job now with `values` for its parameters, and return the id of its chain."""
         given = {key: spelling(value) for key, value in (values or {}).items()}
-        return job_rewrites.start(self._hub, name, given, finder_of(self._hub, name))
+        return jobs.start(self._hub, name, given, finder_of(self._hub, name))
 
     def remove(self, name: str) -> None:
         """Remove a job. Its chain and its history stay."""
-        job_rewrites.remove(self._hub, name)
+        jobs.remove(self._hub, name)

@@ -14,7 +14,7 @@ from ..execution.context import MachineContext
 from ..execution.items import finder
 from ..git.repository import Git
 from ..git.segments import SEGMENT_MAX
-from ..hub import rewrites, runlog
+from ..hub import replacing, runlog
 from ..hub.hub import Hub
 from ..hub.layout import chain_prefix
 from ..machine import config as configs
@@ -83,7 +83,7 @@ class ChainStore:
         The options are the keys of a header, and `values`, which gives the parameters theirs.
         """
         checked, name = self._checked(steps, options)
-        return rewrites.write_chain(self.hub, name, checked, force=force).id
+        return replacing.write_chain(self.hub, name, checked, force=force).id
 
     def validate_chain(
         self, steps: Sequence[Mapping[str, Any]], *, force: bool = False, **options: Any
@@ -91,7 +91,7 @@ class ChainStore:
         """Make every check of `write_chain`, write nothing, and return normalised copies of the steps."""
         checked, name = self._checked(steps, options)
         self.hub.reload()
-        rewrites.check_replaceable(self.hub, name, force=force)
+        replacing.check_replaceable(self.hub, name, force=force)
         return [_fields(step) for step in checked.steps]
 
     @staticmethod
@@ -120,7 +120,7 @@ class ChainStore:
 
     def update_step(self, id: str | int, change: Callable[[Fields], Mapping[str, Any] | None]) -> Fields | None:
         """Write what `change` makes of the step; it is called again after a lost race, and None declines."""
-        after = rewrites.update_step(self.hub, StepAddress(self.name, str(id)), lambda step: change(_fields(step)))
+        after = replacing.update_step(self.hub, StepAddress(self.name, str(id)), lambda step: change(_fields(step)))
         return _fields(after) if after else None
 
     def mark_stale(self, id: str | int, reason: str = "") -> Fields | None:
@@ -139,7 +139,7 @@ class ChainStore:
 
     def clear_chain(self, *, forget: bool = False) -> int:
         """Move the chain into the history, or with `forget` drop that too. Returns how many of its refs went."""
-        return rewrites.clear_chain(self.hub, self.name, forget=forget)
+        return replacing.clear_chain(self.hub, self.name, forget=forget)
 
     def amend_chain(self, steps: Sequence[Mapping[str, Any]], **options: Any) -> list[str]:
         """Change the chain in place, and return the ids of the steps that start afresh. Options are as for writing."""
@@ -147,7 +147,7 @@ class ChainStore:
         seen = self.hub.existing(self.name)
         checked, _ = self._checked(steps, options, seen)
         amending.check_parameters(seen, checked.header.params)
-        return list(rewrites.amend(self.hub, seen, checked).amendment.renewed)
+        return list(replacing.amend(self.hub, seen, checked).amendment.renewed)
 
     def history(self, limit: int | None = None) -> list[Fields]:
         """Return the chains of this name, the present one included, newest first."""

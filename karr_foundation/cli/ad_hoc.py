@@ -3,9 +3,9 @@
 import math
 import shlex
 
-from ..execution import ad_hoc
 from ..model.step import Step
 from ..model.words import listed, printed
+from ..operations import ad_hoc
 from . import plan
 from .arguments import UsageError
 from .context import Context

@@ -4,7 +4,7 @@ import shlex
 
 from ..errors import KarrError
 from ..execution.engine import recover_dead_ticks
-from ..hub import rewrites
+from ..hub import replacing
 from ..model.chain import Chain
 from ..model.planning import plan as plans
 from ..model.planning.plan import Plan
@@ -32,7 +32,7 @@ def amend(context: Context) -> int:
         change = amending.amendment(before, checked.steps)
         context.say(f"Nothing was stored. Amending {before.label} would do this:")
     else:
-        before, change = rewrites.amend(hub, before, checked, plan.signer(context), context.coordinator_saw)
+        before, change = replacing.amend(hub, before, checked, plan.signer(context), context.coordinator_saw)
         context.say(f"Amended {before.label}")
         if hub.jobs.find(name):
             context.warn(f"the job {name} keeps its old document; `job add` changes its next chains too")

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import KarrError
-from ..execution.drain import GROUP, Drain, boards_of_the_config, repo_name
 from ..model.words import listed, plural
+from ..operations.drain import GROUP, Drain, boards_of_the_config, repo_name
 from . import plan, tick
 from .context import Context
 from .tick_display import TickDisplay

@@ -6,9 +6,9 @@ import time
 from ..documents.checking import suggestion
 from ..errors import KarrError
 from ..execution.engine import recover_dead_ticks
-from ..execution.steering import who_steers
 from ..model.stamps import span
 from ..model.words import listed
+from ..operations.steer import who_steers
 from ..views import fleet
 from .arguments import UsageError
 from .context import Context

@@ -6,10 +6,10 @@ from ..errors import KarrError
 from ..execution.engine import recover_dead_ticks
 from ..execution.items import finder
 from ..execution.upkeep.own_files import warn_if_alone
-from ..hub import job_rewrites
 from ..model.planning import job_plans
 from ..model.stamps import seconds, span
 from ..model.step import natural_order
+from ..operations import jobs
 from ..views.history import ChainRow
 from ..views.jobs import JobView, problem
 from . import plan, status
@@ -25,11 +25,11 @@ def add(context: Context) -> int:
     size = f"{sum(not step.member.group for step in checked.steps)} step(s)"  # A fan-out's items are not known yet.
     if context["--dry-run"]:
         context.refresh()
-        job = job_rewrites.placed(context.hub, job)
+        job = jobs.placed(context.hub, job)
         context.say(f"The job {job.name} is valid: {size}. Nothing was stored.")
     else:
         warn_if_alone(context.machine)
-        job = job_rewrites.add(context.hub, job, plan.signer(context))
+        job = jobs.add(context.hub, job, plan.signer(context))
         context.say(f"Stored the job {job.name}: {size}{', signed' if job.signature else ''}")
     view = JobView.of(context.hub, job, time.time())
     if view.next_times:
@@ -94,7 +94,7 @@ def start(context: Context) -> int:
     context.refuse_the_coordinator()
     name, given = context["NAME"], plan.parameters_of(context)
     recover_dead_ticks(context.machine)
-    chain_id = job_rewrites.start(context.hub, name, given, finder(context.machine, name))
+    chain_id = jobs.start(context.hub, name, given, finder(context.machine, name))
     context.say(f"Started {name} as chain {chain_id}; a worker or the next tick runs it")
     if machines := list(dict.fromkeys(s.machine for s in context.hub.glance(name).steps.values() if s.machine)):
         context.say(plan.machines_words(sorted(machines, key=natural_order)))
@@ -110,7 +110,7 @@ def remove(context: Context) -> int:
     name = context["NAME"]
     if not name:
         raise KarrError("a job's name cannot be empty")
-    job_rewrites.remove(context.hub, name)
+    jobs.remove(context.hub, name)
     return context.result({"name": name}, f"Removed the job {name}; its chain and its history stay")
 
 

@@ -15,8 +15,8 @@ from ..execution.engine import recover_dead_ticks
 from ..execution.items import finder
 from ..execution.kinds import shell
 from ..execution.upkeep.own_files import warn_if_alone
-from ..hub import rewrites
-from ..hub.rewrites import Planned
+from ..hub import replacing
+from ..hub.replacing import Planned
 from ..machine import trust
 from ..model import graph
 from ..model.chain import Chain
@@ -41,7 +41,7 @@ def plan(context: Context) -> int:
     planned = None
     if context["--dry-run"]:
         context.refresh()
-        rewrites.check_replaceable(context.hub, name, force=context["--force"])
+        replacing.check_replaceable(context.hub, name, force=context["--force"])
         context.say(f"The chain is valid: {len(checked.steps)} step(s). Nothing was stored.")
     else:
         planned = store(context, checked, name)
@@ -126,7 +126,7 @@ def _confirm_replacing(context: Context, name: str) -> None:
     ):
         return
     context.hub.pull(name)
-    rewrites.check_replaceable(context.hub, name, force=False)
+    replacing.check_replaceable(context.hub, name, force=False)
     if (chain := context.hub.glance(name)).is_still_going():
         left = listed(step.id for step in chain.having("pending", "running"))
         context.terminal.message(f"{chain.label} has yet to do: {left}. `plan --amend` would keep its progress.")
@@ -154,7 +154,7 @@ def store(context: Context, checked: Plan, name: str) -> Planned:
     recover_dead_ticks(context.machine)
     _confirm_replacing(context, name)
     sign = signer(context)
-    planned = rewrites.write_chain(
+    planned = replacing.write_chain(
         hub, name, checked, force=context["--force"], sign=sign, coordinator_saw=context.coordinator_saw
     )
     how = (f", as {name}" if name else "") + (", signed" if sign else "")

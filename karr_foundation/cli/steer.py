@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ..execution.steering import steer
-from ..hub.rewrites import Revised
+from ..hub.replacing import Revised
 from ..model.reporting.reasons import Reason
 from ..model.steering.commands import Order
 from ..model.words import listed
+from ..operations.steer import steer
 from .context import Context
 
 

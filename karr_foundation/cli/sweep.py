@@ -8,12 +8,12 @@ from pathlib import Path
 from ..board.board import Board
 from ..errors import KarrError
 from ..execution.context import private_hub
-from ..execution.drain import boards_of_the_config
 from ..execution.kinds.ticket.mode import TicketMode
-from ..execution.sweep import BoardSweep
 from ..hub.hub import Hub
 from ..machine.locks import Busy
 from ..model.words import listed
+from ..operations.drain import boards_of_the_config
+from ..operations.sweep import BoardSweep
 from ..views.boards import BoardView
 from .context import Context
 from .tick import ticking

@@ -6,7 +6,7 @@ from ..documents import schema as schemas
 from ..execution.engine import recover_dead_ticks
 from ..execution.upkeep import retention
 from ..execution.upkeep.retention import Retention
-from ..hub import folding, rewrites, runlog
+from ..hub import folding, replacing, runlog
 from ..model.words import listed, plural
 from .arguments import UsageError
 from .context import Context
@@ -52,7 +52,7 @@ def clear(context: Context) -> int:
     if forget:
         hub.pull()
     had_history = forget and name in hub.history.tips()
-    removed = rewrites.clear_chain(hub, name, force=context["--force"], forget=forget)
+    removed = replacing.clear_chain(hub, name, force=context["--force"], forget=forget)
     result: dict[str, object] = {"name": name or None, "removed": removed}
     words = f"Cleared the chain: {plural(removed, 'ref')} removed" if removed else "There was no chain to clear."
     if forget:

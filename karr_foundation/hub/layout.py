@@ -9,13 +9,13 @@ from ..documents.scalars import spelling
 from ..documents.writer import dump
 from ..errors import InvalidDocument, KarrError
 from ..git.namespace import Layout
-from ..model import formats
 from ..model.chain import Header
 from ..model.job import Job
 from ..model.kinds import kind_named
 from ..model.machines import MachineRecord
 from ..model.pool import Pool
 from ..model.step import ID, Step
+from . import formats
 
 LAYOUT = Layout(
     name="hub",

@@ -11,9 +11,9 @@ from werkzeug.datastructures import MultiDict
 from ..errors import KarrError
 from ..execution.engine import recover_dead_ticks
 from ..execution.items import finder
-from ..execution.steering import steer
-from ..hub import job_rewrites
 from ..model.steering.commands import Action, Effect, Order
+from ..operations import jobs
+from ..operations.steer import steer
 from . import links
 from .guard import guard
 from .viewer import viewer
@@ -71,7 +71,7 @@ def start_job(name: str) -> Response:
     with viewer().acting(guard().who) as machine:
         recover_dead_ticks(machine)
         last = request.form.get("last", "")
-        chain_id = job_rewrites.start(machine.hub, name, given, finder(machine, name), after=last)
+        chain_id = jobs.start(machine.hub, name, given, finder(machine, name), after=last)
     return flask.redirect(links.chain(name, chain_id), 303)
 
 

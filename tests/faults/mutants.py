@@ -37,7 +37,7 @@ MUTANTS = {
     "window": Mutant("model/window.py", "return self.group.max_parallel is None or", "return True or", "the window of"),
     "clean-up": Mutant("model/running/conditions.py", 'if step.when == "failed" and', "if step.when and", "was owed"),
     "dropped clean-up": Mutant(
-        "hub/rewrites.py", "{**writes, **notices.adding(hub, alert)}", "writes", "was owed", "replace", 6
+        "hub/replacing.py", "{**writes, **notices.adding(hub, alert)}", "writes", "was owed", "replace", 6
     ),
     "past alerts": Mutant(
         "execution/upkeep/past_alerts.py", "() if is_first else reversed(new)", "()", "no alert told", "replace", 10

@@ -5,7 +5,8 @@ import pytest
 from karr_foundation.documents import durations
 from karr_foundation.documents.reader import parse
 from karr_foundation.errors import InvalidDocument, KarrError
-from karr_foundation.model import environment, formats, outputs
+from karr_foundation.hub import formats
+from karr_foundation.model import environment, outputs
 from karr_foundation.model.planning import plan
 from tests.support.fleet import ROOT
 

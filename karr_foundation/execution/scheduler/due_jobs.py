@@ -20,11 +20,11 @@ def start(machine: MachineContext, only: str | None, report: Report) -> None:
         if only in (None, name):
             machine.warn(why)
     for job in due(machine, only):
-        from ...hub import job_rewrites  # Planning takes a while to import, and most ticks start nothing.
+        from ...operations import jobs  # Planning takes a while to import, and most ticks start nothing.
         from ..items import finder
 
         try:
-            turnout = job_rewrites.deal_with_due_time(machine.hub, job.name, finder(machine, job.name))
+            turnout = jobs.deal_with_due_time(machine.hub, job.name, finder(machine, job.name))
         except InvalidDocument as error:
             machine.warn(f"job {job.name} cannot start: {error.problems[0]}")
             continue

@@ -24,9 +24,9 @@ def tidy(machine: MachineContext, only: str | None) -> None:
     folding.fold_finished(hub, only)
     for chain in hub.chains(only):
         if chain.is_exec and (chain.age(time.time()) or 0) > _EXEC_LEFT and not chain.is_still_going():
-            from ...hub import rewrites  # Planning takes a while to import, and few ticks need it.
+            from ...hub import replacing  # Planning takes a while to import, and few ticks need it.
 
-            rewrites.clear_chain(hub, chain.name)
+            replacing.clear_chain(hub, chain.name)
 
 
 def prune(machine: MachineContext, keep: Retention, *, by_clock: bool = False) -> list[str]:

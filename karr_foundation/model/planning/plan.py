@@ -10,7 +10,8 @@ from ...documents import schema
 from ...documents.checking import Problem, problems, refuse, shown
 from ...documents.reader import Document
 from ...errors import KarrError
-from .. import formats, graph
+from ...hub import formats
+from .. import graph
 from ..chain import Header, bad_limits
 from ..running import spending
 from ..schedule import Schedule

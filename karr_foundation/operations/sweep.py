@@ -9,19 +9,19 @@ from typing import Any
 from ..board.board import Board
 from ..documents import checking, reader, schema
 from ..documents.reader import Document
-from ..hub import rewrites
+from ..execution.context import MachineContext
+from ..execution.engine import Engine, Ticked, recover_dead_ticks
+from ..execution.events import Report, TickEvent
+from ..execution.kinds.decisions import Defer
+from ..execution.kinds.ticket.mode import TicketMode
+from ..execution.scheduler.loop import TickOptions
+from ..execution.upkeep.retention import Retention
+from ..hub import replacing
 from ..local import state
 from ..machine import child, locks, workdir
 from ..model.planning.fan_out import slug
 from ..model.step import DEFAULT_TIMEOUT
-from .context import MachineContext
 from .drain import GROUP, Drain, repo_name
-from .engine import Engine, Ticked, recover_dead_ticks
-from .events import Report, TickEvent
-from .kinds.decisions import Defer
-from .kinds.ticket.mode import TicketMode
-from .scheduler.loop import TickOptions
-from .upkeep.retention import Retention
 
 _SCHEMA = "repo#/$defs/sweep"
 _FLEET_WIDE = ("mode", "on_drained", "on_drained_max_runtime", "on_drained_max_rounds")
@@ -101,7 +101,7 @@ class BoardSweep:
         if hub.glance(name).is_still_going() and GROUP in hub.glance(name).steps:
             self._drain.extend()
         elif plan := self._drain.plan():
-            rewrites.write_chain(hub, name, plan)
+            replacing.write_chain(hub, name, plan)
         else:
             return None
         engine = Engine(self._machine, TickOptions(name, echo=echo, is_over=self._is_over), self._count, Retention())

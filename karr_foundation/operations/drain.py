@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from ..documents.reader import Document
-from ..hub import rewrites
+from ..execution import items
+from ..execution.context import MachineContext
+from ..execution.engine import Engine, Ticked
+from ..hub import replacing
 from ..model.chain import Chain
 from ..model.planning import plan as plans
 from ..model.planning.fan_out import Found
 from ..model.running.spending import limit_reached
-from . import items
-from .context import MachineContext
-from .engine import Engine, Ticked
 
 GROUP = "card"
 
@@ -70,7 +70,7 @@ class Drain:
             return False
         if not (plan := self.plan(chain)):
             return False
-        rewrites.amend(self._machine.hub, chain, plan, self._sign)
+        replacing.amend(self._machine.hub, chain, plan, self._sign)
         return True
 
     def run(self, engine: Engine, *, wait: bool, is_over: Callable[[], bool] = lambda: False) -> Ticked:

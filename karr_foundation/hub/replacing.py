@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..documents.writer import dump
 from ..errors import KarrError, LostRace
 from ..git.namespace import Changes
-from ..model import formats, stamps
+from ..model import stamps
 from ..model.chain import Chain, Header, signed_text
 from ..model.log_entry import LogEntry, Steering
 from ..model.planning.plan import Plan
@@ -21,7 +21,7 @@ from ..model.steering.commands import Effect
 from ..model.steering.revisions import Revision
 from ..model.step import Claim, Step, StepAddress, order
 from ..model.words import listed
-from . import folding, notices
+from . import folding, formats, notices
 from .history import Ending
 from .hub import Hub
 from .layout import CLEARED, header_payload, header_ref, read_step, step_ref

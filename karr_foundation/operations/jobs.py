@@ -4,6 +4,9 @@ import time
 from collections.abc import Callable, Mapping
 
 from ..errors import KarrError
+from ..hub import replacing
+from ..hub.hub import Hub
+from ..hub.layout import job_ref
 from ..model import job as rules
 from ..model import stamps
 from ..model.job import Job
@@ -12,9 +15,6 @@ from ..model.planning.fan_out import Finder
 from ..model.planning.plan import Plan
 from ..model.record import replace
 from ..model.words import listed
-from . import rewrites
-from .hub import Hub
-from .layout import job_ref
 
 
 def add(hub: Hub, job: Job, sign: Callable[[bytes], str] | None = None) -> Job:
@@ -25,11 +25,11 @@ def add(hub: Hub, job: Job, sign: Callable[[bytes], str] | None = None) -> Job:
             raise KarrError(f"each chain of the signed job {job.name} stores the whole file, and {why}")
         hub.pull()
         earlier = (hub.jobs.find(job.name), hub.glance(job.name).header)
-        job = replace(job, sequence=rewrites.next_sequence(*(record.sequence for record in earlier if record)))
+        job = replace(job, sequence=replacing.next_sequence(*(record.sequence for record in earlier if record)))
         job = replace(job, signature=sign(rules.signed_text(job.name, job.document, job.sequence)))
 
     def write() -> Job:
-        rewrites.check_name(hub, job.name)
+        replacing.check_name(hub, job.name)
         stored = placed(hub, job)
         writes = hub.jobs.writes(stored)
         hub.refs.publish(writes, witnesses=writes, what=f"the job {job.name}")
@@ -105,8 +105,8 @@ def deal_with_due_time(hub: Hub, name: str, find: Finder) -> rules.Turnout | Non
 
 def _write_chain(hub: Hub, job: Job, plan: Plan, scheduled: int | None) -> str:
     """Write the job's next chain. The job is rewritten too, so that a start on an old view of it loses."""
-    header, steps = rewrites.new_chain(job.name, plan)
+    header, steps = replacing.new_chain(job.name, plan)
     header = replace(header, paused=job.paused, trigger="manual", by=hub.repository.person)
     if scheduled:
         header = replace(header, trigger="schedule", scheduled=stamps.stamp(scheduled), by=None)
-    return rewrites.replace_chain(hub, header, steps, hub.jobs.writes(job)).id
+    return replacing.replace_chain(hub, header, steps, hub.jobs.writes(job)).id

@@ -4,17 +4,17 @@ import time
 from collections.abc import Callable
 
 from ..errors import KarrError
-from ..hub import rewrites
+from ..execution.context import MachineContext
+from ..execution.engine import recover_dead_ticks
+from ..hub import replacing
 from ..hub.hub import Hub
-from ..hub.rewrites import Revised
+from ..hub.replacing import Revised
 from ..machine.config import host_name
 from ..model.chain import Chain
 from ..model.steering import cancel_parts
 from ..model.steering.commands import Order
 from ..model.steering.revisions import Revision
 from ..model.words import listed
-from .context import MachineContext
-from .engine import recover_dead_ticks
 
 
 def who_steers(hub: Hub) -> str:
@@ -34,7 +34,7 @@ def steer(machine: MachineContext, name: str, order: Order, edition: str | None 
     recover_dead_ticks(machine)
     if order.action == "cancel":
         return _cancel(machine.hub, name, who, decide)
-    return rewrites.revise(machine.hub, name, order.action, who, decide)
+    return replacing.revise(machine.hub, name, order.action, who, decide)
 
 
 def _cancel(hub: Hub, name: str, who: str, decide: Callable[[Chain], Revision]) -> Revised:
@@ -54,7 +54,7 @@ def _cancel(hub: Hub, name: str, who: str, decide: Callable[[Chain], Revision]) 
 
     while left or not landed:
         try:
-            landed.append(rewrites.revise(hub, name, "cancel", who, decide_part))
+            landed.append(replacing.revise(hub, name, "cancel", who, decide_part))
         except KarrError as error:
             if not landed:
                 raise

@@ -8,7 +8,7 @@ one. This disguise exists only in the refs: everything above `hub/layout.py` see
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .step import Step
+from ..model.step import Step
 
 NEWEST = 2
 

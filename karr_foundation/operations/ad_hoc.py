@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 
 from ..documents.reader import Document
 from ..errors import GitError, KarrError, will_pass
+from ..execution.context import MachineContext
+from ..execution.items import finder
 from ..git import backoff
-from ..hub import rewrites
+from ..hub import replacing
 from ..model import stamps
 from ..model.chain import Chain
 from ..model.planning import fan_out, sizes
@@ -16,9 +18,7 @@ from ..model.record import replace
 from ..model.running import awaiting
 from ..model.steering import revisions
 from ..model.step import Step
-from .context import MachineContext
-from .items import finder
-from .steering import who_steers
+from .steer import who_steers
 
 _GROUP = "on"
 _LONGEST_PAUSE = 2
@@ -45,7 +45,7 @@ class AdHocRun:
     def __init__(self, machine: MachineContext, plan: plans.Plan, sign: Callable[[bytes], str] | None) -> None:
         self._machine, self._hub = machine, machine.hub
         self.name = f"exec-{stamps.token()[:8]}"
-        rewrites.write_chain(self._hub, self.name, plan, sign=sign)
+        replacing.write_chain(self._hub, self.name, plan, sign=sign)
 
     def follow(self, within: float, ended: Callable[[Step], None]) -> list[Step]:
         """Pass on each step as it ends, and return them all. One that is unstarted at the limit never starts."""
@@ -73,7 +73,7 @@ class AdHocRun:
             self._machine.wakeup.sleep(pause)
         steps = self._steps()
         if not any(step.state == "running" for step in steps):
-            rewrites.clear_chain(self._hub, self.name)
+            replacing.clear_chain(self._hub, self.name)
         return steps
 
     def _steps(self) -> list[Step]:
@@ -88,4 +88,4 @@ class AdHocRun:
             steps = revisions.cancel(chain, waiting, who, time.time()).steps
             return revisions.Revision([replace(step, result=replace(step.result, detail=why)) for step in steps])
 
-        rewrites.revise(self._hub, self.name, "cancel", who, cancel)
+        replacing.revise(self._hub, self.name, "cancel", who, cancel)
