@@ -107,8 +107,8 @@ class Executor:
             board = None
         try:
             hub.reload()
-            own = (chain for chain in hub.chains() if chain.id == typed.chain)
-            return facts.measure(machine, next(own, hub.chain(self._options.name or "")), typed, board, precheck.FACTS)
+            own = (name for name, id in hub.ids().items() if id == typed.chain)
+            return facts.measure(machine, hub.chain(next(own, self._options.name or "")), typed, board, precheck.FACTS)
         finally:
             machine.forget()
 

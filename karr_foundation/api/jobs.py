@@ -8,10 +8,9 @@ from ..documents import reader
 from ..documents.scalars import spelling
 from ..documents.writer import dump
 from ..hub.hub import Hub
-from ..model.planning import job_plans
 from ..operations import jobs
 from ..views.jobs import JobView
-from .store import Fields, Repository, finder_of, open_hub
+from .access import Fields, Repository, actor_on, open_hub
 
 
 class Jobs:
@@ -24,10 +23,8 @@ class Jobs:
     def add(self, document: str | Mapping[str, Any]) -> Fields:
         """Store a chain document, given as text or as a dict, as the job of its name, and return the job."""
         text = document.encode() if isinstance(document, str) else dump(document, for_people=True)
-        job, checked = job_plans.job_of(reader.parse(text, "the job"), time.time())
-        for warning in checked.warnings:
-            self._hub.warn(warning)
-        return JobView.of(self._hub, jobs.add(self._hub, job), time.time()).plain()
+        job, _ = jobs.check(actor := actor_on(self._hub), reader.parse(text, "the job"))
+        return JobView.of(self._hub, jobs.add(actor, job), time.time()).plain()
 
     def jobs(self) -> list[Fields]:
         """Return every readable job, by name."""
@@ -45,8 +42,8 @@ class Jobs:
     def start(self, name: str, values: Mapping[str, Any] | None = None) -> str:
         """Start a job now with `values` for its parameters, and return the id of its chain."""
         given = {key: spelling(value) for key, value in (values or {}).items()}
-        return jobs.start(self._hub, name, given, finder_of(self._hub, name))
+        return jobs.start(actor_on(self._hub), name, given)
 
     def remove(self, name: str) -> None:
         """Remove a job. Its chain and its history stay."""
-        jobs.remove(self._hub, name)
+        jobs.remove(actor_on(self._hub), name)

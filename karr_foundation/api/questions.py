@@ -5,11 +5,10 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..errors import KarrError
 from ..hub.hub import Hub
-from ..model import stamps
 from ..model.question import Question
-from .store import Repository, open_hub
+from ..operations import questions as operations
+from .access import Repository, actor_on, open_hub
 
 
 class Questions:
@@ -41,21 +40,13 @@ class Questions:
 
         `name` is the named chain of `step`. With `chain`, an id, the question counts for that chain alone.
         """
-        if wait is not None:
-            if deadline:
-                raise KarrError("give either wait or deadline, not both")
-            if not (isinstance(wait, (int, float)) and 0 < wait <= 10**9):
-                raise KarrError("--wait must be a positive number of seconds, at most 1,000,000,000")
-            deadline = stamps.stamp(time.time() + wait)
-        given = {"context": context, "options": options, "default": default, "deadline": deadline, "step": step}
-        given |= {"chain_name": name, "chain": chain, "asked_in": asked_in}
-        fields = {key: value for key, value in given.items() if value not in (None, "", [], ())}
-        fields |= {"question": question, "policy": policy or "block"}
-        return self._hub.mailbox.ask(fields).id
+        terms = {"context": context, "options": options, "default": default, "policy": policy, "deadline": deadline}
+        terms |= {"chain_name": name, "chain": chain, "asked_in": asked_in}
+        return operations.ask(actor_on(self._hub), question, {**terms, "step": step}, wait).id
 
     def answer(self, id: int | str, answer: str, *, note: str | None = None, force: bool = False) -> dict[str, Any]:
         """Store an answer and return it. `force` allows one outside the options, or a second one."""
-        reply = self._hub.mailbox.answer(id, answer, note, force=force).reply
+        reply = operations.answer(actor_on(self._hub), id, answer, note, force=force).reply
         return reply.fields if reply else {}
 
     def resolve(self, question: int | str | Mapping[str, Any]) -> dict[str, Any] | None:
@@ -80,7 +71,7 @@ class Questions:
 
     def delete_question(self, id: int | str) -> int:
         """Remove a question with its answer, and return how many refs went."""
-        return self._hub.mailbox.delete(id)
+        return operations.withdraw(actor_on(self._hub), id)
 
     def prune_questions(self) -> list[int]:
         """Remove the questions that were closed over 30 days ago, and return their numbers."""

@@ -1,8 +1,6 @@
 """`ChainStore`, the library's view of one chain and of the run logs."""
 
-import contextlib
 import copy
-import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,42 +8,20 @@ from typing import Any
 from ..documents.reader import Document
 from ..documents.scalars import spelling
 from ..errors import GitError, KarrError
-from ..execution.context import MachineContext
-from ..execution.items import finder
-from ..git.repository import Git
 from ..git.segments import SEGMENT_MAX
-from ..hub import replacing, runlog
+from ..hub import runlog, step_update
 from ..hub.hub import Hub
 from ..hub.layout import chain_prefix
-from ..machine import config as configs
 from ..model import precheck, stamps
-from ..model.chain import Chain
-from ..model.planning import plan, resuming
-from ..model.planning.fan_out import Finder, Found, keeping
+from ..model.planning import plan
 from ..model.running import attempt
 from ..model.steering import amending
 from ..model.step import Step, StepAddress, order
+from ..operations import amend, clear
+from ..operations import plan as planning
+from ..operations.actor import Actor
 from ..views import history
-
-Fields = dict[str, Any]
-Repository = Git | str | os.PathLike[str]
-
-
-def open_hub(git: Repository | Hub) -> Hub:
-    """Return the hub in a repository that a caller has given in any of the accepted ways."""
-    return git if isinstance(git, Hub) else Hub(git if isinstance(git, Git) else Git(git))
-
-
-def finder_of(hub: Hub, name: str) -> Finder:
-    """Return the function that finds a fan-out's items for a program. Boards are found by the user's config."""
-
-    def find(group: str, selector: Mapping[str, Any]) -> Found | None:
-        hub.pull()
-        machine = MachineContext(hub, configs.load() if "cards" in selector else configs.Config(configs.default_path()))
-        with contextlib.closing(machine.boards):
-            return finder(machine, name)(group, selector)
-
-    return find
+from .access import Fields, Repository, actor_on, open_hub
 
 
 class ChainStore:
@@ -82,16 +58,16 @@ class ChainStore:
 
         The options are the keys of a header, and `values`, which gives the parameters theirs.
         """
-        checked, name = self._checked(steps, options)
-        return replacing.write_chain(self.hub, name, checked, force=force).id
+        checked, name = self._checked(actor := actor_on(self.hub), steps, options)
+        return planning.store(actor, name, checked, force=force).id
 
     def validate_chain(
         self, steps: Sequence[Mapping[str, Any]], *, force: bool = False, **options: Any
     ) -> list[Fields]:
         """Make every check of `write_chain`, write nothing, and return normalised copies of the steps."""
-        checked, name = self._checked(steps, options)
+        checked, name = self._checked(actor := actor_on(self.hub, dry_run=True), steps, options)
         self.hub.reload()
-        replacing.check_replaceable(self.hub, name, force=force)
+        planning.check_replaceable(actor, name, force=force)
         return [_fields(step) for step in checked.steps]
 
     @staticmethod
@@ -102,7 +78,7 @@ class ChainStore:
     def header(self) -> Fields:
         """Return the header, which is empty if there is no chain."""
         self.hub.reload()
-        return copy.deepcopy(self.hub.chain(self.name).header.fields)
+        return copy.deepcopy(self.hub.header(self.name).fields)
 
     def steps(self) -> list[Fields]:
         """Return every readable step by id, leftovers of older chains included."""
@@ -120,7 +96,7 @@ class ChainStore:
 
     def update_step(self, id: str | int, change: Callable[[Fields], Mapping[str, Any] | None]) -> Fields | None:
         """Write what `change` makes of the step; it is called again after a lost race, and None declines."""
-        after = replacing.update_step(self.hub, StepAddress(self.name, str(id)), lambda step: change(_fields(step)))
+        after = step_update.update_step(self.hub, StepAddress(self.name, str(id)), lambda step: change(_fields(step)))
         return _fields(after) if after else None
 
     def mark_stale(self, id: str | int, reason: str = "") -> Fields | None:
@@ -139,15 +115,13 @@ class ChainStore:
 
     def clear_chain(self, *, forget: bool = False) -> int:
         """Move the chain into the history, or with `forget` drop that too. Returns how many of its refs went."""
-        return replacing.clear_chain(self.hub, self.name, forget=forget)
+        return clear.clear(actor_on(self.hub), self.name, force=True, forget=forget).refs
 
     def amend_chain(self, steps: Sequence[Mapping[str, Any]], **options: Any) -> list[str]:
         """Change the chain in place, and return the ids of the steps that start afresh. Options are as for writing."""
-        self.hub.pull(self.name)
-        seen = self.hub.existing(self.name)
-        checked, _ = self._checked(steps, options, seen)
-        amending.check_parameters(seen, checked.header.params)
-        return list(replacing.amend(self.hub, seen, checked).amendment.renewed)
+        actor = actor_on(self.hub)
+        draft = amend.check(actor, self.name, *_document(steps, options))
+        return list(amend.store(actor, draft).amendment.renewed)
 
     def history(self, limit: int | None = None) -> list[Fields]:
         """Return the chains of this name, the present one included, newest first."""
@@ -158,7 +132,7 @@ class ChainStore:
         """Return the `header`, `steps` and `questions` of the chain of this name whose id starts with `id`."""
         self.hub.reload()
         chain = history.find(self.hub, id, self.name)
-        asked = [{**q.ask.fields, **q.resolution(time.time())} for q in history.questions(self.hub, chain)]
+        asked = [{**q.ask.fields, **q.resolution(time.time())} for q in self.hub.questions_of(chain)]
         steps = [_fields(chain.steps[step_id]) for step_id in sorted(chain.steps, key=order)]
         return {"header": copy.deepcopy(chain.header.fields), "steps": steps, "questions": asked}
 
@@ -220,22 +194,16 @@ class ChainStore:
         days = self.keep_days if keep_days is None else keep_days
         return self.hub.logs.prune(days, self.keep_runs if keep_runs is None else keep_runs, by_clock=True)
 
-    def _checked(
-        self, steps: Sequence[Mapping[str, Any]], options: Fields, amended: Chain | None = None
-    ) -> tuple[plan.Plan, str]:
-        given = {name: spelling(value) for name, value in (options.pop("values", None) or {}).items()}
-        inherited, kept = (amended.header.params, amended.steps) if amended else ({}, {})
-        document = Document({**options, "steps": steps})
-        checked = plan.check(
-            document,
-            given,
-            inherited=inherited,
-            find=keeping(kept, finder_of(self.hub, options.get("name") or self.name)),
-        )
-        checked = checked if amended else resuming.checked(document, checked)
-        for warning in checked.warnings:
-            self.hub.warn(warning)
+    def _checked(self, actor: Actor, steps: Sequence[Mapping[str, Any]], options: Fields) -> tuple[plan.Plan, str]:
+        checked = planning.check(actor, *_document(steps, options), options.get("name") or self.name)
         return checked, checked.header.name or self.name
+
+
+def _document(steps: Sequence[Mapping[str, Any]], options: Fields) -> tuple[Document, dict[str, str]]:
+    """Return the document that a caller's arguments describe, and the values for its parameters."""
+    keys = {key: value for key, value in options.items() if key != "values"}
+    given = {name: spelling(value) for name, value in (options.get("values") or {}).items()}
+    return Document({**keys, "steps": steps}), given
 
 
 def _fields(step: Step) -> Fields:

@@ -6,7 +6,7 @@ import shlex
 from ..model.step import Step
 from ..model.words import listed, printed
 from ..operations import ad_hoc
-from . import plan
+from . import inputs, plan
 from .arguments import UsageError
 from .context import Context
 from .signals import on_signals
@@ -15,7 +15,6 @@ _USUAL_WAIT = 60
 
 
 def execute(context: Context) -> int:
-    context.refuse_the_coordinator()
     labels, words, timeout = context.items("--on"), context["COMMAND"], context.seconds("--timeout")
     within = context.seconds("--start-within")
     if not labels or within == 0:
@@ -23,12 +22,12 @@ def execute(context: Context) -> int:
     within = math.ceil(within or _USUAL_WAIT)
     command = words[0] if len(words) == 1 else shlex.join(words)
     machine = context.machine
-    checked = ad_hoc.planned(machine, labels, command, within, None if timeout is None else math.ceil(timeout))
+    checked = ad_hoc.planned(context.actor, labels, command, within, None if timeout is None else math.ceil(timeout))
     if not (context.quiet or context.json):
         context.terminal.message(plan.machines_words([step.machine for step in checked.steps if step.machine]))
-    signer = plan.signer(context)
+    signer = inputs.signer(context)
     on_signals(machine.interrupt)  # From the push on, there is something to withdraw.
-    run = ad_hoc.AdHocRun(machine, checked, signer)
+    run = ad_hoc.AdHocRun(context.actor, checked, signer)
     steps = run.follow(within, lambda step: _show(context, step))
     if running := [step.machine for step in steps if step.state == "running"]:
         context.warn(f"it still runs on {listed(running)}: {context.command_line(['status'], run.name)}")

@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..documents import durations
 from ..errors import GitError, KarrError
@@ -20,6 +20,9 @@ from ..recent import Recent
 from .arguments import UsageError
 from .terminal import Part, Terminal
 from .usage import PROGRAM
+
+if TYPE_CHECKING:
+    from ..operations.actor import Actor
 
 
 class Context:
@@ -50,7 +53,8 @@ class Context:
 
     @functools.cached_property
     def hub(self) -> Hub:
-        return Hub(find_hub(self["--hub"], self.config), self.warn)
+        is_sweep = self.command == "sweep"  # Wherever cron happens to start it is no hub.
+        return Hub(find_hub(self["--hub"], self.config, or_private=is_sweep), self.warn)
 
     @functools.cached_property
     def machine(self) -> MachineContext:
@@ -63,19 +67,18 @@ class Context:
         chain_prefix(name)
         return name
 
-    @property
-    def by_coordinator(self) -> bool:
-        return os.environ.get("KARR_ROLE") == "coordinator"
+    @functools.cached_property
+    def actor(self) -> "Actor":
+        """Whoever gives this command. The tick tells the coordinator's commands so through the environment."""
+        from ..operations.actor import Actor  # Ticks and reading commands need not wait for this import.
 
-    @property
-    def coordinator_saw(self) -> dict[str, str] | None:
-        """The edition of each chain that the coordinator was called for, or None if this is not the coordinator."""
-        if not self.by_coordinator:
-            return None
-        try:
-            return dict(json.loads(os.environ.get("KARR_CALLED_FOR") or "{}"))
-        except (ValueError, TypeError):
-            raise KarrError("$KARR_CALLED_FOR has been changed; the tick sets it for the coordinator") from None
+        saw = None
+        if os.environ.get("KARR_ROLE") == "coordinator":
+            try:
+                saw = dict(json.loads(os.environ.get("KARR_CALLED_FOR") or "{}"))
+            except (ValueError, TypeError):
+                raise KarrError("$KARR_CALLED_FOR has been changed; the tick sets it for the coordinator") from None
+        return Actor(lambda: self.machine, self.warn, coordinator_saw=saw, dry_run=bool(self["--dry-run"]))
 
     def chosen_chain(self, *, must_exist: bool = False) -> Chain:
         """Return the chain that `--chain` picks, or else the present one of `--name`."""
@@ -84,11 +87,6 @@ class Context:
         from ..views import history  # Most commands need not wait for this import.
 
         return history.find(self.hub, self["--chain"], None if self["--name"] is None else self.name)
-
-    def refuse_the_coordinator(self) -> None:
-        """Refuse this command to the coordinator, since max_replans bounds only its plans."""
-        if self.by_coordinator:
-            raise KarrError(f"the coordinator may not {self.command}; it may plan, amend, ask and answer")
 
     def number(self, flag: str, *, least: int = 0) -> int | None:
         """Return the value of an option that takes a whole number, or None if it is not given."""

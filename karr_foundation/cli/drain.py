@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import KarrError
 from ..model.words import listed, plural
 from ..operations.drain import GROUP, Drain, boards_of_the_config, repo_name
-from . import plan, tick
+from . import inputs, plan, tick
 from .context import Context
 from .tick_display import TickDisplay
 
@@ -16,7 +16,7 @@ _USUAL_NAME = "drain"
 
 
 def drain(context: Context) -> int:
-    context.refuse_the_coordinator()
+    context.actor.check_allowed(context.command)
     name, repos = context.name or _USUAL_NAME, _repos(context)
     limits = _given(cost_usd=context["--cost-usd"], agent_runs=context.number("--agent-runs", least=1))
     group = _given(
@@ -27,7 +27,7 @@ def drain(context: Context) -> int:
         verify=context["--verify"],
         fix_rounds=context.number("--fix-rounds"),
     )
-    work = Drain(context.machine, name, group, _given(limits=limits or None), plan.signer(context))
+    work = Drain(context.actor, name, group, _given(limits=limits or None), inputs.signer(context))
     if not (checked := work.plan()):
         return context.result({"chain": None, "name": name, "steps": []}, f"No card can be picked in {listed(repos)}.")
     cards = next(step for step in checked.steps if step.id == GROUP).group.items

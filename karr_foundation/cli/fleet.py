@@ -4,11 +4,9 @@ import re
 import time
 
 from ..documents.checking import suggestion
-from ..errors import KarrError
-from ..execution.engine import recover_dead_ticks
 from ..model.stamps import span
 from ..model.words import listed
-from ..operations.steer import who_steers
+from ..operations import fleet as operations
 from ..views import fleet
 from .arguments import UsageError
 from .context import Context
@@ -32,22 +30,22 @@ def list_machines(context: Context) -> int:
 
 def pause(context: Context) -> int:
     seconds, name, hub = context.seconds("--for"), _machine_name(context), context.hub
-    record = hub.machines.pause(name, who_steers(hub), None if seconds is None else time.time() + seconds)
+    record = operations.pause_machine(context.actor, name, seconds)
     if not record.seen:
         hint = suggestion(name, (other.name for other in hub.machines.all() if other.seen))
         context.warn(f"no worker is called {name}, so this holds only a machine of that name that runs `chain`{hint}")
-    running = [s.id for chain in hub.chains() for s in chain.having("running") if s.claim.is_by(name)]
+    running = [s.id for chain in hub.live_chains() for s in chain.having("running") if s.claim.is_by(name)]
     words = f"{record.name} is {record.pause_words()}" + (f"; still running: {listed(running)}" if running else "")
     return context.result({"name": record.name, "paused_until": record.paused_until, "running": running}, words)
 
 
 def resume(context: Context) -> int:
-    was_paused = context.hub.machines.resume(name := _machine_name(context))
+    was_paused = operations.resume_machine(context.actor, name := _machine_name(context))
     return context.result({"name": name}, f"Resumed {name}" if was_paused else f"{name} was not paused")
 
 
 def forget(context: Context) -> int:
-    context.hub.machines.forget(name := _machine_name(context))
+    operations.forget_machine(context.actor, name := _machine_name(context))
     return context.result({"name": name}, f"Forgot {name}; if its worker still runs, it comes back")
 
 
@@ -72,22 +70,13 @@ def list_pools(context: Context) -> int:
 
 
 def free_pool(context: Context) -> int:
-    context.refuse_the_coordinator()
-    hub, name = context.hub, context["NAME"].lower()
-    recover_dead_ticks(context.machine)
-    hub.pull()
-    held = list(fleet.places(hub, name))
-    chosen = [place for place in held if place.is_orphan or context["--force"]]
-    if held and not chosen:
-        holders = listed(str(place.holder) for place in held)
-        raise KarrError(f"the pool {name} has no orphan: it is held by {holders}. Cancel that, or use --force")
-    freed = hub.pools.free(name, [place.token for place in chosen])
+    name = context["NAME"].lower()
+    chosen, freed = operations.free_pool(context.actor, name, force=context["--force"])
     words = f"Freed the place of {listed(map(str, freed))}" if freed else f"The pool {name} is free"
     return context.result({"name": name, "freed": list(map(_place_json, chosen))}, words)
 
 
 def _machine_name(context: Context) -> str:
-    context.refuse_the_coordinator()
     name: str = context["NAME"]
     if not 0 < len(name) <= 64 or re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", name):
         raise UsageError("a machine's name is one line of 1 to 64 characters", context.command)

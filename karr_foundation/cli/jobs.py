@@ -3,33 +3,27 @@
 import time
 
 from ..errors import KarrError
-from ..execution.engine import recover_dead_ticks
-from ..execution.items import finder
 from ..execution.upkeep.own_files import warn_if_alone
-from ..model.planning import job_plans
 from ..model.stamps import seconds, span
 from ..model.step import natural_order
 from ..operations import jobs
 from ..views.history import ChainRow
 from ..views.jobs import JobView, problem
-from . import plan, status
+from . import inputs, plan, status
 from .context import Context
 from .terminal import Part
 
 
 def add(context: Context) -> int:
-    context.refuse_the_coordinator()
-    job, checked = job_plans.job_of(plan.document_of(context), time.time())
-    for warning in checked.warnings:
-        context.warn(warning)
+    job, checked = jobs.check(context.actor, inputs.document_of(context))
     size = f"{sum(not step.member.group for step in checked.steps)} step(s)"  # A fan-out's items are not known yet.
     if context["--dry-run"]:
         context.refresh()
-        job = jobs.placed(context.hub, job)
+        job = jobs.add(context.actor, job)
         context.say(f"The job {job.name} is valid: {size}. Nothing was stored.")
     else:
         warn_if_alone(context.machine)
-        job = jobs.add(context.hub, job, plan.signer(context))
+        job = jobs.add(context.actor, job, inputs.signer(context))
         context.say(f"Stored the job {job.name}: {size}{', signed' if job.signature else ''}")
     view = JobView.of(context.hub, job, time.time())
     if view.next_times:
@@ -91,14 +85,12 @@ def show(context: Context) -> int:
 
 
 def start(context: Context) -> int:
-    context.refuse_the_coordinator()
-    name, given = context["NAME"], plan.parameters_of(context)
-    recover_dead_ticks(context.machine)
-    chain_id = jobs.start(context.hub, name, given, finder(context.machine, name))
+    name, given = context["NAME"], inputs.parameters_of(context)
+    chain_id = jobs.start(context.actor, name, given)
     context.say(f"Started {name} as chain {chain_id}; a worker or the next tick runs it")
-    if machines := list(dict.fromkeys(s.machine for s in context.hub.glance(name).steps.values() if s.machine)):
+    if machines := list(dict.fromkeys(s.machine for s in context.hub.chain(name).steps.values() if s.machine)):
         context.say(plan.machines_words(sorted(machines, key=natural_order)))
-    if paused := context.hub.glance(name).header.paused:
+    if paused := context.hub.header(name).paused:
         context.warn(f"the chain is paused by {paused}: {context.command_line(['resume'], name)}")
     if context["--wait"]:
         return status.wait_for(context, name, chain_id)
@@ -106,11 +98,10 @@ def start(context: Context) -> int:
 
 
 def remove(context: Context) -> int:
-    context.refuse_the_coordinator()
     name = context["NAME"]
     if not name:
         raise KarrError("a job's name cannot be empty")
-    jobs.remove(context.hub, name)
+    jobs.remove(context.actor, name)
     return context.result({"name": name}, f"Removed the job {name}; its chain and its history stay")
 
 

@@ -7,12 +7,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ..api.questions import Questions
 from ..documents import durations
 from ..documents.checking import shown, suggestion
 from ..errors import KarrError
 from ..hub.mailbox import number_of
 from ..model.question import Question
+from ..operations import questions as operations
 from .arguments import UsageError
 from .context import Context
 
@@ -21,22 +21,15 @@ def ask(context: Context) -> int:
     if not context["QUESTION"]:
         raise UsageError("the question is empty", context.command)
     wait = context["--wait"]
-    if wait is not None and not re.fullmatch("-?[0-9]{1,18}", wait):  # The library refuses a number out of range.
+    if wait is not None and not re.fullmatch("-?[0-9]{1,18}", wait):  # The operation refuses a number out of range.
         wait = durations.seconds(wait)
         if not isinstance(wait, int):
             how = f"a whole number of {durations.HOW_TO_WRITE}"
             raise UsageError(f"--wait takes {how}, not {context['--wait']!r}", context.command)
-    number = Questions(context.hub).ask(
-        context["QUESTION"],
-        context=context["--context"],
-        options=context.items("--options"),
-        default=context["--default"],
-        policy=context["--policy"],
-        wait=None if wait is None else int(wait),
-        step=context["--step"],
-        **_binding(context),
-    )
-    question = context.hub.mailbox.existing(number)
+    terms = {key: context[f"--{key}"] for key in ("context", "default", "policy", "step")}
+    terms |= {"options": context.items("--options"), **_binding(context)}
+    question = operations.ask(context.actor, context["QUESTION"], terms, None if wait is None else int(wait))
+    number = question.id
     with contextlib.suppress(OSError):
         context.machine.questions(observe=True)
     _warn_if_misdirected(context, question)
@@ -49,12 +42,8 @@ def ask(context: Context) -> int:
 def answer(context: Context) -> int:
     if not context["ANSWER"]:
         raise UsageError("the answer is empty", context.command)
-    question = context.hub.mailbox.answer(
-        context["ID"],
-        context["ANSWER"],
-        context["--note"],
-        force=context["--force"],
-        only_escalated=context.by_coordinator,
+    question = operations.answer(
+        context.actor, context["ID"], context["ANSWER"], context["--note"], force=context["--force"]
     )
     context.say(f"Answered question #{question.id}: {context['ANSWER']}")
     context.say(f"  {question.text}")
@@ -88,9 +77,8 @@ def questions(context: Context) -> int:
 
 
 def withdraw(context: Context) -> int:
-    context.refuse_the_coordinator()
     number = number_of(context["ID"])
-    if not context.hub.mailbox.delete(number):
+    if not operations.withdraw(context.actor, number):
         raise KarrError(f"there is no question #{number}")
     return context.result({"id": number}, f"Withdrew question #{number}")
 
@@ -102,9 +90,9 @@ def _binding(context: Context) -> dict[str, Any]:
         own_clone = Path(os.environ.get("KARR_HUB", "")) == context.hub.directory
         if not own_clone:
             context.hub.pull()  # It may be another clone of the same hub.
-        if own_clone or context.hub.chain(name).id == chain:
-            return {"name": name, "chain": chain, "asked_in": os.environ.get("KARR_STEP")}
-    return {"name": context.name}
+        if own_clone or context.hub.header(name).id == chain:
+            return {"chain_name": name, "chain": chain, "asked_in": os.environ.get("KARR_STEP")}
+    return {"chain_name": context.name}
 
 
 def _warn_if_misdirected(context: Context, question: Question) -> None:

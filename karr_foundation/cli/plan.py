@@ -1,47 +1,35 @@
 """The command `plan`, whose halves `run` uses too."""
 
 import contextlib
-import functools
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
-from ..documents import reader
-from ..documents.reader import Document
 from ..errors import KarrError
-from ..execution.engine import recover_dead_ticks
-from ..execution.items import finder
 from ..execution.kinds import shell
 from ..execution.upkeep.own_files import warn_if_alone
-from ..hub import replacing
+from ..hub import formats
 from ..hub.replacing import Planned
-from ..machine import trust
 from ..model import graph
-from ..model.chain import Chain
 from ..model.environment import secrets_in
-from ..model.planning import plan as plans
-from ..model.planning import resuming
-from ..model.planning.fan_out import Found, keeping
 from ..model.planning.plan import Plan
 from ..model.stamps import span
 from ..model.step import DEFAULT_TIMEOUT, Step
 from ..model.words import listed, plural
-from .arguments import UsageError
+from ..operations import plan as planning
+from . import inputs
+from .amend import amend
 from .context import Context
 
 
 def plan(context: Context) -> int:
     if context["--amend"]:
-        from .amend import amend  # That module uses this one.
-
         return amend(context)
     checked, name = read(context)
     planned = None
     if context["--dry-run"]:
         context.refresh()
-        replacing.check_replaceable(context.hub, name, force=context["--force"])
+        planning.check_replaceable(context.actor, name, force=context["--force"])
         context.say(f"The chain is valid: {len(checked.steps)} step(s). Nothing was stored.")
     else:
         planned = store(context, checked, name)
@@ -55,7 +43,7 @@ def plan(context: Context) -> int:
         context.terminal.table([(step.id, _described(context, step)) for step in shown], "  ")
         if machines := list(dict.fromkeys(step.machine for step in checked.steps if step.machine)):
             context.say(machines_words(machines))
-    if (checked.header.format or 1) > 1:
+    if (planned.format if planned else formats.of_plan(checked)) > 1:
         context.say("It is in format 2, so a machine that still has release 0.1 leaves it alone.")
     if planned:
         url = context.hub.remote_url
@@ -73,61 +61,22 @@ def machines_words(names: Sequence[str]) -> str:
     return f"It runs on {listed(names, 50)}. Only workers are known, so a machine that just runs `chain` is left out."
 
 
-def document_of(context: Context) -> Document:
-    """Read the file that the command names, or standard input."""
-    if context["FILE"] and context["--input"]:
-        raise UsageError("give FILE or --input, not both", context.command)
-    source = context["FILE"] or context["--input"]
-    if source not in (None, "-"):
-        return reader.read_file(Path(source))
-    if sys.stdin is None or (source is None and sys.stdin.isatty()):
-        raise UsageError("give a FILE, or pipe the chain in", context.command)
-    return reader.read_stream(sys.stdin.buffer, "standard input")
-
-
 def read(context: Context) -> tuple[Plan, str]:
     """Read and check the document, and return its plan with the name that it goes under."""
-    checked = checked_plan(context, document_of(context))
-    return checked, context.name or checked.header.name or ""
-
-
-def checked_plan(context: Context, document: Document, amended: Chain | None = None) -> Plan:
-    """Check a document. A chain that is to be `amended` keeps its parameters and items."""
-
-    def find(group: str, selector: Mapping[str, Any]) -> Found | None:
-        context.hub.pull()
-        return finder(context.machine, context.name or plans.envelope(document)[1].get("name", ""))(group, selector)
-
-    given, inherited = parameters_of(context), amended.header.params if amended else {}
-    checked = plans.check(document, given, inherited=inherited, find=keeping(amended.steps if amended else {}, find))
-    checked = checked if amended else resuming.checked(document, checked)
-    for warning in checked.warnings:
-        context.warn(warning)
-    if "schedule" in checked.timing and not context["--amend"]:
+    checked = planning.check(context.actor, inputs.document_of(context), inputs.parameters_of(context), context.name)
+    if "schedule" in checked.timing:
         context.warn(f"{context.command} ignores the schedule; `job add` stores the chain as a job that keeps to it")
-    return checked
-
-
-def signer(context: Context) -> Callable[[bytes], str] | None:
-    """Return the function that signs, if --sign asks for one."""
-    return (
-        functools.partial(trust.sign, key=context.hub.repository.config.get("user.signingkey"))
-        if context["--sign"]
-        else None
-    )
+    return checked, context.name or checked.header.name or ""
 
 
 def _confirm_replacing(context: Context, name: str) -> None:
     """Ask a person at a terminal before unfinished work is replaced."""
-    if (
-        context["--force"]
-        or context.by_coordinator
-        or not (sys.stdin and sys.stdin.isatty() and context.terminal.is_tty)
-    ):
+    is_at_a_terminal = sys.stdin and sys.stdin.isatty() and context.terminal.is_tty
+    if context["--force"] or context.actor.is_coordinator or not is_at_a_terminal:
         return
     context.hub.pull(name)
-    replacing.check_replaceable(context.hub, name, force=False)
-    if (chain := context.hub.glance(name)).is_still_going():
+    planning.check_replaceable(context.actor, name, force=False)
+    if (chain := context.hub.live_chain(name)) and chain.is_still_going():
         left = listed(step.id for step in chain.having("pending", "running"))
         context.terminal.message(f"{chain.label} has yet to do: {left}. `plan --amend` would keep its progress.")
         context.terminal.message("Replace it? [y/N]")
@@ -135,28 +84,12 @@ def _confirm_replacing(context: Context, name: str) -> None:
             raise KarrError("nothing was changed")
 
 
-def parameters_of(context: Context) -> dict[str, str]:
-    """Return the values that -p gives."""
-    given: dict[str, str] = {}
-    for name, equals, value in (text.partition("=") for text in context["--param"]):
-        if not equals or name in given:
-            raise UsageError(
-                f"-p {name} is given twice" if equals else f"-p takes NAME=VALUE, not {name!r}", context.command
-            )
-        given[name] = value
-    return given
-
-
 def store(context: Context, checked: Plan, name: str) -> Planned:
     """Store a plan, and say what that has replaced."""
-    hub = context.hub
     warn_if_alone(context.machine)
-    recover_dead_ticks(context.machine)
     _confirm_replacing(context, name)
-    sign = signer(context)
-    planned = replacing.write_chain(
-        hub, name, checked, force=context["--force"], sign=sign, coordinator_saw=context.coordinator_saw
-    )
+    sign = inputs.signer(context)
+    planned = planning.store(context.actor, name, checked, force=context["--force"], sign=sign)
     how = (f", as {name}" if name else "") + (", signed" if sign else "")
     context.say(f"Wrote chain {planned.id}: {len(checked.steps)} step(s){how}")
     if planned.unfinished:
@@ -164,8 +97,8 @@ def store(context: Context, checked: Plan, name: str) -> Planned:
         context.warn(
             f"the replaced chain {planned.replaced} left {plural(len(planned.unfinished), 'step')} unfinished: {left}"
         )
-    if (chain := hub.chain(name)).paused:
-        context.warn(f"the chain stays paused by {chain.header.paused}: {context.command_line(['resume'], name)}")
+    if (paused := context.hub.header(name).paused) is not None:
+        context.warn(f"the chain stays paused by {paused}: {context.command_line(['resume'], name)}")
     return planned
 
 
@@ -187,7 +120,7 @@ def _described(context: Context, step: Step) -> str:
     if step.verify:
         parts.append(f"checked, with up to {plural(step.fix_rounds, 'fix round')}")
     if step.pool:
-        parts.append(f"in the pool {step.pool['name']}")
+        parts.append(f"in the pool {step.pool.name}")
     if step.needs:
         relation = {None: "needs", "always": "cleans up after", "failed": "handles a failure of"}[step.when]
         parts.append(f"{relation} {listed(step.needs, 8)}")

@@ -14,9 +14,10 @@ from ..model.reporting.reasons import USUAL_HEADING, Reason
 from ..model.stamps import span, took
 from ..model.steering import revisions
 from ..model.step import Step
+from ..model.summary import ChainSummary, Health
 from ..model.words import listed
 from ..views import history
-from ..views.chains import ChainSummary, Health, Selection, most_telling, state_word, with_groups_folded
+from ..views.chains import Selection, most_telling, state_word, with_groups_folded
 from ..views.jobs import problem
 from ..views.steps import StepView, last_output, output_path, step_views, why_in_a_line
 from .context import Context
@@ -34,7 +35,7 @@ def summary_of(chain: Chain) -> ChainSummary:
 
 def list_chains(context: Context) -> int:
     fresh, hub, now = context.refresh(), context.hub, time.time()
-    chains = [summary_of(chain) for chain in hub.chains()]
+    chains = hub.summaries()
     troubled = {job.name: why for job in hub.jobs.all() if (why := problem(job, now))} | hub.jobs.broken()
     healths = {chain.health() for chain in chains} | ({Health.FAILED} if troubled else set())
     if context.json:
@@ -144,9 +145,7 @@ def report(context: Context, chain: Chain, *, unfinished_only: bool = False) -> 
     """Print a chain with its steps. `unfinished_only` leaves out done steps, the note and the other chains."""
     hub, terminal, summary = context.hub, context.terminal, summary_of(chain)
     others = (
-        []
-        if unfinished_only or chain.is_past
-        else [summary_of(other) for other in hub.chains() if other.name != chain.name]
+        [] if unfinished_only or chain.is_past else [hub.summary(name) for name in hub.names() if name != chain.name]
     )
     steps = graph.in_running_order(chain.steps)
     if context.json:

@@ -3,24 +3,23 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ..hub.replacing import Revised
 from ..model.reporting.reasons import Reason
-from ..model.steering.commands import Order
+from ..model.steering.commands import SteeringCommand
 from ..model.words import listed
-from ..operations.steer import steer
+from ..operations.steer import Revised, steer
 from .context import Context
 
 
 def retry(context: Context) -> int:
-    order = Order("retry", context["STEP"], context["--downstream"], context["--force"], context["--note"])
-    revised = _steer(context, order)
+    command = SteeringCommand("retry", context["STEP"], context["--downstream"], context["--force"], context["--note"])
+    revised = _steer(context, command)
     context.say(f"Pending again: {listed((step.id for step in revised.revision.steps), 20)}")
     warn_of(context, context.name, revised.effect.warnings("retry", context.hub.mailbox.all()))
     return _result(context, revised)
 
 
 def skip(context: Context) -> int:
-    revised = _steer(context, Order("skip", context["STEP"]))
+    revised = _steer(context, SteeringCommand("skip", context["STEP"]))
     effect, skipped = revised.effect, [step.id for step in revised.revision.steps if step.state == "done"]
     context.say(f"Skipped: {listed(skipped, 20)}" if skipped else "Already done.")
     if revised.revision.steps:
@@ -32,7 +31,7 @@ def skip(context: Context) -> int:
 
 
 def cancel(context: Context) -> int:
-    revised = _steer(context, Order("cancel", context["STEP"]))
+    revised = _steer(context, SteeringCommand("cancel", context["STEP"]))
     for step in revised.revision.steps:
         until = f"; it stays running until {step.claim.holder} has stopped it" if step.state == "running" else ""
         until += "; it fails once all of its steps have ended" if step.is_group else ""
@@ -44,7 +43,7 @@ def cancel(context: Context) -> int:
 
 
 def pause(context: Context) -> int:
-    revised = _steer(context, Order("pause"))
+    revised = _steer(context, SteeringCommand("pause"))
     running = listed(step.id for step in revised.after.having("running"))
     context.say(f"Paused {revised.after.label}" + (f"; still running: {running}" if running else ""))
     if revised.changed_job:
@@ -53,7 +52,7 @@ def pause(context: Context) -> int:
 
 
 def resume(context: Context) -> int:
-    revised = _steer(context, Order("resume"))
+    revised = _steer(context, SteeringCommand("resume"))
     label = revised.after.label
     context.say(f"Resumed {label}" if revised.before.paused or revised.changed_job else f"{label} was not paused")
     return _result(context, revised)
@@ -65,9 +64,8 @@ def warn_of(context: Context, name: str, warnings: Iterable[Reason]) -> None:
         context.warn(warning.text + (f": {context.command_line(warning.fix, name)}" if warning.fix else ""))
 
 
-def _steer(context: Context, order: Order) -> Revised:
-    context.refuse_the_coordinator()
-    return steer(context.machine, context.name, order)
+def _steer(context: Context, command: SteeringCommand) -> Revised:
+    return steer(context.actor, context.name, command)
 
 
 def _result(context: Context, revised: Revised, **more: Any) -> int:

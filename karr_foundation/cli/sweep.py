@@ -1,15 +1,12 @@
 """The command `sweep`, which is also what `karr-foundation` does without a command."""
 
-import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
 from ..board.board import Board
 from ..errors import KarrError
-from ..execution.context import private_hub
 from ..execution.kinds.ticket.mode import TicketMode
-from ..hub.hub import Hub
 from ..machine.locks import Busy
 from ..model.words import listed
 from ..operations.drain import boards_of_the_config
@@ -21,13 +18,11 @@ from .tick_display import TickDisplay
 
 
 def sweep(context: Context) -> int:
-    context.refuse_the_coordinator()
+    context.actor.check_allowed(context.command)
     config = context.config
     nothing = KarrError(f"no board is among the `dirs` and `scan` of {config.path}; -h lists the other commands")
     if not config.repositories():
         raise nothing
-    if not (context["--hub"] or os.environ.get("KARR_HUB") or config.hub):
-        context.hub = Hub(private_hub(), context.warn)  # Wherever cron stands is no hub.
     machine = context.machine
     for path in (path for path in map(config.resolve, config.dirs) if not path.is_dir()):
         context.warn(f"{path} is listed, but is not a directory")
@@ -61,7 +56,7 @@ def _has_agent(context: Context, path: Path, board: Board) -> bool:
 def _one_board(context: Context, display: TickDisplay, path: Path) -> None:
     board = context.machine.boards.at(path)
     assert board, "it was found a moment ago"
-    one = BoardSweep(context.machine, path, board, display.show)
+    one = BoardSweep(context.actor, path, board, display.show)
     board.pull()
     if not board.config():
         return

@@ -9,6 +9,7 @@ from ..execution.engine import Engine, Ticked
 from ..execution.scheduler.loop import TickOptions
 from ..execution.upkeep import outage
 from ..execution.upkeep.retention import Retention
+from ..model.summary import Health
 from .context import Context
 from .signals import on_signals
 from .tick_display import TickDisplay
@@ -33,10 +34,10 @@ def chain(context: Context) -> int:
         except GitError as error:
             if not stop:
                 return _first_pull_failed(context, error)
-    chains = context.hub.chains(name)
+    chains = context.hub.summaries(name)
     if not chains and not stop:
         context.say(f"No chain {f'named {name} ' if name else ''}in {context.hub.directory}")
-    about = [{"chain": c.id, "name": c.name or None, "state": c.state(), "counts": c.counts()} for c in chains]
+    about = [{"chain": c.header.id, "name": c.name or None, "state": c.state, "counts": c.counts} for c in chains]
     context.result({"chains": about, "events": display.events, "warnings": context.warnings.keys()})
     return 128 + stop.signal if stop.signal else 0
 
@@ -53,8 +54,7 @@ def run(context: Context) -> int:
 
 def run_to_the_end(context: Context, display: TickDisplay, name: str, work: Callable[[], Ticked]) -> int:
     """Do the work on a stored chain, say where that has left it, and return the exit code."""
-    from ..views.chains import Health  # A cron tick needs neither of these.
-    from . import status
+    from . import status  # A cron tick does not need this.
 
     stop = context.machine.stop
     try:

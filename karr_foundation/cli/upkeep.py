@@ -3,11 +3,12 @@
 import json
 
 from ..documents import schema as schemas
-from ..execution.engine import recover_dead_ticks
 from ..execution.upkeep import retention
 from ..execution.upkeep.retention import Retention
-from ..hub import folding, replacing, runlog
+from ..hub import folding, runlog
 from ..model.words import listed, plural
+from ..operations import clear as clearing
+from ..operations import fleet
 from .arguments import UsageError
 from .context import Context
 
@@ -17,8 +18,7 @@ def sync(context: Context) -> int:
         raise UsageError("give --restore or --accept-remote, not both", context.command)
     rewound = None
     if context["--restore"] or context["--accept-remote"]:
-        context.refuse_the_coordinator()
-        rewound = context.hub.settle_rewind(restore=context["--restore"])
+        rewound = fleet.settle_rewind(context.actor, restore=context["--restore"])
     published = context.hub.sync()
     if rewound == 0:
         context.say("As far as this clone can tell, the remote has not gone back in time.")
@@ -46,13 +46,8 @@ def prune(context: Context) -> int:
 
 
 def clear(context: Context) -> int:
-    context.refuse_the_coordinator()
-    recover_dead_ticks(context.machine)
-    hub, name, forget = context.hub, context.name, context["--forget"]
-    if forget:
-        hub.pull()
-    had_history = forget and name in hub.history.tips()
-    removed = replacing.clear_chain(hub, name, force=context["--force"], forget=forget)
+    name, forget = context.name, context["--forget"]
+    removed, had_history = clearing.clear(context.actor, name, force=context["--force"], forget=forget)
     result: dict[str, object] = {"name": name or None, "removed": removed}
     words = f"Cleared the chain: {plural(removed, 'ref')} removed" if removed else "There was no chain to clear."
     if forget:

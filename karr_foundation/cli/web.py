@@ -15,7 +15,7 @@ _LOOPBACK = "127.0.0.1"
 
 
 def web(context: Context) -> int:
-    context.refuse_the_coordinator()
+    context.actor.check_allowed(context.command)
     port, address = context.number("--port"), context["--listen"] or _LOOPBACK
     if (port or 0) > 65535:
         raise UsageError("--port takes a number up to 65535", context.command)

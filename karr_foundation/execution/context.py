@@ -3,7 +3,6 @@
 import functools
 import os
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,12 +26,14 @@ if TYPE_CHECKING:
 _AFTER_SIGNAL = 10  # The remote still gets this many seconds.
 
 
-def find_hub(given: str | os.PathLike[str] | None, config: Config) -> Git:
+def find_hub(given: str | os.PathLike[str] | None, config: Config, *, or_private: bool = False) -> Git:
     """Open the repository that is given, or named by $KARR_HUB or the config, or else the one that we stand in.
 
-    Outside any repository, the private hub will do if there is one.
+    Outside any repository, the private hub will do if there is one. With `or_private`, it is used wherever we stand.
     """
     named = given or os.environ.get("KARR_HUB") or (config.hub and config.resolve(config.hub))
+    if or_private and not named:
+        return private_hub()
     try:
         return Git(named or ".", named=bool(named))
     except NotARepository as error:
@@ -67,8 +68,6 @@ class MachineContext:
         self.warn = hub.warn
         self.state = hub.state_directory
         self.boards = OpenBoards(config, hub.repository, hub.warn)
-        self.failed: Callable[[Exception], None] = lambda error: self.warn(str(error))
-        """This tells people of a failure that a tick goes on after. A worker keeps quiet about a lasting outage."""
         self.wakeup = Wakeup()
         self.stop = StopRequest(self.wakeup)
         self._trust: dict[str, tuple[object, str | None]] = {}
@@ -144,7 +143,7 @@ class MachineContext:
     def distrust(self, chain: Chain) -> str | None:
         """Say why this machine's `trust` rules the chain out, if it does."""
         signers = self.config.allowed_signers
-        if signers is None or not chain.header or chain.header.folded:
+        if signers is None or not chain.header:
             return None
         version = chain.plan_version, chain.header.signature, chain.header.plan
         if self._trust.get(chain.name, (None,))[0] != version:

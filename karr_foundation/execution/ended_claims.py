@@ -15,7 +15,7 @@ def has_ended(hub: Hub, card: Card) -> bool:
     def has_claimed(step: Step) -> bool:
         return step.ticket == str(card.id) and card.claimed_by in step.claim_names
 
-    live = [step for chain in hub.chains() for step in chain.steps.values() if has_claimed(step)]
+    live = [step for chain in hub.live_chains() for step in chain.steps.values() if has_claimed(step)]
     if live:
         return not any(step.may_be_running or step.state == "pending" for step in live)
     past = next(filter(has_claimed, _past_steps(hub, stamps.seconds(card.text("claimed_at")) or 0)), None)

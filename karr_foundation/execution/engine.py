@@ -84,7 +84,7 @@ class Engine:
                 try:
                     publisher.close([])
                 except (KarrError, OSError) as error:
-                    machine.failed(error)
+                    self._options.failure_report(machine.warn)(error)
             machine.hub.repository.patience.restore()
 
     def work_through(self, *, wait: bool) -> Ticked:
@@ -128,7 +128,7 @@ class Engine:
 
 
 def recover_dead_ticks(machine: MachineContext) -> None:
-    """Account for the steps of this clone's dead ticks. Commands that a running step would stop do this first."""
+    """Account for the steps of this clone's dead ticks. Every operation does this first."""
     publisher = StepPublisher(machine, lambda event: machine.warn(f"step {event.step and event.step.id}: {event.text}"))
     with contextlib.closing(Recovery(machine)) as recovery:
         if recovery.adopt_dead_ticks():
@@ -157,7 +157,8 @@ class _Tick:
         self._options, self._report, self._keep = options, report, keep
         self._publisher = publisher
         self._recovery = Recovery(machine)
-        self._leases = LeaseKeeper(machine)
+        self._tell_failure = options.failure_report(machine.warn)
+        self._leases = LeaseKeeper(machine, self._tell_failure)
         self._notifier = Notifier(machine, options.name)
         self._trouble: str | None = None
         self._passing = True
@@ -185,7 +186,7 @@ class _Tick:
                 if publisher.has_logged and self._keep and (publisher.moves > moves or self.ended_run):
                     retention.prune(machine, self._keep)
             # The fleet shares one record of the coordinator's turn, so a call covers every chain.
-            standing = requests.standing(machine, self._hub.chains())
+            standing = requests.standing(machine, self._hub.live_chains())
             if any(self._name in (None, request.name) for request in standing):
                 with self._tolerated():
                     handled = requests.handle(machine, standing, self._recovery, self._leases, self._report)
@@ -203,7 +204,7 @@ class _Tick:
         self._machine.forget()
 
     def _publish_and_sum_up(self) -> None:
-        machine, chains = self._machine, self._hub.chains(self._name)
+        machine, chains = self._machine, self._hub.live_chains(self._name)
         for chain in chains:
             warn_of_problems(machine, chain)
         with self._tolerated():
@@ -213,13 +214,14 @@ class _Tick:
             self._publisher.close(requests.standing(machine, chains), ends_run=self.ended_run)
         if self._hub.unpublished and not self._options.worker:
             machine.warn("results are stored in this clone, and the next tick will publish them")
-        for chain in () if self._options.worker else self._hub.chains(self._name):
-            if chain.header.folded and self._name is None and not self._publisher.tally(chain.name):
-                continue  # A hub may have hundreds of jobs.
-            idle = f"paused by {chain.header.paused}" if chain.paused else "nothing ready"
-            idle += "; it is done" if chain.state() == "done" else ""
-            summary = tallied(self._publisher.tally(chain.name)) or idle
-            self._report(TickEvent("summary", f"{chain.label}: {summary}", chain.name))
+        for summary in () if self._options.worker else self._hub.summaries(self._name):
+            tally = self._publisher.tally(summary.name)
+            if (
+                tally or self._name is not None or self._hub.live_chain(summary.name)
+            ):  # A hub may have hundreds of jobs.
+                idle = "nothing ready" if summary.header.paused is None else f"paused by {summary.header.paused}"
+                idle += "; it is done" if summary.state == "done" else ""
+                self._report(TickEvent("summary", f"{summary.label}: {tallied(tally) or idle}", summary.name))
 
     @contextlib.contextmanager
     def _tolerated(self) -> Iterator[None]:
@@ -229,4 +231,4 @@ class _Tick:
         except (KarrError, OSError) as error:
             self._trouble = self._trouble or str(error)
             self._passing = self._passing and will_pass(error)
-            self._machine.failed(error)
+            self._tell_failure(error)

@@ -62,7 +62,7 @@ def _backlog(
     if len(selector["cards"]) == 1:  # Of several boards, each may have statuses of its own.
         for status in statuses:
             check_listed("status", status, config.statuses)
-    others = (chain for chain in machine.hub.chains() if chain.name != name and chain.is_still_going())
+    others = (chain for chain in machine.hub.live_chains() if chain.name != name and chain.is_still_going())
     steps = (
         step
         for chain in others

@@ -93,8 +93,6 @@ class Git:
         self.state_directory = self.common_directory / "karr-chain"
         self.launcher = Launcher(self.directory, trusts_bare=trusts_bare or self.has_work_tree)
         self.patience = Patience()
-        self.acting_for: str | None = None
-        """Who is recorded as having acted, if that is not git's user, as behind a proxy that logs people in."""
         self._open_plumbing()
 
     def twin(self) -> "Git":
@@ -148,7 +146,7 @@ class Git:
     def person(self) -> str | None:
         """The user as `Name <email>`, or the half of that which is configured."""
         name, email = self.config.get("user.name"), self.config.get("user.email")
-        return self.acting_for or (f"{name} <{email}>" if name and email else name or email or None)
+        return f"{name} <{email}>" if name and email else name or email or None
 
     def make_state_directory(self) -> None:
         """Make the directory for this clone's own files, if need be, and share it as the repository is shared."""

@@ -1,47 +1,28 @@
-"""Moves a finished chain's steps into the history, and back. Their refs would slow every push."""
+"""Moves the steps of finished chains into the history, since their refs would slow every push."""
 
-from ..model import stamps
-from ..model.chain import Chain
-from ..model.question import of_chain
+from ..model.chain import EXEC_HISTORY, Chain
 from ..model.record import replace
+from .commit import NextChain, commit
 from .hub import Hub
-from .layout import header_payload, header_ref
 
-_FORMAT_1_FROM = (
-    200  # Release 0.1 cannot read a folded chain, so one that it could is left alone unless it is this long.
-)
+_FORMAT_1_FROM = 200  # Release 0.1 cannot read a folded chain, so a shorter chain that it can read is left alone.
 
 
 def fold_finished(hub: Hub, only: str | None = None, *, every_format: bool = False) -> list[str]:
     """Fold the named chains that are done, each in a push of its own, and return their names."""
 
     def is_due(chain: Chain) -> bool:
-        if chain.is_exec:
+        # All chains of `exec` share one history, in which the steps of a folded chain would not last.
+        if chain.history_name in ("", EXEC_HISTORY):
             return False
         unreadable_anyway = (chain.header.format or 1) > 1 or len(chain.steps) >= _FORMAT_1_FROM
-        return (
-            bool(chain.name)
-            and not chain.header.folded
-            and (every_format or unreadable_anyway)
-            and chain.state() == "done"
-        )
+        return (every_format or unreadable_anyway) and chain.state() == "done"
 
     def fold(name: str) -> bool:
-        if not is_due(chain := hub.glance(name)):
+        if not ((chain := hub.live_chain(name)) and is_due(chain)):
             return False
-        stub = replace(chain.header, folded=chain.counts(), token=stamps.token())
-        entry = hub.history.adding(chain, "folded", None, of_chain(hub.mailbox.all(), chain))
-        ref = header_ref(name)
-        hub.refs.publish({**dict.fromkeys(hub.chain_refs(name)), ref: header_payload(stub), **entry}, witnesses=[ref])
+        commit(hub, chain, NextChain(replace(chain.header, folded=chain.counts())))
         return True
 
-    due = [chain.name for chain in hub.chains(only) if is_due(chain)]
-    return [name for name in due if hub.refs.decide(lambda: fold(name), pull=False)]  # noqa: B023
-
-
-def unfold(hub: Hub, name: str) -> None:
-    """Give a folded chain its step refs back, so that it can be changed. The caller holds the clone's lock."""
-    if hub.glance(name).header.folded and not (chain := hub.chain(name)).fault and not chain.broken:
-        header = replace(chain.header, folded={}, revision=chain.header.revision + 1, revised=0, token=stamps.token())
-        writes = hub.step_writes(name, chain.steps.values()) | {header_ref(name): header_payload(header)}
-        hub.refs.publish(writes, witnesses=[header_ref(name)])
+    due = [chain.name for chain in hub.live_chains(only) if is_due(chain)]
+    return [name for name in due if hub.decide(lambda: fold(name), pull=False)]  # noqa: B023

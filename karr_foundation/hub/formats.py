@@ -5,45 +5,51 @@ header in format 2 therefore breaks 0.1's schema on purpose. Its steps must not,
 one. This disguise exists only in the refs: everything above `hub/layout.py` sees plain documents.
 """
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from ..model.step import Step
+
+if TYPE_CHECKING:
+    from ..model.planning.plan import Plan
 
 NEWEST = 2
 
 _UPGRADE = "upgrade git karr-chain to run a chain in format 2"
 _NO_COMMAND = f"echo '{_UPGRADE}' >&2; exit 1"
 _HIDDEN = "format2"
-_NEW_STEP_KEYS = (
-    "script",
-    "if",
-    "may_fail",
-    "ask",
-    "start_within",
-    "pool",
-    "member",
-    "group",
-    "machine",
-    "expires",
-    "worktree",
-    "verify",
-)
-_NEW_LIMITS = ("cost_usd", "agent_runs")
 # Ticks write these in chains of either format. To 0.1 they would be part of the plan, and so break a signature.
 _IN_THE_RESULT = ("errors", "runs", "work")
-_NEW_HEADER_KEYS = ("defaults", "params", "keep")
+
+# The format that has introduced each key. A key that is not listed is in format 1.
+HEADER_KEYS = {"defaults": 2, "params": 2, "keep": 2, "limits.cost_usd": 2, "limits.agent_runs": 2}
+STEP_KEYS = {
+    "script": 2,
+    "if": 2,
+    "may_fail": 2,
+    "ask": 2,
+    "start_within": 2,
+    "pool": 2,
+    "member": 2,
+    "group": 2,
+    "machine": 2,
+    "expires": 2,
+    "worktree": 2,
+    "verify": 2,
+}
 
 
-def needed(options: Mapping[str, Any], steps: Iterable[Step]) -> int:
-    """Return the oldest format that can hold a plan, given the keys of its header."""
+def of_plan(plan: "Plan") -> int:
+    """Return the oldest format that can hold a plan, or the one that its header asks for if that is newer."""
+    keys = [*plan.options, *(f"limits.{key}" for key in plan.options.get("limits", ()))]
+    return max([plan.header.format or 1, *(HEADER_KEYS.get(key, 1) for key in keys), *map(of_step, plan.steps)])
 
-    def is_new(step: Step) -> bool:
-        fields = step.fields
-        return any(key in fields for key in _NEW_STEP_KEYS) or bool(_unreadable(fields)) or step.reads_inputs_file
 
-    has_new_limit = any(key in options.get("limits", ()) for key in _NEW_LIMITS)
-    return 2 if has_new_limit or any(key in options for key in _NEW_HEADER_KEYS) or any(map(is_new, steps)) else 1
+def of_step(step: Step) -> int:
+    """Return the oldest format that can hold a step. Format 2 has also brought new values for old keys."""
+    fields = step.fields
+    by_values = 2 if _unreadable(fields) or step.reads_inputs_file else 1
+    return max([by_values, *(STEP_KEYS[key] for key in fields.keys() & STEP_KEYS.keys())])
 
 
 def header_as_stored(fields: dict[str, Any]) -> dict[str, Any]:

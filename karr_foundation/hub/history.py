@@ -65,16 +65,22 @@ class History:
         for ref in history_refs(name):
             yield from filter(None, self._stored(name, ref))
 
-    def entries(self, name: str, present: str | None = None) -> Iterator[PastChain]:
-        """Yield the chains of a name that are kept, each once, newest first. The id `present` takes up no room."""
+    def find(self, name: str, id: str | None) -> PastChain | None:
+        """Return the newest entry of the chain with that id."""
+        return next((entry for entry in self.all_entries(name) if entry.header.id == id), None)
+
+    def entries(self, name: str, present: Header) -> Iterator[PastChain]:
+        """Yield the chains of a name that are kept, each once, newest first. The `present` one does not count."""
         seen: set[str | None] = set()
-        keep = None
+        keep, successor = None, present
         for entry in self.all_entries(name):
             keep = keep or entry.header.keep or DEFAULT_KEEP
             if entry.header.id not in seen:
                 seen.add(entry.header.id)
-                yield entry
-            if len(seen) - (present in seen) >= keep:
+                # A folded chain is not stored again when it is replaced, so its successor says who has replaced it.
+                yield entry._replace(ending="replaced", ended_by=successor.by) if entry.ending == "folded" else entry
+                successor = entry.header
+            if len(seen) - (present.id in seen) >= keep:
                 return
 
     def chain(self, entry: PastChain) -> Chain:

@@ -2,13 +2,16 @@
 
 import contextlib
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
 
 from ..errors import KarrError, Warn, log_warning
 from ..git.repository import Git
 from ..model import stamps
-from ..model.chain import Chain
-from ..model.step import Step, StepAddress
+from ..model.chain import Chain, Header
+from ..model.question import Question, of_chain
+from ..model.step import STATES, Step, StepAddress
+from ..model.summary import ChainSummary
 from ..recent import Recent
 from .chain_reader import ChainReader
 from .folder import Folder
@@ -31,6 +34,8 @@ from .pools import Pools
 from .refs import HubRefs
 from .runlog import RunLogs
 
+T = TypeVar("T")
+
 
 class Hub:
     """Gives snapshots of the chains in a clone, and keeps the clone in step with its remote.
@@ -46,7 +51,7 @@ class Hub:
         self.warn = warn
         self.refs = HubRefs(repository, warn)
         self.logs = RunLogs(self.refs)
-        self.mailbox = Mailbox(self.refs, lambda name: self.glance(name).id)
+        self.mailbox = Mailbox(self.refs, lambda name: self.header(name).id)
         self.history = History(self.refs)
         self.jobs = JobShelf(self.refs)
         self.machines = Machines(self.refs)
@@ -73,26 +78,53 @@ class Hub:
         return ([""] if DEFAULT_CHAIN in headed else []) + sorted(filter(can_name_chain, named))
 
     def chain(self, name: str) -> Chain:
-        """Return a snapshot of a chain. Where there is none, its header is empty."""
-        stub = self.glance(name)
+        """Return a snapshot of a chain with all its steps. Where there is no chain, its header is empty."""
+        stub = self.in_refs(name)
         if not stub.header.folded:
             return stub
         if cached := self._unfolded.get((name, stub.header.token)):
             return cached
-        entry = next((entry for entry in self.history.all_entries(name) if entry.header.id == stub.id), None)
-        if entry is None:
+        if (entry := self.history.find(name, stub.id)) is None:
             return stub._replace(fault="the chain is folded, but its steps are not in the history")
         whole = self.history.chain(entry)._replace(header=stub.header, plan_version=stub.plan_version, is_past=False)
         self._unfolded.add({(name, stub.header.token): whole})
         return whole
 
-    def glance(self, name: str) -> Chain:
-        """Return what `chain` does, but for the steps of a folded chain. Its state and counts are there."""
-        return self._reader(name).snapshot()
+    def live_chain(self, name: str) -> Chain | None:
+        """Return what `chain` does, or None for a chain that is done and put away, whose steps are slow to read."""
+        chain = self.in_refs(name)
+        return None if chain.header.folded else chain
 
-    def chains(self, only: str | None = None) -> list[Chain]:
-        """Return a `glance` at every chain, or at `only` the one of that name."""
-        return [self.glance(name) for name in self.names() if only in (None, name)]
+    def live_chains(self, only: str | None = None) -> list[Chain]:
+        """Return every chain that a tick may have to deal with, or `only` the one of that name."""
+        return [chain for name in self.names() if only in (None, name) and (chain := self.live_chain(name))]
+
+    def header(self, name: str) -> Header:
+        """Return a chain's header, which is empty where there is no chain."""
+        return self.in_refs(name).header
+
+    def summary(self, name: str) -> ChainSummary:
+        """Sum a chain up. This never reads the history."""
+        summary = ChainSummary.of(self.in_refs(name), time.time())
+        if counts := summary.header.folded:
+            return summary._replace(state="done", counts={state: counts[state] for state in STATES}, overdue=False)
+        return summary
+
+    def summaries(self, only: str | None = None) -> list[ChainSummary]:
+        return [self.summary(name) for name in self.names() if only in (None, name)]
+
+    def ids(self) -> dict[str, str | None]:
+        """Return the id of each chain, by name."""
+        return {name: self.header(name).id for name in self.names()}
+
+    def questions_of(self, chain: Chain) -> list[Question]:
+        """Return a chain's questions: from its entry in the history if it has one, since the mailbox is pruned."""
+        entry = self.history.find(chain.name, chain.id) if chain.is_past or chain.header.folded else None
+        return self.history.questions(entry) if entry else of_chain(self.mailbox.all(), chain)
+
+    def in_refs(self, name: str) -> Chain:
+        """Return a chain as its refs hold it, so a folded one has no steps. Only this package may call this."""
+        return self._reader(name).snapshot()
 
     def existing(self, name: str) -> Chain:
         """Return a snapshot of a chain that a person has named, or say which ones there are."""
@@ -106,7 +138,7 @@ class Hub:
 
     def stored_steps(self, name: str) -> Mapping[str, Step]:
         """Return every readable step ref under a name, even if the header is damaged or is another chain's."""
-        return self.chain(name).steps if self.glance(name).header.folded else self._reader(name).stored_steps()
+        return self.chain(name).steps if self.header(name).folded else self._reader(name).stored_steps()
 
     def stored_step(self, address: StepAddress) -> Step | None:
         return self.stored_steps(address.name).get(address.step)
@@ -139,7 +171,7 @@ class Hub:
         """
         self.refs.pull(max_age)
         for pause in (0.02, 0.1, 0.4):
-            if not any(chain.header and chain.fault for chain in map(self.glance, names)):
+            if not any(chain.header and chain.fault for chain in map(self.in_refs, names)):
                 return
             time.sleep(pause)
             self.refs.pull()
@@ -157,6 +189,13 @@ class Hub:
         """How often the view has been renewed for that reason, by any caller."""
         return self.refs.catch_ups
 
+    def decide(self, decision: Callable[[], T], *, pull: bool = True) -> T:
+        """Take the clone's lock, pull, and run a function that reads and then publishes.
+
+        The function is run again whenever it loses a race. It must be quick, since claims are renewed under this lock.
+        """
+        return self.refs.decide(decision, pull=pull)
+
     def sync(self, *, pull: bool = True) -> int:
         """Publish what is only here, and return how many refs that was."""
 
@@ -165,7 +204,7 @@ class Hub:
             self.refs.publish({})
             return count
 
-        return self.refs.decide(publish, pull=pull)
+        return self.decide(publish, pull=pull)
 
     def maintain(self, *, only_if_written: bool = False) -> None:
         """Let git pack the clone, if git finds that due."""

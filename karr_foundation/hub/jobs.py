@@ -1,11 +1,8 @@
 """The jobs of a hub, one ref each."""
 
-import time
-
 from ..documents import checking
 from ..documents.writer import dump_json
 from ..errors import InvalidDocument, KarrError
-from ..model import job as rules
 from ..model import stamps
 from ..model.job import Job
 from ..model.record import replace
@@ -47,11 +44,13 @@ class JobShelf:
     def writes(self, job: Job) -> dict[str, bytes]:
         return {job_ref(job.name): dump_json(replace(job, token=stamps.token()).fields)}
 
-    def pausing(self, name: str, who: str | None) -> dict[str, bytes]:
-        """Return the write that pauses a job's schedule for `who`, or resumes it for None, if that is a change."""
-        job = self.find(name)
-        if not job or (job.paused is None) == (who is None):
-            return {}
-        return self.writes(
-            replace(job, paused=who) if who else rules.from_now_on(replace(job, paused=None), time.time())
-        )
+    def store(self, job: Job, what: str | None = None) -> None:
+        """Publish a job alone. Call this within `Hub.decide`; `what` is as for `publish`."""
+        writes = self.writes(job)
+        self._refs.publish(writes, witnesses=writes, what=what)
+
+    def remove(self, name: str) -> None:
+        """Remove a job, readable or not. Call this within `Hub.decide`."""
+        if job_ref(name) not in self._refs.refs:
+            self.existing(name)
+        self._refs.publish({job_ref(name): None}, what=f"the removal of the job {name}")

@@ -61,13 +61,13 @@ class Mailbox:
         """Say whether the question can still settle a step."""
         return question.counts_for(self._chain_id(question.chain_name))
 
-    def ask(self, fields: Mapping[str, Any]) -> Question:
+    def ask(self, fields: Mapping[str, Any], by: str | None) -> Question:
         """Check and store a new question. A step that is run again gets back the one that it has asked already."""
 
         def store() -> Question:
             if "chain" in fields and self._chain_id(fields.get("chain_name", "")) != fields["chain"]:
                 raise KarrError(f"chain {fields['chain']} has been replaced, so it can ask nothing")
-            ask = Ask.of(_valid({**fields, "asked": now_stamp(), "asked_by": self._refs.git.person}, "question"))
+            ask = Ask.of(_valid({**fields, "asked": now_stamp(), "asked_by": by}, "question"))
             rules.check_ask(ask)
             for earlier in self.all() if ask.asked_in else ():
                 if not (earlier.reply or earlier.is_spent) and _identity(earlier.ask) == _identity(ask):
@@ -83,6 +83,7 @@ class Mailbox:
         given: object,
         answer: Any,
         note: Any,
+        by: str | None,
         *,
         force: bool,
         only_escalated: bool = False,
@@ -108,9 +109,7 @@ class Mailbox:
             if only_escalated and not question.escalated(time.time()):
                 raise KarrError("the coordinator may answer only a question that was escalated to it")
             fields = {"id": question.id, "question": question.text, "answer": answer, "note": note or None}
-            reply = Reply.of(
-                _valid({**fields, "answered": now_stamp(), "answered_by": self._refs.git.person}, "answer")
-            )
+            reply = Reply.of(_valid({**fields, "answered": now_stamp(), "answered_by": by}, "answer"))
             if not force:
                 rules.check_answer(question, reply.answer)
             # The ask is rewritten too, so that a tick cannot settle its step on the view from before.

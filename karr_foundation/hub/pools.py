@@ -34,15 +34,15 @@ class Pools:
         """Say what keeps a step out of its pool, if it has one and anything does. An unreadable pool is held."""
         if not step.pool:
             return None
-        pool = self._shelf.current().get(step.pool["name"], Pool())
-        return pool.why_full(step) if isinstance(pool, Pool) else self.broken()[step.pool["name"]]
+        pool = self._shelf.current().get(step.pool.name, Pool())
+        return pool.why_full(step) if isinstance(pool, Pool) else self.broken()[step.pool.name]
 
     def changing(self, claimed: Iterable[tuple[str, Step]], freed: Collection[str | None]) -> dict[str, bytes]:
         """Return the writes that free the places of some tokens, and give one to each step with its chain's name."""
         pools = self.all()
         changed = {name: after for name, pool in pools.items() if (after := pool.without(freed)) is not pool}
         for chain_name, step in claimed:
-            name = step.pool["name"]
+            name = step.pool.name
             pool = changed.get(name, pools.get(name, Pool()))
             if name in self.broken() or pool.why_full(step):
                 raise LostRace(f"the pool {name} has filled up")

@@ -11,7 +11,6 @@ from ..git.reconcile import Refs
 from ..git.repository import Git
 from ..local import state
 from ..model.chain import Header
-from ..model.rewind import went_back
 from ..model.step import Step
 from .history import History
 from .layout import (
@@ -117,6 +116,22 @@ def _lost_answers(git: Git, seen: Refs, remote: Refs) -> Iterator[str]:
         ours, theirs = (_question(git, refs.get(name)) for refs in (seen, remote))
         if name not in remote or any(key in ours and key not in theirs for key in ("spent", "answer_token")):
             yield name
+
+
+def went_back(seen: Step, now: Step) -> bool:
+    """Say whether `now` is an earlier state of the step than `seen`. A retry or a new plan is never that."""
+    if now.chain != seen.chain or (now.revision or 0) > (seen.revision or 0):
+        return False
+    if (now.revision or 0) < (seen.revision or 0):
+        return True
+    if (seen.state == "running" or seen.result.lost) and now.attempts == seen.attempts - 1:
+        # A claim that never started gives its attempt back, even once it was called lost. It leaves its token,
+        # and a result of its own that tells of no command.
+        has_new_result = now.result != seen.result and not (now.result.lost or now.ran_command)
+        return not (now.token and now.state != "running" and has_new_result)
+    if now.attempts != seen.attempts:
+        return now.attempts < seen.attempts
+    return now.state == "running" and now.token == seen.token and seen.state not in ("pending", "running")
 
 
 def _why_older(history: History, git: Git, name: str, ours: Header, theirs: Header) -> str | None:

@@ -1,18 +1,18 @@
 """A chain as the hub has it: a header and the steps that were planned with it."""
 
 import collections
+import functools
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
-from . import stamps
+from . import header_keys, stamps
+from .limits import Limits
 from .progress import Progress
 from .record import Record, mapping, record, stored_as
 from .step import STATES, State, Step, order
 
 EXEC_HISTORY = "exec"
-
-_LIMITS = ("concurrent", "per_agent", "cost_usd", "agent_runs")
 
 ChainState = Literal["empty", "done", "failed", "paused", "running", "waiting"]
 
@@ -33,7 +33,7 @@ class Header(Record):
     folded: Mapping[Any, int] = mapping()
     job: Mapping[str, str] = mapping()
     deadline: int | None = None
-    limits: Mapping[str, Any] = mapping()
+    written_limits: Mapping[str, Any] = mapping("limits")
     note: str | None = None
     planner: str | None = None
     token: str | None = None
@@ -45,6 +45,10 @@ class Header(Record):
     sequence: int | None = None
     signature: str | None = None
 
+    @functools.cached_property
+    def limits(self) -> Limits:
+        return Limits.of(self.written_limits)
+
     @property
     def is_signed(self) -> bool:
         """Whether the chain carries a signature, its own or its job's. That says nothing of whether it holds."""
@@ -53,8 +57,7 @@ class Header(Record):
     @property
     def plan(self) -> dict[str, Any]:
         """The keys that were planned, as against those that storing and steering write."""
-        written_later = ("token", "steps", "revision", "revised", "paused", "replans", "signature", "folded")
-        return {key: value for key, value in self.fields.items() if key not in written_later}
+        return self.fields_without(header_keys.FROM_STORING)
 
 
 class Chain(NamedTuple):
@@ -81,8 +84,7 @@ class Chain(NamedTuple):
 
     @property
     def label(self) -> str:
-        """The words that name this chain in a message."""
-        return f"chain {self.name} ({self.id})" if self.name and self.id else f"chain {self.name or self.id}"
+        return label(self.name, self.id)
 
     @property
     def is_exec(self) -> bool:
@@ -131,8 +133,6 @@ class Chain(NamedTuple):
 
     def counts(self) -> dict[State, int]:
         """Count the steps in each state. An unreadable one counts as failed, since somebody has to look at it."""
-        if self.header.folded and not self.steps:
-            return {state: self.header.folded[state] for state in STATES}
         counted = collections.Counter(step.state for step in self.steps.values())
         counted["failed"] += len(self.broken)
         return {state: counted[state] for state in STATES}
@@ -141,8 +141,6 @@ class Chain(NamedTuple):
         """Sum the chain up in one word."""
         if not self.header:
             return "failed" if self.fault else "empty"
-        if self.header.folded and not (self.fault or self.broken):
-            return "done"
         counts = self.counts()
         excused = sum(step.is_excused for step in self.steps.values()) if counts["failed"] else 0
         if not self.fault and self.steps and counts["done"] + excused == sum(counts.values()):
@@ -153,8 +151,6 @@ class Chain(NamedTuple):
 
     def is_still_going(self) -> bool:
         """Say whether a step may be running, or can still start without an operator. If we cannot tell, one can."""
-        if self.header.folded:
-            return False
         return bool(self.fault or self.progress.ready) or any(step.may_be_running for step in self.steps.values())
 
     def seconds(self) -> int | None:
@@ -173,26 +169,10 @@ class Chain(NamedTuple):
         age, deadline = self.age(now), self.header.deadline
         return age is not None and deadline is not None and age > deadline and self.state() != "done"
 
-    def limit(self, *path: str) -> int | None:
-        """Return one of the header's limits, if it is a positive whole number."""
-        value: Any = self.header.limits
-        for key in path:
-            value = value.get(key) if isinstance(value, Mapping) else None
-        return _positive(value)
 
-
-def bad_limits(limits: Mapping[str, Any]) -> list[str]:
-    """Return a warning for each limit that will be ignored."""
-    agents = limits.get("per_agent") or {}
-    if not isinstance(agents, Mapping):
-        return ["limits.per_agent is ignored: it is not a mapping"]
-    given = {"concurrent": limits.get("concurrent"), **{f"per_agent.{name}": n for name, n in agents.items()}}
-    ignored = [key for key, value in given.items() if value is not None and not _positive(value)]
-    found = [f"limits.{key} is ignored: it is not a positive whole number" for key in ignored]
-    unknown = (key for key in limits if key not in _LIMITS and not key.startswith("x-"))
-    return found + [
-        f"limits.{key} is stored, but has no effect; the limits are {', '.join(_LIMITS)}" for key in unknown
-    ]
+def label(name: str, id: str | None) -> str:
+    """Return the words that name a chain in a message."""
+    return f"chain {name} ({id})" if name and id else f"chain {name or id}"
 
 
 def half_applied(header: Header, steps: int, broken: int, revisions: Mapping[int, int]) -> str | None:
@@ -212,8 +192,3 @@ def signed_text(name: str, header: Header, steps: Iterable[Step]) -> bytes:
     if (header.format or 1) > 1:
         content["header"] = header.plan
     return json.dumps(content, sort_keys=True, separators=(",", ":")).encode()
-
-
-def _positive(value: Any) -> int | None:
-    text = str(value)
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 10 and int(text) else None

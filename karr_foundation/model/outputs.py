@@ -6,7 +6,8 @@ from collections.abc import Container, Iterator, Mapping
 
 from ..documents.checking import shown
 from ..errors import KarrError
-from .step import Step
+from .record import replace
+from .step import Result, Step
 
 MAX_OUTPUT_FILE = 64 * 1024
 RESERVED_VARIABLES = re.compile(
@@ -108,3 +109,11 @@ def inputs(step: Step, steps: Mapping[str, Step]) -> dict[str, str]:
                 raise KarrError(f"the outputs {sources[key]} and {source} would both be {key}")
             variables[key], sources[key] = value, source
     return variables
+
+
+def taken_over(step: Step, replaced: Mapping[str, Step]) -> Step:
+    """Give a step that is planned as done, with no outputs of its own, those of the replaced chain's done step."""
+    before = replaced.get(step.id)
+    if step.state == "done" and not step.result.outputs and before and before.state == "done":
+        return replace(step, result=Result(outputs=before.result.outputs))
+    return step

@@ -34,13 +34,13 @@ class Pool(Record):
 
     def why_full(self, step: Step) -> str | None:
         """Say who keeps the step out, if anybody does. It counts all holders against its own size."""
-        if len(self.holders) < step.pool.get("size", 1):
+        if len(self.holders) < step.pool.size:
             return None
-        return f"the pool {step.pool['name']} is held by {listed(map(str, self.by_token().values()), 3)}"
+        return f"the pool {step.pool.name} is held by {listed(map(str, self.by_token().values()), 3)}"
 
     def taken_by(self, name: str, claimed: Step) -> "Pool":
         """Return the pool with a place for a step of the chain `name` that has just been claimed."""
-        size, machine = claimed.pool.get("size", 1), str(claimed.claim.holder)
+        size, machine = claimed.pool.size, str(claimed.claim.holder)
         holder = Holder(name, str(claimed.chain), claimed.id, machine, str(claimed.started), size)
         return replace(self, holders={**self.holders, str(claimed.token): holder._asdict()}, freed=())
 

@@ -184,9 +184,9 @@ def question_state(questions: Sequence[Question], now: float) -> QuestionState |
 
 def own_ask(step: Step, now: float, context: str | None = None) -> Ask:
     """Return the question that a step with `ask` puts at that time. `context` is for one that has none of its own."""
-    fields = {"policy": "block", **{key: value for key, value in step.ask.items() if key != "wait"}}
+    fields = {"policy": "block", **step.ask.fields_without(["wait"])}
     ask = replace(Ask.of(fields), step=step.id, asked_in=step.id, chain=step.chain, asked=stamp(now))
-    deadline = stamp(now + step.ask["wait"]) if "wait" in step.ask else ask.deadline
+    deadline = stamp(now + step.ask.wait) if step.ask.wait else ask.deadline
     return replace(ask, deadline=deadline, context=ask.context or context)
 
 

@@ -16,9 +16,9 @@ def stored_as(key: str, default: T) -> T:
     return dataclasses.field(default=default, metadata={"key": key})
 
 
-def mapping() -> Mapping[str, Any]:
-    """Declare an attribute that holds a mapping, and is empty by default."""
-    return dataclasses.field(default_factory=lambda: NOTHING)
+def mapping(key: str | None = None) -> Mapping[str, Any]:
+    """Declare an attribute that holds a mapping, and is empty by default. `key` is as for `stored_as`."""
+    return dataclasses.field(default_factory=lambda: NOTHING, metadata={"key": key} if key else None)
 
 
 def part(kind: type[R]) -> R:
@@ -150,5 +150,5 @@ def updated(fields: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, 
 
 def _read(stored: Any, default: Any) -> Any:
     if isinstance(default, Record):
-        return default.of(stored)
+        return default.of(stored) if isinstance(stored, Mapping) else default
     return tuple(stored) if type(stored) is list else stored

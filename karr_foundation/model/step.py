@@ -87,6 +87,27 @@ class Group(Record):
 
 
 @record
+class PlannedAsk(Record):
+    """Holds the question that a step will put once it is ready. `schemas/chain.json` describes each key."""
+
+    question: str = ""
+    context: str | None = None
+    options: tuple[str, ...] = ()
+    default: str | None = None
+    policy: str = "block"
+    deadline: str | None = None
+    wait: int | None = None
+
+
+@record
+class PoolUse(Record):
+    """Names the pool that a step runs in, and says how many steps may run there at once."""
+
+    name: str = ""
+    size: int = 1
+
+
+@record
 class Result(Record):
     """Says what the last attempt at a step came to. `schemas/step.json` describes each key."""
 
@@ -117,7 +138,7 @@ class Step(Record):
     listed_needs: tuple[str, ...] = stored_as("needs", ())
     command: str = ""
     script: str = ""
-    ask: Mapping[str, Any] = mapping()
+    ask: PlannedAsk = part(PlannedAsk)
     repo: str = ""
     ticket: str = ""
     precheck: str | None = None
@@ -135,7 +156,7 @@ class Step(Record):
     expect: tuple[str, ...] = ()
     share_output: bool = False
     on_stall: str | None = None
-    pool: Mapping[str, Any] = mapping()
+    pool: PoolUse = part(PoolUse)
     machine: str = ""
     expires: str | None = None
     worktree: bool = False

@@ -5,11 +5,8 @@ push may add or change the other keys. A key passes only if it is known not to c
 """
 
 from ..documents.checking import shown
-from . import stamps
+from . import header_keys, stamps
 from .chain import Chain
-
-_OF_EVERY_CHAIN = frozenset("id name format sequence created by trigger deadline limits note planner".split())
-_OF_A_JOBS_CHAIN = _OF_EVERY_CHAIN | {"job", "keep", "params", "scheduled"}
 
 
 def refusal(chain: Chain) -> str | None:
@@ -20,11 +17,11 @@ def refusal(chain: Chain) -> str | None:
     header = chain.header
     wrong = [] if stamps.is_chain_id(header.id or "") else ["id"]  # Commands get it as KARR_CHAIN.
     if not header.signature:
-        wrong += sorted(header.plan.keys() - _OF_A_JOBS_CHAIN)
+        wrong += sorted(header.plan.keys() - header_keys.allowed_in("job"))
         wrong += ["format"] if header.format != 2 else []
         wrong += ["trigger"] if header.trigger not in ("manual", "schedule") else []
     elif (header.format or 1) == 1:
-        wrong += sorted(header.plan.keys() - _OF_EVERY_CHAIN)
+        wrong += sorted(header.plan.keys() - header_keys.allowed_in("format 1"))
         wrong += ["trigger"] if header.trigger not in (None, "plan", "coordinator") else []
     wrong += ["name"] if header.name not in (None, chain.name) else []
     return f"the key {shown(wrong[0])} was added to its header, or altered" if wrong else None

@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 
 from ..documents.reader import Document
 from ..errors import GitError, KarrError, will_pass
-from ..execution.context import MachineContext
-from ..execution.items import finder
 from ..git import backoff
 from ..hub import replacing
 from ..model import stamps
@@ -18,22 +16,23 @@ from ..model.record import replace
 from ..model.running import awaiting
 from ..model.steering import revisions
 from ..model.step import Step
-from .steer import who_steers
+from . import plan as planning
+from .actor import Actor, Sign
+from .steer import revise
 
 _GROUP = "on"
 _LONGEST_PAUSE = 2
 
 
-def planned(
-    machine: MachineContext, labels: Sequence[str], command: str, within: int, timeout: int | None
-) -> plans.Plan:
+def planned(actor: Actor, labels: Sequence[str], command: str, within: int, timeout: int | None) -> plans.Plan:
     """Return the plan of the command. Its steps fail after `within` seconds, by observation and by the clock."""
-    machine.hub.pull()
-    if not machine.hub.machines.select(_GROUP, selector := {"machines": list(labels)}):
+    hub = actor.begin("exec")
+    hub.pull()
+    if not hub.machines.select(_GROUP, selector := {"machines": list(labels)}):
         raise KarrError(fan_out.no_machine_words(selector))
     group = {"id": _GROUP, "for_each": selector, "max_failures": sizes.MAX_STEPS}
     step = {"command": command, "share_output": True, "start_within": within, "timeout": timeout}
-    plan = plans.check(Document({"note": command, "steps": [group | step]}), find=finder(machine, ""))
+    plan = plans.check(Document({"note": command, "steps": [group | step]}), find=actor.finder(""))
     expires = stamps.stamp(math.ceil(time.time() + within))
     steps = tuple(replace(step, expires=expires) if step.machine else step for step in plan.steps)
     return plan._replace(steps=steps, header=replace(plan.header, trigger="exec"))
@@ -42,10 +41,10 @@ def planned(
 class AdHocRun:
     """Stores such a plan under a name of its own, follows it, and moves it into the history."""
 
-    def __init__(self, machine: MachineContext, plan: plans.Plan, sign: Callable[[bytes], str] | None) -> None:
-        self._machine, self._hub = machine, machine.hub
+    def __init__(self, actor: Actor, plan: plans.Plan, sign: Sign | None) -> None:
+        self._actor, self._machine, self._hub = actor, actor.machine, actor.hub
         self.name = f"exec-{stamps.token()[:8]}"
-        replacing.write_chain(self._hub, self.name, plan, sign=sign)
+        planning.store(actor, self.name, plan, sign=sign)
 
     def follow(self, within: float, ended: Callable[[Step], None]) -> list[Step]:
         """Pass on each step as it ends, and return them all. One that is unstarted at the limit never starts."""
@@ -73,7 +72,7 @@ class AdHocRun:
             self._machine.wakeup.sleep(pause)
         steps = self._steps()
         if not any(step.state == "running" for step in steps):
-            replacing.clear_chain(self._hub, self.name)
+            replacing.clear_chain(self._hub, self.name, self._actor.person)
         return steps
 
     def _steps(self) -> list[Step]:
@@ -81,11 +80,11 @@ class AdHocRun:
         return sorted((step for step in chain.steps.values() if step.machine), key=lambda step: step.member.place)
 
     def _withdraw(self, why: str) -> None:
-        who = who_steers(self._hub)
+        who = self._actor.name
 
         def cancel(chain: Chain) -> revisions.Revision:
             waiting = [step.id for step in chain.having("pending") if step.machine]
             steps = revisions.cancel(chain, waiting, who, time.time()).steps
             return revisions.Revision([replace(step, result=replace(step.result, detail=why)) for step in steps])
 
-        replacing.revise(self._hub, self.name, "cancel", who, cancel)
+        revise(self._hub, self.name, "cancel", who, cancel)

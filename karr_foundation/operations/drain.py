@@ -8,11 +8,12 @@ from ..documents.reader import Document
 from ..execution import items
 from ..execution.context import MachineContext
 from ..execution.engine import Engine, Ticked
-from ..hub import replacing
 from ..model.chain import Chain
 from ..model.planning import plan as plans
 from ..model.planning.fan_out import Found
 from ..model.running.spending import limit_reached
+from . import amend
+from .actor import Actor, Sign
 
 GROUP = "card"
 
@@ -37,14 +38,14 @@ class Drain:
 
     def __init__(
         self,
-        machine: MachineContext,
+        actor: Actor,
         name: str,
         group: Mapping[str, Any],
         header: Mapping[str, Any],
-        sign: Callable[[bytes], str] | None = None,
+        sign: Sign | None = None,
     ) -> None:
         self.name = name
-        self._machine, self._sign = machine, sign
+        self._actor, self._machine, self._sign = actor, actor.machine, sign
         self._selector = group["for_each"]
         self._document = Document({**header, "name": name, "steps": [{"id": GROUP, **group}]})
 
@@ -54,7 +55,7 @@ class Drain:
         There is none if no card would be new.
         """
         plans.check(self._document, lacking_values=True)  # A bad key is named even if there is no card.
-        self._machine.hub.pull()
+        self._actor.begin("drain").pull()
         kept = going_on.steps[GROUP].group if going_on else None
         new = items.cards(self._machine, self.name, self._selector, kept.items if kept else ())
         if not new.items:
@@ -70,7 +71,7 @@ class Drain:
             return False
         if not (plan := self.plan(chain)):
             return False
-        replacing.amend(self._machine.hub, chain, plan, self._sign)
+        amend.store(self._actor, amend.Draft(chain, plan), self._sign)
         return True
 
     def run(self, engine: Engine, *, wait: bool, is_over: Callable[[], bool] = lambda: False) -> Ticked:

@@ -1,40 +1,78 @@
-"""Carries out an operator's commands on a chain. Every front end steers through here."""
+"""Carries out the steering commands: retry, skip, cancel, pause and resume."""
 
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from ..errors import KarrError
-from ..execution.context import MachineContext
-from ..execution.engine import recover_dead_ticks
-from ..hub import replacing
+from ..hub import revising
 from ..hub.hub import Hub
-from ..hub.replacing import Revised
-from ..machine.config import host_name
+from ..model import job as job_rules
 from ..model.chain import Chain
+from ..model.job import Job
+from ..model.record import replace
+from ..model.reporting.effects import Effect
 from ..model.steering import cancel_parts
-from ..model.steering.commands import Order
+from ..model.steering.commands import Action, SteeringCommand
 from ..model.steering.revisions import Revision
 from ..model.words import listed
+from .actor import Actor
 
 
-def who_steers(hub: Hub) -> str:
-    """Return the name under which this clone's user pauses, skips and cancels."""
-    return hub.repository.acting_for or hub.repository.config.get("user.name") or f"someone on {host_name()}"
+class Revised(NamedTuple):
+    """Holds a revision with the chain before and after it."""
+
+    before: Chain
+    revision: Revision
+    after: Chain
+    changed_job: bool = False
+    """Whether the schedule of the job of that name was paused or resumed."""
+
+    @property
+    def effect(self) -> Effect:
+        return Effect(self.before, self.revision, self.after)
 
 
-def steer(machine: MachineContext, name: str, order: Order, edition: str | None = None) -> Revised:
-    """Land an order on the remote and return the change, or raise. With `edition`, the chain must still be at that."""
-    who = who_steers(machine.hub)
+def steer(actor: Actor, name: str, command: SteeringCommand, edition: str | None = None) -> Revised:
+    """Land a command on the remote and return the change, or raise. With `edition`, the chain must still be at that."""
+    hub, who = actor.begin(command.action), actor.name
 
     def decide(chain: Chain) -> Revision:
         if edition not in (None, chain.edition):
             raise KarrError(f"{chain.label} has been planned or steered since you looked at it; nothing was changed")
-        return order.revision(chain, who, time.time())
+        return command.revision(chain, who, time.time())
 
-    recover_dead_ticks(machine)
-    if order.action == "cancel":
-        return _cancel(machine.hub, name, who, decide)
-    return replacing.revise(machine.hub, name, order.action, who, decide)
+    if command.action == "cancel":
+        return _cancel(hub, name, who, decide)
+    return revise(hub, name, command.action, who, decide)
+
+
+def revise(hub: Hub, name: str, action: Action, who: str, decide: Callable[[Chain], Revision]) -> Revised:
+    """Store and log what `decide` makes of the chain. It is asked again after a lost race.
+
+    A pause or its end also reaches the job of that name, even before it has a chain.
+    """
+
+    def write() -> Revised:
+        job = hub.jobs.find(name) if action in ("pause", "resume") else None
+        changed = _with_pause(job, who if action == "pause" else None) if job else None
+        if job and not (absent := hub.chain(name)).header and not absent.fault:
+            if changed:
+                hub.jobs.store(changed, what=f"the {action} of the job {name}")
+            return Revised(absent, Revision(), absent, bool(changed))
+        revision = decide(chain := revising.changeable(hub, name))
+        if revision.steps or revision.header or changed:
+            revising.store_revision(hub, chain, revision, action, who, hub.jobs.writes(changed) if changed else {})
+        return Revised(chain, revision, hub.chain(name), bool(changed))
+
+    return hub.decide(write)
+
+
+def _with_pause(job: Job, who: str | None) -> Job | None:
+    """Return the job paused by `who`, or resumed for None. If that changes nothing, return None."""
+    if (job.paused is None) == (who is None):
+        return None
+    return replace(job, paused=who) if who else job_rules.from_now_on(replace(job, paused=None), time.time())
 
 
 def _cancel(hub: Hub, name: str, who: str, decide: Callable[[Chain], Revision]) -> Revised:
@@ -54,7 +92,7 @@ def _cancel(hub: Hub, name: str, who: str, decide: Callable[[Chain], Revision]) 
 
     while left or not landed:
         try:
-            landed.append(replacing.revise(hub, name, "cancel", who, decide_part))
+            landed.append(revise(hub, name, "cancel", who, decide_part))
         except KarrError as error:
             if not landed:
                 raise

@@ -10,17 +10,18 @@ from ..board.board import Board
 from ..documents import checking, reader, schema
 from ..documents.reader import Document
 from ..execution.context import MachineContext
-from ..execution.engine import Engine, Ticked, recover_dead_ticks
+from ..execution.engine import Engine, Ticked
 from ..execution.events import Report, TickEvent
 from ..execution.kinds.decisions import Defer
 from ..execution.kinds.ticket.mode import TicketMode
 from ..execution.scheduler.loop import TickOptions
 from ..execution.upkeep.retention import Retention
-from ..hub import replacing
 from ..local import state
 from ..machine import child, locks, workdir
 from ..model.planning.fan_out import slug
 from ..model.step import DEFAULT_TIMEOUT
+from . import plan as planning
+from .actor import Actor
 from .drain import GROUP, Drain, repo_name
 
 _SCHEMA = "repo#/$defs/sweep"
@@ -48,19 +49,20 @@ def _sweep_keys(document: Document) -> dict[str, Any]:
 class BoardSweep:
     """One pass over one board. Its cards become the steps of a chain that is this machine's own."""
 
-    def __init__(self, machine: MachineContext, directory: Path, board: Board, report: Report) -> None:
+    def __init__(self, actor: Actor, directory: Path, board: Board, report: Report) -> None:
+        self._actor, machine = actor, actor.machine
         self._machine, self._directory, self._board, self._report = machine, directory, board, report
         self._settings = sweep_settings(machine, directory)
         self._state_path = workdir.state_path(directory)
         self._runs = 0
         self._until = math.inf
-        place = hashlib.sha256(f"{machine.config.name} {directory}".encode(errors="replace")).hexdigest()[:6]
+        digest = hashlib.sha256(f"{machine.config.name} {directory}".encode(errors="replace")).hexdigest()[:6]
         group = {
             "for_each": {"cards": [repo_name(machine, directory)]},
             "runs_on": [machine.config.name],
             "retries": max(0, self._settings.get("max_attempts", 2) - 1),
         }
-        self._drain = Drain(machine, f"sweep-{slug(directory.name)}-{place}", group, {"planner": "karr-foundation"})
+        self._drain = Drain(actor, f"sweep-{slug(directory.name)}-{digest}", group, {"planner": "karr-foundation"})
 
     def why_not(self) -> str | None:
         """Say why no agent may work on the board now, if none may."""
@@ -93,15 +95,14 @@ class BoardSweep:
         return self._runs >= self._most_runs or time.monotonic() >= self._until
 
     def _work(self, echo: bool) -> Ticked | None:
-        hub, name = self._machine.hub, self._drain.name
+        hub, name = self._actor.begin("sweep"), self._drain.name
         self._until = time.monotonic() + (self._settings.get("max_runtime", DEFAULT_TIMEOUT) or math.inf)
-        recover_dead_ticks(self._machine)
         hub.pull(name)
         # A chain that a cap has cut short goes on, so that a card's errors and stalls are counted across passes.
-        if hub.glance(name).is_still_going() and GROUP in hub.glance(name).steps:
+        if hub.summary(name).is_still_going and GROUP in hub.chain(name).steps:
             self._drain.extend()
         elif plan := self._drain.plan():
-            replacing.write_chain(hub, name, plan)
+            planning.store(self._actor, name, plan)
         else:
             return None
         engine = Engine(self._machine, TickOptions(name, echo=echo, is_over=self._is_over), self._count, Retention())

@@ -1,56 +1,14 @@
-"""Says where a chain stands as a whole, and which of its steps matter most."""
+"""Chooses which of a chain's steps to show, and the word for the state of each."""
 
-import enum
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..model import graph
-from ..model.chain import Chain, ChainState, Header
+from ..model.chain import Chain
 from ..model.step import ID, State, Step
 
 _MOST_SHOWN = {"failed or stale": 15, "running": 10, "ready": 8, "pending": 4, "done": 0}
 _SHOWN_WHOLE = 40
-
-
-class Health(enum.Enum):
-    """What a monitor should make of a chain."""
-
-    DONE = enum.auto()
-    UNFINISHED = enum.auto()
-    FAILED = enum.auto()
-
-
-class ChainSummary(NamedTuple):
-    """One chain in a line."""
-
-    name: str
-    header: Header
-    state: ChainState
-    counts: Mapping[State, int]
-    age: float | None
-    """The seconds since the chain was planned."""
-    overdue: bool
-    fault: str | None
-
-    @classmethod
-    def of(cls, chain: Chain, now: float) -> "ChainSummary":
-        state, counts = chain.state(), chain.counts()
-        return cls(
-            chain.name,
-            chain.header,
-            state,
-            counts,
-            chain.age(now),
-            chain.overdue(now) and not chain.is_past,
-            chain.fault,
-        )
-
-    def health(self, max_age: float | None = None) -> Health:
-        """Judge the chain. One that was planned more than `max_age` seconds ago counts as failed."""
-        too_old = max_age is not None and bool(self.header) and (self.age is None or self.age > max_age)
-        if self.state == "failed" or self.overdue or too_old:
-            return Health.FAILED
-        return Health.DONE if self.state == "done" else Health.UNFINISHED
 
 
 class Selection(NamedTuple):

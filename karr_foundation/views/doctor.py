@@ -180,13 +180,13 @@ def _secrets(machine: MachineContext) -> Findings:
 def _chains(machine: MachineContext) -> Findings:
     machine.hub.reload()
     machine.hub.mailbox.all()
-    for chain in machine.hub.chains():
-        stuck = list(_stuck(machine, chain))
+    for chain in machine.hub.summaries():
+        stuck = list(_stuck(machine, live)) if (live := machine.hub.live_chain(chain.name)) else []
         yield from (("warn", f"{chain.label}: {why}") for why in stuck[:10])
         if len(stuck) > 10:
             yield "warn", f"{chain.label}: and {len(stuck) - 10} more"
         if not stuck:
-            yield "ok", f"{chain.label}: {chain.state()}"
+            yield "ok", f"{chain.label}: {chain.state}"
 
 
 def _stuck(machine: MachineContext, chain: Chain) -> Iterator[str]:

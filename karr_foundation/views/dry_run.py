@@ -38,12 +38,13 @@ def dry_run(machine: MachineContext, only: str | None) -> Iterator[TickEvent]:
     machine.hub.reload()
     for job in due_jobs.due(machine, only):
         yield TickEvent("job", f"job {job.name} is due", job.name)
-    for chain in machine.hub.chains(only):
-        warn_of_problems(machine, chain)
-        ready = [] if machine.distrust(chain) else chain.ready()
-        held = f", but paused by {chain.header.paused}" if chain.paused else ""
-        summary = f"{chain.label}: {len(ready)} step(s) ready{held} (dry run; nothing is pulled)"
-        yield TickEvent("summary", summary, chain.name)
-        for step in () if held else ready:
-            yield TickEvent(*foretold(probe(machine, chain, step)), chain.name, step)
+    for summary in machine.hub.summaries(only):
+        if chain := machine.hub.live_chain(summary.name):
+            warn_of_problems(machine, chain)
+        ready = chain.ready() if chain and not machine.distrust(chain) else []
+        held = "" if summary.header.paused is None else f", but paused by {summary.header.paused}"
+        text = f"{summary.label}: {len(ready)} step(s) ready{held} (dry run; nothing is pulled)"
+        yield TickEvent("summary", text, summary.name)
+        if chain and not held:
+            yield from (TickEvent(*foretold(probe(machine, chain, step)), chain.name, step) for step in ready)
     machine.forget()

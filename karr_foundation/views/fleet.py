@@ -51,7 +51,7 @@ class PlaceView(NamedTuple):
 
 def machine_views(hub: Hub, now: float) -> list[MachineView]:
     """Return every worker, and every other machine that is paused."""
-    running = [(chain.name, step) for chain in hub.chains() for step in chain.having("running")]
+    running = [(chain.name, step) for chain in hub.live_chains() for step in chain.having("running")]
     return [
         MachineView(
             record,
@@ -74,7 +74,7 @@ def places(hub: Hub, pool: str) -> Iterator[PlaceView]:
 def why_outside_its_pool(hub: Hub, step: Step) -> Reason | None:
     if not (why := hub.pools.why_full(step)):
         return None
-    name = step.pool["name"]
+    name = step.pool.name
     if name in hub.pools.broken() or any(place.is_orphan for place in places(hub, name)):
         heading = "Once you know that the pool's holder has ended"
         return Reason(f"ready, but {why}, which is lost or replaced", ("pool", "free", name), heading=heading)

@@ -9,13 +9,12 @@ from ..errors import KarrError
 from ..hub.history import PastChain
 from ..hub.hub import Hub
 from ..model.chain import Chain, ChainState, Header
-from ..model.question import Question, of_chain
 from ..model.step import State
 from ..model.words import listed
 
 
 class ChainRow(NamedTuple):
-    """One chain in a history. The present chain of a name has no `entry`, unless it is folded."""
+    """One chain in a history. A live chain has no `entry`."""
 
     name: str
     header: Header
@@ -59,31 +58,20 @@ def rows(hub: Hub, only: str | None, limit: int | None = None) -> list[ChainRow]
 
 def of_name(hub: Hub, name: str) -> Iterator[ChainRow]:
     """Yield the chains of one name, newest first. Entries are read only as they are asked for."""
-    present = hub.glance(name)
-    successor = present.header
-    if present.header and not present.header.folded:
-        yield ChainRow(name, present.header, present.state(), present.counts(), present.seconds(), is_present=True)
-    for entry in hub.history.entries(name, present.id):
+    present, live = hub.header(name), hub.live_chain(name)
+    if present and live:
+        yield ChainRow(name, present, live.state(), live.counts(), live.seconds(), is_present=True)
+    for entry in hub.history.entries(name, present):
         row = ChainRow(name, entry.header, entry.state, entry.counts, entry.seconds, entry)
         if entry.header.id != present.id:
-            # A chain that was folded first is not stored again when it is replaced; its successor says by whom.
-            by = successor.by if entry.ending == "folded" else entry.ended_by
-            yield row._replace(ending="cleared" if entry.ending == "cleared" else "replaced", ended_by=by)
-        elif present.header.folded:
+            yield row._replace(ending=entry.ending, ended_by=entry.ended_by)
+        elif not live:
             yield row._replace(is_present=True)
-        successor = entry.header
 
 
 def whole(hub: Hub, row: ChainRow) -> Chain:
     """Read the steps of a row's chain."""
     return hub.history.chain(row.entry) if row.entry and not row.is_present else hub.chain(row.name)
-
-
-def questions(hub: Hub, chain: Chain) -> list[Question]:
-    """Return a chain's questions: from its entry in the history if it has one, since the mailbox is pruned."""
-    entries = hub.history.all_entries(chain.name) if chain.is_past or chain.header.folded else ()
-    entry = next((entry for entry in entries if entry.header.id == chain.id), None)
-    return hub.history.questions(entry) if entry else of_chain(hub.mailbox.all(), chain)
 
 
 def find(hub: Hub, given: str, only: str | None) -> Chain:

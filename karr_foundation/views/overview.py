@@ -28,11 +28,11 @@ class HistoryCache:
         """Return the newest few chains of each name, newest first."""
         hub, tips, rows = self._hub, self._hub.history.tips(), {}
         for name in sorted({*hub.names(), *tips}):
-            present = hub.glance(name)
-            version, known = (tips.get(name), present.edition, present.header.token), self._rows.get(name)
+            present = hub.header(name)
+            version, known = (tips.get(name), present.id, present.revision, present.token), self._rows.get(name)
             if not known or known[0] != version:
                 known = version, list(itertools.islice(history.of_name(hub, name), _LAST_RESULTS))
-            elif present.header and not present.header.folded:
+            elif present and hub.live_chain(name):
                 known[1][0] = next(history.of_name(hub, name))
             rows[name] = known
         self._rows = rows
@@ -68,7 +68,7 @@ class NameRow(NamedTuple):
 def troubles(hub: Hub, now: float) -> list[Trouble]:
     """Return the chains that have failed or are late, and the jobs that have not run."""
     found = []
-    for chain in (chain for chain in hub.chains() if not chain.is_exec):
+    for chain in (chain for chain in hub.live_chains() if not chain.is_exec):
         if chain.state() == "failed":
             failures = [f"{step.id} ({step.detail})" for step in chain.failures() if not step.is_group]
             causes = [*chain.broken.values(), *failures] or [step.detail for step in chain.failures()]

@@ -117,7 +117,7 @@ def _why_not_worked(chain: Chain, step: Step) -> str:
 
 def _chains(hub: Hub, since: float) -> Iterator[Chain]:
     """Yield each chain that was live at some time since then, once."""
-    live = [chain for chain in hub.chains() if not chain.header.folded]
+    live = hub.live_chains()
     seen = {chain.id for chain in live}
     yield from live
     for name in hub.history.tips():

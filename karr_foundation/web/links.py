@@ -26,7 +26,7 @@ def past_step(name: str, id: str, step_id: str) -> str:
     return _address("chains", name, "steps", step_id, id=id)
 
 
-def order(name: str, action: str, *steps: str) -> str:
+def steering(name: str, action: str, *steps: str) -> str:
     """Return the address of the page that confirms an order, which is also where the order is posted."""
     return _address("chains", name, action, step=steps or None)
 

@@ -12,8 +12,8 @@ from ..model import graph
 from ..model.chain import Chain
 from ..model.planning import job_plans
 from ..model.step import ID
+from ..model.summary import ChainSummary
 from ..views import fleet, history, overview
-from ..views.chains import ChainSummary
 from ..views.jobs import JobView, problem
 from ..views.report import AgentReport
 from ..views.steps import attempt_output, step_views
@@ -75,7 +75,7 @@ def step(name: str, step_id: str) -> str:
             word=chain_page.word_of(found, wanted),
             attempt=attempt,
             output=attempt_output(machine, wanted, attempt),
-            asked=[question for question in history.questions(machine.hub, found) if question.ask.step == step_id],
+            asked=[question for question in machine.hub.questions_of(found) if question.ask.step == step_id],
             needed_by=found.progress.dependents.get(step_id, ()),
         )
 
@@ -99,7 +99,7 @@ def job(name: str) -> str:
             view=JobView.of(hub, stored, now) if stored else None,
             problem=problem(stored, now) if stored else None,
             parameters=job_plans.parameters_of(stored) if stored else {},
-            present=hub.glance(name),
+            present=hub.summary(name),
             rows=rows,
             columns=columns,
             step_ids=list(dict.fromkeys(step.id for step in steps))[:_GRID_STEPS],
@@ -141,7 +141,7 @@ def _name(segment: str) -> str:
 def _chain(machine: MachineContext, segment: str) -> Chain:
     """Return the chain that the address names: the present one, or with `id` that very one, live or past."""
     hub, name, wanted = machine.hub, _name(segment), request.args.get("id")
-    if wanted in (None, hub.glance(name).id):
+    if wanted in (None, hub.header(name).id):
         try:
             return hub.existing(name)
         except KarrError as error:

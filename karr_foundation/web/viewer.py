@@ -11,6 +11,7 @@ import flask
 from ..errors import KarrError
 from ..execution.context import MachineContext
 from ..git import backoff
+from ..operations.actor import Actor
 from ..views.overview import HistoryCache, name_rows
 
 PULL_EVERY = 3
@@ -32,7 +33,7 @@ class Viewer:
         self.histories = HistoryCache(machine.hub)
         """Use this only while `reading`."""
         self._reader, self._reading = machine, threading.Lock()
-        self._actor, self._acting = MachineContext(machine.hub.twin(machine.warn), machine.config), threading.Lock()
+        self._writer, self._acting = MachineContext(machine.hub.twin(machine.warn), machine.config), threading.Lock()
         self._puller = machine.hub.twin(machine.warn)
         self._asked_at = time.monotonic()
         self._is_watched, self._is_closed = threading.Event(), threading.Event()
@@ -51,7 +52,7 @@ class Viewer:
         if self._thread.is_alive():
             self._thread.join()
         self._puller.close()
-        self._actor.hub.close()
+        self._writer.hub.close()
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[MachineContext]:
@@ -63,14 +64,13 @@ class Viewer:
             yield self._reader
 
     @contextlib.contextmanager
-    def acting(self, who: str | None) -> Iterator[MachineContext]:
-        """Yield the machine for one change, which is recorded as made by `who`, or else by git's user."""
+    def acting(self, who: str | None) -> Iterator[Actor]:
+        """Yield the actor for one change, which is recorded as made by `who`, or else by git's user."""
         with self._acting:
-            self._actor.hub.repository.acting_for = who
             try:
-                yield self._actor
+                yield Actor(lambda: self._writer, self._writer.warn, login=who)
             finally:
-                self._actor.forget()
+                self._writer.forget()
 
     def _keep_fresh(self) -> None:
         failures = 0

@@ -33,11 +33,11 @@ MUTANTS = {
         "Turnout(job,",
         r"the time \S+ started \d+ chains",
     ),
-    "pool": Mutant("model/pool.py", 'len(self.holders) < step.pool.get("size", 1)', "True", "the pool held"),
+    "pool": Mutant("model/pool.py", "len(self.holders) < step.pool.size", "True", "the pool held"),
     "window": Mutant("model/window.py", "return self.group.max_parallel is None or", "return True or", "the window of"),
     "clean-up": Mutant("model/running/conditions.py", 'if step.when == "failed" and', "if step.when and", "was owed"),
     "dropped clean-up": Mutant(
-        "hub/replacing.py", "{**writes, **notices.adding(hub, alert)}", "writes", "was owed", "replace", 6
+        "hub/commit.py", "{**writes, **notices.adding(hub, notice)}", "writes", "was owed", "replace", 6
     ),
     "past alerts": Mutant(
         "execution/upkeep/past_alerts.py", "() if is_first else reversed(new)", "()", "no alert told", "replace", 10

@@ -53,7 +53,7 @@ class Operator:
 
     def unsettled(self, *names):
         """The ids of the steps that are running or ready."""
-        chains = map(self.hub.glance, names or (*CHAINS, JOB))
+        chains = filter(None, map(self.hub.live_chain, names or (*CHAINS, JOB)))
         return [step.id for chain in chains for step in (*chain.ready(), *chain.having("running"))]
 
     def force_retry(self):

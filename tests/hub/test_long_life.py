@@ -28,10 +28,10 @@ def test_chains_and_questions_that_have_come_and_gone_leave_nothing_in_memory(so
         for number in numbers:
             store = ChainStore(hub, name=f"chain-{number}")
             store.write_chain([shell(f"step-{number}-{step}", "#" * 20_000) for step in range(4)])
-            assert len(hub.chains()[0].steps) == 4
+            assert len(hub.live_chains()[0].steps) == 4
             questions.delete_question(questions.ask("?" * 20_000))
             store.clear_chain()
-        assert hub.chains() == hub.mailbox.all() == []
+        assert hub.live_chains() == hub.mailbox.all() == []
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 

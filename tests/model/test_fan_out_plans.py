@@ -8,6 +8,7 @@ from karr_foundation import KarrError
 from karr_foundation.documents import reader
 from karr_foundation.documents.writer import dump
 from karr_foundation.errors import InvalidDocument
+from karr_foundation.hub import formats
 from karr_foundation.model.planning import plan
 from karr_foundation.model.planning.fan_out import Found
 from karr_foundation.model.steering import amending
@@ -31,7 +32,7 @@ def test_short_ids_become_those_of_the_same_item_and_first_steps_take_the_groups
     assert needs["patch-b-drain"] == ("prepare",)
     assert needs["patch-b-undrain"] == ("patch-b-drain", "patch-b-upgrade")
     assert set(needs["patch"]) == needs.keys() - {"patch", "report"}
-    assert (len(needs), needs["report"], result.header.format) == (9, ("patch",), 2)
+    assert (len(needs), needs["report"], formats.of_plan(result)) == (9, ("patch",), 2)
 
 
 def test_items_stay_text():

@@ -220,7 +220,7 @@ def test_the_examples_get_no_warning(path):
 def test_only_what_release_0_1_would_misread_needs_format_2_and_it_reads_back_the_same(text, number):
     checked = planned(f"[{{id: a, {text}}}, {{id: z, kind: plan}}]")
     fields = checked.steps[0].fields
-    assert checked.header.format == number
+    assert formats.of_plan(checked) == number
     assert formats.step_as_read(formats.step_as_stored(fields)) == fields
 
 

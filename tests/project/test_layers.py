@@ -19,10 +19,12 @@ LAYERS = {
     "machine": 6,
     "execution": 7,
     "views": 8,
-    "api": 9,
-    "web": 9,
-    "cli": 10,
+    "operations": 9,
+    "api": 10,
+    "web": 10,
+    "cli": 11,
 }
+MODEL_FOLDERS = ["running", "planning", "steering", "reporting"]
 PACKAGE = ROOT / "karr_foundation"
 
 
@@ -76,6 +78,37 @@ def test_the_lowest_modules_import_no_layer(layer):
 def test_only_the_hub_package_handles_the_hubs_refs(layer):
     uses = [(path, n) for path, n in nodes(layer) if isinstance(n, ast.Attribute) and n.attr == "refs"]
     assert [f"{path.name}:{use.lineno}" for path, use in uses if ast.unparse(use.value).endswith("hub")] == []
+
+
+@pytest.mark.parametrize("layer", [layer for layer in LAYERS if layer != "hub"])
+def test_only_the_hub_package_knows_that_a_chain_is_folded(layer):
+    uses = [(path, n) for path, n in nodes(layer) if isinstance(n, ast.Attribute) and n.attr in ("folded", "in_refs")]
+    assert [f"{path.name}:{use.lineno}" for path, use in uses] == []
+
+
+@pytest.mark.parametrize("layer", ["api", "web", "cli"])
+def test_a_front_end_changes_the_hub_only_through_an_operation(layer):
+    modules = ("hub.commit.", "hub.revising", "hub.replacing", "job_starts", "recover_dead_ticks")
+    methods = ("hub.decide", "mailbox.ask", "mailbox.answer", "mailbox.delete", "hub.jobs.store", "hub.jobs.remove")
+    methods += ("machines.pause", "machines.resume", "machines.forget", "pools.free", "hub.settle_rewind")
+    imported = [name for path, node in nodes(layer) for name in imported_names(path, node)]
+    called = [ast.unparse(node.func) for _, node in nodes(layer) if isinstance(node, ast.Call)]
+    assert [name for name in imported if any(part in name for part in modules) and not name.endswith("Planned")] == []
+    assert [name for name in called if name.endswith(methods)] == []
+
+
+def test_the_folders_of_the_model_import_only_those_before_them():
+    def rank(parts):
+        return MODEL_FOLDERS.index(parts[0]) if parts and parts[0] in MODEL_FOLDERS else -1
+
+    used = {
+        (path.relative_to(PACKAGE / "model").parts, tuple(name.split(".")[2:]))
+        for path, node in nodes("model")
+        for name in imported_names(path, node)
+        if name.startswith(f"{PACKAGE.name}.model.")
+    }
+    assert any(rank(own) > rank(other) >= 0 for own, other in used)
+    assert [(own, other) for own, other in used if rank(other) > rank(own)] == []
 
 
 @pytest.mark.parametrize("layer", sorted(LAYERS.keys() - {"errors", "cli"}))

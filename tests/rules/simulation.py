@@ -18,7 +18,7 @@ from karr_foundation.model.running import attempt, cleanups, conditions, holds
 from karr_foundation.model.running.attempt import Outcome
 from karr_foundation.model.running.transition import Transition
 from karr_foundation.model.steering import amending
-from karr_foundation.model.steering.commands import Order
+from karr_foundation.model.steering.commands import SteeringCommand
 from karr_foundation.model.step import Claim, Result
 from tests.rules import random_chains
 from tests.rules.referee import Moment, Referee, Violation
@@ -126,7 +126,7 @@ class Simulation:
         groups = [id for id, step in chain.steps.items() if step.is_group]
         likely = [s.id for s in (chain.having("running") if action == "cancel" else chain.having("failed", "stale"))]
         named = [chance.choice(chance.choice([ids for ids in (list(chain.steps), groups, likely, likely) if ids]))]
-        order = Order(action, named, downstream=chance.random() < 0.2)
+        order = SteeringCommand(action, named, downstream=chance.random() < 0.2)
         with contextlib.suppress(KarrError):
             revision = order.revision(chain, "me", 0)
             if revision.steps:

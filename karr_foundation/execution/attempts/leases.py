@@ -5,7 +5,7 @@ import math
 import queue
 import threading
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from ...errors import CloneBusy, KarrError, will_pass
 from ...git import backoff
@@ -41,10 +41,10 @@ class LeaseKeeper:
     stalled terminal, can cost a lease.
     """
 
-    def __init__(self, machine: MachineContext) -> None:
+    def __init__(self, machine: MachineContext, tell_failure: Callable[[Exception], None]) -> None:
         self.failure: str | None = None
         """Why a renewal has failed, once one has for a reason that will not pass."""
-        self._machine = machine
+        self._machine, self._tell_failure = machine, tell_failure
         self._warnings: queue.SimpleQueue[str | Exception] = queue.SimpleQueue()
         self._seconds = machine.config.lease
         self._interval = self._seconds / RENEWALS_PER_LEASE
@@ -91,7 +91,7 @@ class LeaseKeeper:
             if isinstance(warning, str):
                 self._machine.warn(warning)
             else:
-                self._machine.failed(warning)
+                self._tell_failure(warning)
 
     def close(self) -> None:
         with self._changed:

@@ -75,7 +75,7 @@ class CoordinatorCall:
                 return f"the coordinator is at work on {turn.claim.host}"
             turn = self._writer.publish_lost(turn)
         questions = self._machine.questions()
-        standing = {r.key for chain in hub.chains() for r in replanning.requests(chain, questions, now)}
+        standing = {r.key for chain in hub.live_chains() for r in replanning.requests(chain, questions, now)}
         if not standing.issuperset(keys):
             return "that has changed meanwhile"
         # Another machine may trust more chains; leaving its requests out would make them new again.

@@ -18,7 +18,7 @@ _ROOM_FOR_ARGUMENTS = 2**17
 def lock_and_precheck(ready: ReadyStep) -> Board | Defer | GoStale | None:
     """Take the step's locks and check its precheck. If it may go on, return its directory's board, if any."""
     machine, chain, step, directory, held = ready
-    if limit := chain.limit("concurrent"):
+    if limit := chain.header.limits.concurrent:
         busy = f"the chain's limit of {limit} is reached"
         held.take(locks.local(machine.state, f"chain {chain.name}", busy, places=limit))
     shared = step.worktree or (step.lock == "shared" and not step.traits.works_card)

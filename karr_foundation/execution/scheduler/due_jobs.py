@@ -20,11 +20,11 @@ def start(machine: MachineContext, only: str | None, report: Report) -> None:
         if only in (None, name):
             machine.warn(why)
     for job in due(machine, only):
-        from ...operations import jobs  # Planning takes a while to import, and most ticks start nothing.
+        from .. import job_starts  # Planning takes a while to import, and most ticks start nothing.
         from ..items import finder
 
         try:
-            turnout = jobs.deal_with_due_time(machine.hub, job.name, finder(machine, job.name))
+            turnout = job_starts.at_due_time(machine.hub, job.name, finder(machine, job.name))
         except InvalidDocument as error:
             machine.warn(f"job {job.name} cannot start: {error.problems[0]}")
             continue

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, Protocol
 
-from ...errors import GitError, KarrError, LostRace, RemoteError, will_pass
+from ...errors import GitError, KarrError, LostRace, RemoteError, Warn, will_pass
 from ...git import backoff
 from ...machine.capacity import capacity
 from ...model.chain import Chain
@@ -36,6 +36,9 @@ class WorkerHooks(Protocol):
     def pause(self, ours: Collection[str]) -> float:
         """Return the seconds from the last pull to the next, given the tokens of the steps that run here."""
 
+    def failed(self, error: Exception) -> None:
+        """Tell people of a failure that the tick goes on after."""
+
 
 class TickOptions(NamedTuple):
     """What the caller of a tick may choose."""
@@ -52,6 +55,10 @@ class TickOptions(NamedTuple):
     worker: WorkerHooks | None = None
     is_over: Callable[[], bool] = lambda: False
     """Once this is true, nothing further is claimed. Unlike `seconds`, it can hold for a series of ticks."""
+
+    def failure_report(self, warn: Warn) -> Callable[[Exception], None]:
+        """Return the function that tells of a failure. A worker's keeps quiet about a lasting outage."""
+        return self.worker.failed if self.worker else lambda error: warn(str(error))
 
 
 class SchedulerEnd(NamedTuple):
@@ -90,6 +97,7 @@ class Scheduler:
         self._publisher, self._recovery, self._leases = publisher, recovery, leases
         self._report, self._on_pull = report, on_pull
         self._worker, self._is_over = options.worker, options.is_over
+        self._tell_failure = options.failure_report(machine.warn)
         self._starts_jobs = bool(options.worker) or not options.persistent  # `run` must not replace its own chain.
         self._running = RunningSteps(machine, recovery.journal, leases, report if options.echo else None)
         self._picker = Picker(machine, publisher)
@@ -110,7 +118,7 @@ class Scheduler:
                 try:
                     self._perform(action)
                 except (GitError, OSError) as error:
-                    self._machine.failed(error)
+                    self._tell_failure(error)
                     self._state = policy.after_unreadable_clone(self._state, str(error))
                 self._leases.pass_on_warnings()
                 if self._is_over():
@@ -157,7 +165,7 @@ class Scheduler:
                 self._report(TickEvent("progress", ""))
 
     def _chains(self) -> list[Chain]:
-        return self._hub.chains(self._name)
+        return self._hub.live_chains(self._name)
 
     def _pull(self, max_age: float) -> None:
         if self._worker:
@@ -292,7 +300,7 @@ class Scheduler:
             self._stop_claiming(str(error))
             return
         if not self._state.outage:
-            self._machine.failed(error)
+            self._tell_failure(error)
         retry_at = time.monotonic() + backoff.outage_pause(self._state.failures + 1)
         self._state = policy.after_outage(self._state, str(error), retry_at)
 

@@ -13,7 +13,6 @@ from ...model import stamps
 from ...model.chain import Chain
 from ...model.record import replace
 from ...model.running import attempt
-from ...model.running.spending import is_limited
 from ...model.running.transition import Transition
 from ...model.step import Step, order
 from ..attempts.running import AdmittedStep
@@ -74,12 +73,12 @@ class Picker:
             if view_age > _oldest_view_for(chain, step) and not self._machine.why_not_meant(step):
                 self._queue.put_back(candidate)
                 return Picked(admitted, pull_wanted=True)
-            if step.pool and any(taken.transition.after.pool.get("name") == step.pool["name"] for taken in admitted):
+            if step.pool and any(taken.transition.after.pool.name == step.pool.name for taken in admitted):
                 self._queue.put_back(candidate)  # It is judged on the pool as this batch leaves it.
                 break
             if (
                 step.traits.works_card
-                and is_limited(chain)
+                and chain.header.limits.spending
                 and any(taken.transition.after.claim.agent for taken in admitted)
             ):
                 self._queue.put_back(candidate)  # It is judged on a count that includes this batch.
@@ -152,7 +151,7 @@ class Picker:
 
     def _defer(self, candidate: Candidate, step: Step, deferral: Defer) -> None:
         if step.pool and self._machine.hub.pools.why_full(step):
-            pool = step.pool["name"], self._machine.hub.pools.version(step.pool["name"])
+            pool = step.pool.name, self._machine.hub.pools.version(step.pool.name)
             self._outside_pools.setdefault(pool, set()).add(candidate)
         if deferral.due_in is not None:
             due_at = time.monotonic() + deferral.due_in
@@ -182,7 +181,7 @@ class Picker:
 def _oldest_view_for(chain: Chain, step: Step) -> float:
     """Return how old a view may be for a step. Answers and others' failures move no ref that a claim leases."""
     window = chain.progress.windows.get(step.member.group)
-    if step.traits.works_card and is_limited(chain):
+    if step.traits.works_card and chain.header.limits.spending:
         return _FRESH_FOR
     if window and step.member.place not in window.begun and window.halts_after < len(window.items) - 1:
         return _FRESH_FOR

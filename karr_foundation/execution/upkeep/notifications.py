@@ -6,7 +6,7 @@ import time
 from ...hub import notices
 from ...local import observations
 from ...machine import child, notify, output
-from ...model.chain import Chain, bad_limits
+from ...model.chain import Chain
 from ...model.reporting import alerts as rules
 from ...model.reporting.alerts import Alerts
 from ...model.step import Step
@@ -37,9 +37,9 @@ class Notifier:
         questions = self._machine.questions(observe=True)
         for name in sorted({*hub.names(), *(question.chain_name for question in questions)}):
             if self._only in (None, name):
-                chain = hub.glance(name)
-                found |= rules.question_alerts(chain, questions, now)
-                found |= {} if chain.header.folded else rules.chain_alerts(chain, now, self._last_lines)
+                found |= rules.question_alerts(name, hub.header(name).id, questions, now)
+                if chain := hub.live_chain(name):
+                    found |= rules.chain_alerts(chain, now, self._last_lines)
         for job in (job for job in hub.jobs.all() if self._only in (None, job.name)):
             found |= rules.job_alerts(job, now)
         found |= rules.broken_job_alerts({n: why for n, why in hub.jobs.broken().items() if self._only in (None, n)})
@@ -86,7 +86,7 @@ class Notifier:
 
 def warn_of_problems(machine: MachineContext, chain: Chain) -> None:
     """Warn of a chain's unreadable steps and ignored limits, and say if this machine will not run it."""
-    for message in (*chain.broken.values(), *bad_limits(chain.header.limits)):
+    for message in (*chain.broken.values(), *chain.header.limits.warnings):
         machine.warn(message)
     if why := chain.fault or machine.distrust(chain):
         machine.warn(f"{chain.label if chain.id or chain.name else 'the default chain'} is not run: {why}")

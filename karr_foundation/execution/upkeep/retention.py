@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from ...hub import folding, runlog
+from ...hub import folding, replacing, runlog
 from ...machine import output
 from ..context import MachineContext
 
@@ -22,14 +22,12 @@ def tidy(machine: MachineContext, only: str | None) -> None:
     hub = machine.hub
     machine.boards.publish_pending()
     folding.fold_finished(hub, only)
-    for chain in hub.chains(only):
+    for chain in hub.live_chains(only):
         if chain.is_exec and (chain.age(time.time()) or 0) > _EXEC_LEFT and not chain.is_still_going():
-            from ...hub import replacing  # Planning takes a while to import, and few ticks need it.
-
-            replacing.clear_chain(hub, chain.name)
+            replacing.clear_chain(hub, chain.name, hub.repository.person)
 
 
 def prune(machine: MachineContext, keep: Retention, *, by_clock: bool = False) -> list[str]:
     """Drop old run logs, and the local output of old chains. Returns the runs that went."""
-    output.prune(machine.state, [str(chain.id) for chain in machine.hub.chains()], keep.days, keep.runs)
+    output.prune(machine.state, [*map(str, machine.hub.ids().values())], keep.days, keep.runs)
     return machine.hub.logs.prune(keep.days, keep.runs, by_clock=by_clock)

@@ -49,7 +49,6 @@ class Worker:
         self._failures = 0
         self._has_failed_since_pull = False
         self._tidy_at = self._prune_at = 0.0
-        machine.failed = self._failed
 
     def call(self) -> None:
         """Make the worker look at the hub at once. A signal handler may call this."""
@@ -88,7 +87,7 @@ class Worker:
         if now >= self._tidy_at:
             self._tidy_at = now + _TIDY_EVERY
             self._machine.boards.unreachable.clear()
-            self._publisher.forget_all_but({chain.id for chain in self._hub.chains()})
+            self._publisher.forget_all_but(set(self._hub.ids().values()))
             try:
                 retention.tidy(self._machine, None)
                 if now >= self._prune_at and self._publisher.has_logged:
@@ -96,11 +95,20 @@ class Worker:
                     retention.prune(self._machine, retention.Retention())
                 self._hub.maintain(only_if_written=True)
             except KarrError as error:
-                self._failed(error)
+                self.failed(error)
 
     def pause(self, ours: Collection[str]) -> float:
         """Return the seconds from the last pull to the next, given the tokens of the steps that run here."""
         return 0 if self._is_called else min(self._pace.pause(ours), self._heartbeat.own.heartbeat)
+
+    def failed(self, error: Exception) -> None:
+        """Tell of a failure. Of an outage of the remote, people hear only once."""
+        self._has_failed_since_pull = True
+        if not will_pass(error):
+            self._machine.warn(str(error))
+        elif self._down_since is None and not self._machine.stop:
+            self._down_since = time.time()
+            self._machine.warn(f"the remote is down since {stamps.stamp(self._down_since)}; still trying: {error}")
 
     def is_over(self) -> bool:
         """Say whether the worker's time is up, so that its tick must claim nothing further."""
@@ -115,7 +123,7 @@ class Worker:
         try:
             ticked = tick(True)
         except (KarrError, OSError) as error:
-            self._failed(error)
+            self.failed(error)
         else:
             self._after_tick(ticked)
             if not ticked.trouble:
@@ -132,15 +140,6 @@ class Worker:
             with contextlib.suppress(KarrError):
                 if self._hub.catch_up() and not self._failures:
                     return
-
-    def _failed(self, error: Exception) -> None:
-        """Tell of a failure. Of an outage of the remote, people hear only once."""
-        self._has_failed_since_pull = True
-        if not will_pass(error):
-            self._machine.warn(str(error))
-        elif self._down_since is None and not self._machine.stop:
-            self._down_since = time.time()
-            self._machine.warn(f"the remote is down since {stamps.stamp(self._down_since)}; still trying: {error}")
 
     def _answered(self) -> None:
         if self._down_since is not None:

@@ -28,7 +28,7 @@ class Pace:
 
     def pause(self, ours: Collection[str]) -> float:
         """Return the seconds from the last pull to the next, given the tokens of the steps that run here."""
-        chains = [chain for chain in self._machine.hub.chains() if not chain.header.folded]
+        chains = self._machine.hub.live_chains()
         self._known = {chain.name: self._of_chain(chain, frozenset(ours)) for chain in chains}
         awaited = {key for _, _, keys in self._known.values() for key in keys}
         awaited |= self._holders_awaited(chains, ours)
@@ -49,7 +49,7 @@ class Pace:
         """Return the claims of other machines that hold a pool which a step for this one waits for."""
         held = {name: pool.holders.keys() - ours for name, pool in self._machine.hub.pools.all().items()}
         ready = (step for chain in chains for step in chain.ready()) if any(held.values()) else ()
-        wanted = {step.pool["name"] for step in ready if step.pool and self._could_take(step)}
+        wanted = {step.pool.name for step in ready if step.pool and self._could_take(step)}
         return {token for name in wanted for token in held.get(name, ())}
 
     def _could_take(self, step: Step) -> bool:

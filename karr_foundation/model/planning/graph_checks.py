@@ -23,13 +23,13 @@ def graph_problems(steps: Sequence[Any], outside: Collection[str | None] = ()) -
     Each problem comes with its step's position. The steps of a group may also need the ids `outside` it.
     """
     numbers: dict[str, int] = {}
-    folded: dict[str, str] = {}
+    by_lower_case: dict[str, str] = {}
     for number, step_id in enumerate(map(id_of, steps)):
         if step_id in numbers:
             yield number, Problem(("id",), "this id is used twice")
         elif step_id:
             numbers[step_id] = number
-            if (first := folded.setdefault(step_id.lower(), step_id)) != step_id:
+            if (first := by_lower_case.setdefault(step_id.lower(), step_id)) != step_id:
                 yield number, Problem(("id",), f"this id differs from '{first}' only in case")
     edges: dict[str, list[str]] = {}
     searched, size = 0, sum(map(len, numbers))

@@ -6,6 +6,7 @@ from ...documents import reader
 from ...documents.checking import Problem, refuse
 from ...documents.reader import Document
 from ...errors import InvalidDocument
+from .. import header_keys
 from ..chain import Chain
 from ..job import Job
 from ..record import replace
@@ -15,8 +16,6 @@ from . import resuming, sizes
 from .fan_out import Finder, Found, keeping
 from .parameters import Parameter
 from .plan import Plan
-
-_PLANNED_KEYS = ("name", "deadline", "limits", "note", "planner", "keep")
 
 
 def job_of(document: Document, now: float) -> tuple[Job, Plan]:
@@ -64,7 +63,7 @@ def difference(chain: Chain) -> str | None:
         return "a step was altered, added or removed"
     planned, stored = expected.header.fields, chain.header.fields
     same = (
-        all(planned.get(key) == stored.get(key) for key in _PLANNED_KEYS)
+        all(planned.get(key) == stored.get(key) for key in header_keys.FROM_DOCUMENT)
         and expected.header.params == chain.header.params
     )
     return None if same and planned.get("name") == chain.name else "its header was altered"

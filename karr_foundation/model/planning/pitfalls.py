@@ -64,7 +64,7 @@ def cut_at_a_hash(document: Document, place: Place, fields: Mapping[str, Any]) -
             yield Problem(where, f"YAML reads {lost} as a comment, and drops it; put the whole value in quotes")
 
 
-def folded(document: Document, place: Place, fields: Mapping[str, Any]) -> Iterator[Problem]:
+def joined_lines(document: Document, place: Place, fields: Mapping[str, Any]) -> Iterator[Problem]:
     """Warn of lines that YAML has joined into one, where that is hardly meant."""
     for key in (key for key in ("script", "command") if key in fields):
         text = fields[key].strip()
@@ -123,12 +123,12 @@ def _in_shell_text(step: Step) -> Iterator[Problem]:
 
 
 def _in_question(step: Step, parameters: Mapping[str, str], steps: Collection[Step]) -> Iterator[Problem]:
-    for name in _VARIABLE.findall(step.ask.get("question", "")):
+    for name in _VARIABLE.findall(step.ask.question):
         if name in parameters or outputs.is_about_a_need(name):
             yield Problem(
                 ("ask",), f"${name} is not filled in; leave it out, since its value is shown below the question"
             )
-    options = step.ask.get("options", ())
+    options = step.ask.options
     if step.ask and not step.expect and ("no" in options or not options) and not _answer_is_read(step, steps):
         yield Problem(("ask",), "every answer releases this step, even 'no'; add `expect: yes`")
 

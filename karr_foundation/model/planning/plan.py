@@ -10,10 +10,9 @@ from ...documents import schema
 from ...documents.checking import Problem, problems, refuse, shown
 from ...documents.reader import Document
 from ...errors import KarrError
-from ...hub import formats
-from .. import graph
-from ..chain import Header, bad_limits
-from ..running import spending
+from .. import graph, header_keys
+from ..chain import Header
+from ..limits import Limits
 from ..schedule import Schedule
 from ..step import RUNTIME_FIELDS, Step
 from . import fan_out, need_pitfalls, parameters, pitfalls, shorthand, sizes, step_checks
@@ -23,7 +22,7 @@ from .shorthand import STEP_SCHEMA
 from .sizes import MAX_STEPS, Meter, Size
 
 TIMING_KEYS = ("schedule", "timezone", "catch_up", "overlap")
-HEADER_KEYS = ("name", "deadline", "limits", "note", "planner", "keep", "defaults", "params", *TIMING_KEYS)
+_OPTIONS = (*header_keys.FROM_DOCUMENT, "defaults", "params", *TIMING_KEYS)
 
 
 class Plan(NamedTuple):
@@ -31,11 +30,16 @@ class Plan(NamedTuple):
 
     steps: tuple[Step, ...]
     header: Header
-    """It has the planned keys, the format and the values of the parameters, but no id yet."""
+    """It has the planned keys and the values of the parameters, but no id yet."""
     warnings: tuple[str, ...]
     parameters: Mapping[str, Parameter] = {}
-    timing: Mapping[str, Any] = {}
-    """The keys that say when a job starts. They mean nothing to a chain."""
+    options: Mapping[str, Any] = {}
+    """All keys of the document but `steps`."""
+
+    @property
+    def timing(self) -> dict[str, Any]:
+        """The keys that say when a job starts. They mean nothing to a chain."""
+        return {key: self.options[key] for key in TIMING_KEYS if key in self.options}
 
 
 def envelope(document: Document) -> tuple[list[Any], dict[str, Any]]:
@@ -69,15 +73,12 @@ def check(
     declared = None if "params" in unsound else {n: Parameter.of(p) for n, p in options.get("params", {}).items()}
     given = {**{name: value for name, value in inherited.items() if name in (declared or {})}, **given}
     outer += [] if declared is None else parameters.problems(declared, given, may_lack=lacking_values)
-    timing = {key: options[key] for key in TIMING_KEYS if key in options}
     if unsound.isdisjoint(TIMING_KEYS):
-        outer += Schedule(tuple(timing.get("schedule", ())), timing.get("timezone", "UTC")).problems()
+        outer += Schedule(tuple(options.get("schedule", ())), options.get("timezone", "UTC")).problems()
     outer += _under(("defaults",), "", step_checks.in_env(defaults.get("env", {})))
 
-    limits = {} if "limits" in unsound else options.get("limits", {})
-    for key in (key for key in spending.SPENDING_LIMITS if key in limits and not spending.amount(limits, key)):
-        kind = "positive number, without a $" if key == "cost_usd" else "positive whole number"
-        outer.append(Problem(("limits", key), f"limits.{key} must be a {kind}, not {shown(limits[key])}"))
+    limits = Limits.of({} if "limits" in unsound else options.get("limits", {}))
+    outer += limits.problems
     base = () if isinstance(document.value, list) else ("steps",)
     meter, entries = Meter(), []
     for number, written in enumerate(listed):
@@ -92,17 +93,17 @@ def check(
     refuse(document, _too_large(entries, values))
     items_of = functools.partial(fan_out.items_of, parameters=values, find=find, may_lack=lacking_values)
     steps = _expanded(document, entries, typed, items_of, meter)
-    kept = {key: value for key, value in options.items() if key not in ("defaults", "params", *TIMING_KEYS)}
-    header = Header.of({**kept, "format": formats.needed(options, steps), **({"params": values} if values else {})})
+    kept = {key: value for key, value in options.items() if key in header_keys.FROM_DOCUMENT}
+    header = Header.of(kept | ({"params": values} if values else {}))
     if why := sizes.why_unstorable(header.fields):
         refuse(document, [Problem((), f"the header: {why}")])
     doubts = [
         *_under(("defaults",), "", pitfalls.in_env(defaults.get("env", {}))),
         *pitfalls.in_parameters(values),
         *_doubts(document, entries, typed, values),
-        *(Problem(("limits",), text) for text in bad_limits(options.get("limits", {}))),
+        *(Problem(("limits",), text) for text in limits.warnings),
     ]
-    return Plan(steps, header, tuple(document.message(*doubt) for doubt in doubts), declared or {}, timing)
+    return Plan(steps, header, tuple(document.message(*doubt) for doubt in doubts), declared or {}, options)
 
 
 class _Draft(NamedTuple):
@@ -199,7 +200,7 @@ def _doubts(
         for draft, step in zip(entry.drafts, own, strict=True):
             yield from draft.placed(pitfalls.in_step(step, values, peers, with_worktree))
             yield from draft.placed(need_pitfalls.in_step(step, known))
-            yield from draft.placed(pitfalls.folded(document, draft.place, draft.written))
+            yield from draft.placed(pitfalls.joined_lines(document, draft.place, draft.written))
             yield from draft.placed(pitfalls.in_env(draft.written.get("env", {})))
             yield from draft.placed(pitfalls.cut_at_a_hash(document, draft.place, draft.written))
 
@@ -258,7 +259,7 @@ def _unwrap(document: Document) -> tuple[list[Any], dict[str, Any], list[Problem
     is_list = isinstance(steps, (list, tuple))
     stand_in = {"steps": [{"id": "a", "kind": "plan"}]} if is_list else {}
     outer = schema.conform({**value, **stand_in}, schema.load("chain"))
-    options = {key: outer[key] for key in HEADER_KEYS if key in outer}
+    options = {key: outer[key] for key in _OPTIONS if key in outer}
     return list(steps or ()) if is_list else [], options, problems(outer, "chain")
 
 

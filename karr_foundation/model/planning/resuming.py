@@ -8,7 +8,6 @@ from ...documents.reader import Document
 from ..chain import Chain, Header
 from ..progress import Progress
 from ..running import attempt, cleanups, conditions
-from ..steering import revisions
 from ..step import Step
 from ..words import listed
 from .plan import Plan, envelope
@@ -56,7 +55,7 @@ def findings(header: Header, steps: Sequence[Step]) -> Iterator[Finding]:
     if (spent := cleanups.spent(chain, will_run)).to_retry:
         text = f"{spent}; to repeat that, do not mark these as done: {listed(spent.to_retry, 20)}"
         yield Finding(chain.steps[spent.cleanups[0]], text)
-    judges = revisions.judged_again(chain, will_run)
+    judges = conditions.judged_again(chain, will_run)
     if handlers := [step for step in judges if step.is_planned_done and step.when == "failed"]:
         ids = listed((step.id for step in handlers), 20)
         yield Finding(handlers[0], f"the handler {ids} is marked as done, so it will not run for a further failure")

@@ -79,11 +79,11 @@ def _in_question(step: Step) -> Iterator[Problem]:
     if not step.ask:
         return
     try:
-        if "wait" in step.ask and "deadline" in step.ask:
+        if step.ask.wait and step.ask.deadline:
             raise KarrError("give either wait or deadline, not both")
         check_ask(own_ask(step, 0), flags=False)
     except KarrError as error:
         yield Problem(("ask",), str(error))
-    options = step.ask.get("options", ())
+    options = step.ask.options
     for answer in (answer for answer in step.expect if options and answer not in options):
         yield Problem(("expect",), f"it expects {shown(answer)}, which is not among its options: {', '.join(options)}")

@@ -82,7 +82,7 @@ def chain_alerts(chain: Chain, now: float, last_lines: Callable[[Step], Sequence
         if step.result.outcome == LIMIT:
             why = limit_reached(chain) or step.detail
             alert = replace(_alert(chain, "limit_reached", f"{chain.label} starts no further agent: {why}"), reason=why)
-            found.setdefault(f"limit {chain.id} {sorted(chain.header.limits.items())}", alert)
+            found.setdefault(f"limit {chain.id} {sorted(chain.header.written_limits.items())}", alert)
             continue
         host = step.claim.holder if step.state == "failed" else None
         what = "is stale" if step.state == "stale" else f"failed on {host}" if host else "failed"
@@ -104,18 +104,20 @@ def chain_alerts(chain: Chain, now: float, last_lines: Callable[[Step], Sequence
     return found
 
 
-def question_alerts(chain: Chain, questions: Iterable[Question], now: float) -> Alerts:
-    """Return an alert for each of the chain's questions that waits for an answer."""
+def question_alerts(name: str, chain_id: str | None, questions: Iterable[Question], now: float) -> Alerts:
+    """Return an alert for each of a chain's questions that waits for an answer."""
     return {
         f"question {question.id} {question.ask.token or question.ask.asked}": replace(
-            _alert(chain, "question_waiting", f"question #{question.id} waits for an answer: {question.text}"),
+            _alert_about(
+                name, chain_id, "question_waiting", f"question #{question.id} waits for an answer: {question.text}"
+            ),
             step=question.ask.step,
             number=question.id,
             question=question.text,
             options=question.ask.options,
         )
         for question in questions
-        if question.chain_name == chain.name and question.counts_for(chain.id) and question.answer(now) is None
+        if question.chain_name == name and question.counts_for(chain_id) and question.answer(now) is None
     }
 
 
@@ -156,5 +158,9 @@ def dropped_cleanups_alert(chain: Chain, ids: Sequence[str], how: str) -> Alert:
 
 
 def _alert(chain: Chain, event: AlertKind, message: str) -> Alert:
+    return _alert_about(chain.name, chain.id, event, message)
+
+
+def _alert_about(name: str, chain_id: str | None, event: AlertKind, message: str) -> Alert:
     always = {"chain": None, "name": None, **_ALWAYS.get(event, {})}
-    return Alert(event=event, message=message, chain=chain.id, name=chain.name or None, extra=always)
+    return Alert(event=event, message=message, chain=chain_id, name=name or None, extra=always)

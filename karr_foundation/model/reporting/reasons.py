@@ -114,7 +114,7 @@ def reason(
         what = "will fail:" if outcome.ending != "done" else "will end with" if step.is_group else "will be"
         return Reason(f"ready; {what} {outcome.detail}", ("chain",))
     if step.has_yet_to_ask:
-        return Reason(f"ready; the next tick asks: {step.ask['question']}", ("chain",))
+        return Reason(f"ready; the next tick asks: {step.ask.question}", ("chain",))
     if step.traits.awaits_answer:
         asked = on_step(questions, chain, step.id)
         if not asked:

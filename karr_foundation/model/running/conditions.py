@@ -1,7 +1,9 @@
 """Decides, from a snapshot alone, whether a ready step is to be skipped. Every machine comes to the same answer."""
 
+from collections.abc import Collection
+
 from ...errors import KarrError
-from .. import outputs, precheck
+from .. import graph, outputs, precheck
 from ..chain import Chain
 from ..step import Result, Step
 from ..work import LIMIT
@@ -43,6 +45,23 @@ def has_failed_need(chain: Chain, step: Step) -> bool:
     """Say whether a need has failed, has gone stale or can never run. One within `may_fail` or a budget counts."""
     needs = [need for need in chain.progress.outer_needs(step) if need in chain.steps]
     return bool(chain.progress.dead_needs(step)) or any(_bears_a_failure(chain, chain.steps[id]) for id in needs)
+
+
+def judged_again(chain: Chain, undecided: Collection[str]) -> list[Step]:
+    """Return the steps whose state rests on how the `undecided` ones had ended, and so must be reset with them.
+
+    Those are the handlers and groups that have ended, and the steps that an `if` has ruled out or a loss has held.
+    """
+    found, open_ids = [], set(undecided)
+    later = {id: chain.steps[id] for id in graph.downstream(chain.steps, undecided) - open_ids}
+    for step in graph.in_running_order(later):
+        has_judged = (step.when == "failed" or step.is_group) and step.state not in ("pending", "running")
+        if (has_judged or step.is_ruled_out or step.is_held) and not open_ids.isdisjoint(step.needs):
+            found.append(step)
+            open_ids.add(step.id)
+        elif step.state == "pending" or step.is_cleanup:
+            open_ids.add(step.id)
+    return found
 
 
 def _bears_a_failure(chain: Chain, step: Step) -> bool:

@@ -4,17 +4,16 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...errors import KarrError
-from .. import graph
+from .. import graph, header_keys
 from ..chain import Chain
 from ..planning import fan_out
 from ..record import replace
-from ..running import cleanups, holds
+from ..running import cleanups, conditions, holds
 from ..step import Result, Step
 from ..words import listed
 from ..work import Work
 from . import places, revisions
 
-_HEADER_KEYS = ("name", "note", "planner", "deadline", "limits", "keep")
 _LEADING_KEYS = ("id", "kind", "needs")
 
 
@@ -70,14 +69,6 @@ def check_parameters(chain: Chain, values: Mapping[str, str]) -> None:
         raise KarrError(f"an amendment keeps the value of {listed(other)}; plan the chain anew to change it")
 
 
-def with_kept_outputs(step: Step, replaced: Chain) -> Step:
-    """Give a step that is planned as done, with no outputs of its own, those of the replaced chain's done step."""
-    before = replaced.steps.get(step.id)
-    if step.state == "done" and not step.result.outputs and before and before.state == "done":
-        return replace(step, result=Result(outputs=before.result.outputs))
-    return step
-
-
 def exported(chain: Chain, *, keep_done: bool) -> dict[str, Any]:
     """Return a document that plans this chain again.
 
@@ -87,7 +78,7 @@ def exported(chain: Chain, *, keep_done: bool) -> dict[str, Any]:
     if why := chain.fault or next(iter(chain.broken.values()), None):
         raise KarrError(f"{chain.label} cannot be exported whole: {why}")
     header = chain.header.fields
-    document: dict[str, Any] = {key: header[key] for key in _HEADER_KEYS if key in header}
+    document: dict[str, Any] = {key: header[key] for key in header_keys.FROM_DOCUMENT if key in header}
     if chain.header.params:
         document["params"] = dict(chain.header.params)
     kept = _staying_done(chain) if keep_done else set()
@@ -107,7 +98,7 @@ def as_exported(chain: Chain) -> list[Step]:
 def _staying_done(chain: Chain) -> set[str]:
     undone = {id for found in holds.undone_work(chain) for id in found.work}
     done = {step.id for step in chain.having("done")} - undone
-    reset = {step.id for step in revisions.judged_again(chain, chain.steps.keys() - done)}
+    reset = {step.id for step in conditions.judged_again(chain, chain.steps.keys() - done)}
     return {id for id in done - reset if not chain.steps[id].is_ruled_out}
 
 

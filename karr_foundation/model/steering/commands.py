@@ -1,22 +1,16 @@
-"""An operator's order to a chain, and what they should know of its effect. Every front end tells the same."""
+"""The five steering commands, as one value that any front end can build."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from .. import graph
 from ..chain import Chain
-from ..question import Question, on_step
-from ..reporting import reasons
-from ..reporting.reasons import Reason
-from ..running import cleanups, holds
-from ..words import listed
 from . import revisions
 from .revisions import Revision
 
 Action = Literal["retry", "skip", "cancel", "pause", "resume"]
 
 
-class Order(NamedTuple):
+class SteeringCommand(NamedTuple):
     """One of the steering commands, with its arguments."""
 
     action: Action
@@ -26,7 +20,7 @@ class Order(NamedTuple):
     note: str | None = None
 
     def revision(self, chain: Chain, who: str, now: float) -> Revision:
-        """Return what the order changes in a chain, or raise if it cannot be carried out."""
+        """Return what the command changes in a chain, or raise if it cannot be carried out."""
         match self.action:
             case "retry":
                 return revisions.retry(chain, self.steps, downstream=self.downstream, force=self.force, note=self.note)
@@ -38,72 +32,3 @@ class Order(NamedTuple):
                 return revisions.pause(chain, who)
             case "resume":
                 return revisions.resume(chain)
-
-
-class Effect(NamedTuple):
-    """A revision, with the chain before and after it."""
-
-    before: Chain
-    revision: Revision
-    after: Chain
-
-    @classmethod
-    def foreseen(cls, chain: Chain, revision: Revision) -> "Effect":
-        return cls(chain, revision, chain.with_steps(revision.steps))
-
-    @property
-    def released(self) -> list[str]:
-        """The steps that are ready now, and were not."""
-        return [step.id for step in self.after.ready() if step.id not in self.before.progress.ready]
-
-    def warnings(self, action: Action, questions: Sequence[Question]) -> list[Reason]:
-        """Return what may surprise the operator, each with the command that deals with it, if there is one."""
-        match action:
-            case "retry":
-                return list(self._of_retry(questions))
-            case "skip":
-                return list(self._of_skip())
-            case "cancel":
-                return list(self._of_cancel())
-        return []
-
-    def _of_retry(self, questions: Sequence[Question]) -> Iterator[Reason]:
-        chain, steps = self.after, self.revision.steps
-        yield from spent_cleanups(chain, [step.id for step in steps], really_done(self.before))
-        yield from self._of_undone_work()
-        for step in (s for s in steps if s.traits.awaits_answer and not s.ask and s.id in chain.progress.ready):
-            if not on_step(questions, chain, step.id):
-                text = f"step {step.id} goes stale unless it has a new question before the next tick"
-                yield Reason(text, reasons.ask_again(chain, step, questions))
-
-    def _of_skip(self) -> Iterator[Reason]:
-        chain, skipped = self.after, [step for step in self.revision.steps if step.state == "done"]
-        needs = dict.fromkeys(need for step in skipped for need in step.needs if need in chain.steps)
-        if self.released and (passed := [need for need in needs if chain.steps[need].state != "done"]):
-            yield Reason(f"{listed(self.released)} no longer waits for {listed(passed)}, which is not done")
-        yield from spent_cleanups(chain, self.released)
-        yield from self._of_undone_work()
-
-    def _of_undone_work(self) -> Iterator[Reason]:
-        changed = {step.member.group or step.id for step in self.revision.steps}
-        for found in holds.undone_work(self.before):
-            if found.waiting & changed and not any(step.id in found.work for step in self.revision.steps):
-                yield Reason(f"{found}; finished steps run again only after", ("retry", *found.work))
-
-    def _of_cancel(self) -> Iterator[Reason]:
-        chain = self.after
-        released = [id for id in self.released if chain.steps[id].is_cleanup]
-        if running := sorted(id for id in graph.upstream(chain.steps, released) if chain.steps[id].state == "running"):
-            text = f"the clean-up {listed(released)} no longer waits for {listed(running)}; to stop that too"
-            yield Reason(text, ("cancel", *running))
-
-
-def really_done(chain: Chain) -> set[str]:
-    """Return the steps that are done, and were not merely ruled out."""
-    return {step.id for step in chain.having("done") if not step.is_ruled_out}
-
-
-def spent_cleanups(chain: Chain, will_run: Sequence[str], were_done: Collection[str] = ()) -> Iterator[Reason]:
-    """Warn if a clean-up has already run after the steps that `will_run`."""
-    if (spent := cleanups.spent(chain, will_run, were_done)).to_retry:
-        yield Reason(f"{spent}; finished steps run again only after", ("retry", *spent.to_retry))

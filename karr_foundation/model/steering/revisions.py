@@ -9,6 +9,7 @@ from .. import graph
 from ..chain import Chain, Header
 from ..record import replace
 from ..running import cleanups, holds
+from ..running.conditions import judged_again
 from ..running.spending import limit_reached
 from ..stamps import stamp
 from ..step import Claim, Result, State, Step, order
@@ -17,7 +18,7 @@ from . import places
 
 
 class Revision(NamedTuple):
-    """What one command changes in a chain. `hub/rewrites` stores it whole or not at all."""
+    """What one command changes in a chain. It is stored whole or not at all."""
 
     steps: Sequence[Step] = ()
     touched: Sequence[Step] = ()
@@ -118,23 +119,6 @@ def pause(chain: Chain, who: str) -> Revision:
 def resume(chain: Chain) -> Revision:
     """Undo a pause."""
     return Revision(header=replace(chain.header, paused=None)) if chain.paused else Revision()
-
-
-def judged_again(chain: Chain, undecided: Collection[str]) -> list[Step]:
-    """Return the steps whose state rests on how the `undecided` ones had ended, and so must be reset with them.
-
-    Those are the handlers and groups that have ended, and the steps that an `if` has ruled out or a loss has held.
-    """
-    found, open_ids = [], set(undecided)
-    later = {id: chain.steps[id] for id in graph.downstream(chain.steps, undecided) - open_ids}
-    for step in graph.in_running_order(later):
-        has_judged = (step.when == "failed" or step.is_group) and step.state not in ("pending", "running")
-        if (has_judged or step.is_ruled_out or step.is_held) and not open_ids.isdisjoint(step.needs):
-            found.append(step)
-            open_ids.add(step.id)
-        elif step.state == "pending" or step.is_cleanup:
-            open_ids.add(step.id)
-    return found
 
 
 def keeping_cancel(group: Step, before: Step, members: Iterable[Step]) -> Step:

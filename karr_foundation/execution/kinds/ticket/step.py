@@ -74,7 +74,10 @@ def _take_a_place(ready: ReadyStep, agent: Agent) -> None:
     """Take a place under each limit on how many runs of a named agent this machine has at once."""
     machine, chain, _, _, held = ready
     if name := agent.name:
-        limits = {f"agent {name}": agent.concurrent, f"agent {name} {chain.name}": chain.limit("per_agent", name)}
+        limits = {
+            f"agent {name}": agent.concurrent,
+            f"agent {name} {chain.name}": chain.header.limits.per_agent.get(name),
+        }
         for key, limit in limits.items():
             if limit:
                 held.take(locks.local(machine.state, key, f"the agent {name} is at its limit of {limit}", places=limit))

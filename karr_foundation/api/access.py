@@ -1,0 +1,38 @@
+"""Opens a hub for a program, and makes the `Actor` through which that program changes it."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ..execution import items
+from ..execution.context import MachineContext
+from ..git.repository import Git
+from ..hub.hub import Hub
+from ..machine import config as configs
+from ..model.planning.fan_out import Finder, Found
+from ..operations.actor import Actor
+
+Fields = dict[str, Any]
+Repository = Git | str | os.PathLike[str]
+
+
+def open_hub(git: Repository | Hub) -> Hub:
+    """Return the hub in a repository that a caller has given in any of the accepted ways."""
+    return git if isinstance(git, Hub) else Hub(git if isinstance(git, Git) else Git(git))
+
+
+def actor_on(hub: Hub, *, dry_run: bool = False) -> Actor:
+    """Return a program as an actor. It reads the user's config only to find boards, so a bad one stops little else."""
+
+    def card_finder(name: str) -> Finder:
+        def find(group: str, selector: Mapping[str, Any]) -> Found:
+            machine = MachineContext(hub, configs.load())
+            with contextlib.closing(machine.boards):
+                return items.cards(machine, name, selector)
+
+        return find
+
+    open_machine = functools.cache(lambda: MachineContext(hub, configs.Config(configs.default_path())))
+    return Actor(open_machine, hub.warn, dry_run=dry_run, card_finder=card_finder)

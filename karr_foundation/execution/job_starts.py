@@ -1,0 +1,100 @@
+"""Starts a job's next chain, by hand or at a due time. A due time is claimed in the same push that writes its chain."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from ..errors import KarrError
+from ..hub import replacing
+from ..hub.hub import Hub
+from ..model import job as rules
+from ..model import stamps
+from ..model.job import Job
+from ..model.planning import job_plans
+from ..model.planning.fan_out import Finder
+from ..model.planning.plan import Plan
+from ..model.record import replace
+from ..model.words import listed
+
+T = TypeVar("T")
+PlanOf = Callable[[Job], Plan]
+
+
+def by_hand(hub: Hub, name: str, given: Mapping[str, str], find: Finder, by: str | None, after: str | None) -> str:
+    """Start a job now, and return its chain's id. Unless `after` is None, it must be the id of the job's last chain."""
+
+    def start(plan_of: PlanOf) -> str:
+        job, last, live = hub.jobs.existing(name), hub.summary(name), hub.live_chain(name)
+        if after not in (None, last.header.id or ""):
+            raise KarrError(f"the job {name} has been started since you looked, as {last.label}")
+        if live and (lost := [step.id for step in live.having("failed") if step.may_be_running]):
+            raise KarrError(f"{last.label} has lost {listed(lost)}, which may still be running. Retry or skip it first")
+        if last.is_still_going:
+            raise KarrError(f"{last.label} is still going. Wait for it, or cancel its steps")
+        return _write_chain(hub, job, plan_of(job), by=by)
+
+    hub.pull()
+    return _decide(hub, start, given, find)
+
+
+def at_due_time(hub: Hub, name: str, find: Finder) -> rules.Turnout | None:
+    """Start, skip or pass over a job's due time, unless another machine has. A lost race is decided again."""
+    first_seen: dict[str | None, float] = {}  # The time that expanding takes must not turn a start into a miss.
+
+    def start(plan_of: PlanOf) -> rules.Turnout | None:
+        if not (job := hub.jobs.find(name)):
+            return None
+        if (due := job.due_time(now := first_seen.setdefault(job.token, time.time()))) is None:
+            return None
+        if hub.summary(name).fault:
+            hub.pull(name)  # Half a push must not pass for a chain that is still going.
+            if hub.jobs.find(name) != job:
+                return start(plan_of)
+        turnout = rules.at_due_time(job, due, now, still_going=hub.summary(name).is_still_going)
+        if turnout and turnout.starts:
+            _write_chain(hub, turnout.job, plan_of(job), scheduled=turnout.starts)
+        elif turnout:
+            hub.jobs.store(turnout.job)
+        return turnout
+
+    return _decide(hub, start, {}, find)
+
+
+class _NotExpanded(Exception):
+    """Makes `_decide` release the lock, and expand the job that a decision has asked for."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+
+def _decide(hub: Hub, decision: Callable[[PlanOf], T], given: Mapping[str, str], find: Finder) -> T:
+    """Run a decision under the hub's lock, but expand the job outside it.
+
+    Expanding may fetch a slow board, and the clone's claims cannot be renewed while the lock is held.
+    """
+    plans: dict[object, Plan] = {}
+
+    def version(job: Job) -> object:
+        return job.document, job.signature, job.sequence, hub.header(job.name).id
+
+    def plan_of(job: Job) -> Plan:
+        if version(job) not in plans:
+            raise _NotExpanded(job)
+        return plans[version(job)]
+
+    while True:
+        try:
+            return hub.decide(lambda: decision(plan_of), pull=False)
+        except _NotExpanded as wanted:
+            job = wanted.job
+        key = version(job)  # Expanding may pull, and so must come second.
+        plans[key] = job_plans.plan_of(job, given, find)
+
+
+def _write_chain(hub: Hub, job: Job, plan: Plan, *, by: str | None = None, scheduled: int | None = None) -> str:
+    """Write the job's next chain. The job is rewritten too, so that a start on an old view of it loses."""
+    header, steps = replacing.new_chain(job.name, plan)
+    header = replace(header, paused=job.paused, trigger="manual", by=by)
+    if scheduled:
+        header = replace(header, trigger="schedule", scheduled=stamps.stamp(scheduled))
+    return replacing.replace_chain(hub, header, steps, hub.jobs.writes(job)).id

@@ -1,0 +1,80 @@
+"""Who carries out an operation, and on which machine. Each front end makes an `Actor`, and hands it to `operations`."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..errors import KarrError, Warn
+from ..execution import items
+from ..execution.context import MachineContext
+from ..execution.engine import recover_dead_ticks
+from ..hub.hub import Hub
+from ..machine.config import host_name
+from ..model.planning.fan_out import Finder, Found
+
+Sign = Callable[[bytes], str]
+
+_OPEN_TO_THE_COORDINATOR = ("plan", "amend", "ask", "answer")  # `max_replans` could not bound anything else.
+
+
+@dataclasses.dataclass(frozen=True)
+class Actor:
+    """A person, a program or the coordinator, with the machine that they act on."""
+
+    open_machine: Callable[[], MachineContext]
+    """This is called on each use, and so must remember its result. A bad document is refused without any hub."""
+    warn: Warn
+    login: str | None = None
+    """The name of the person, if that is not git's user, as behind a proxy that logs people in."""
+    coordinator_saw: Mapping[str, str] | None = None
+    """For the coordinator, the edition of each chain that it was called for. For anybody else, None."""
+    dry_run: bool = False
+    """Whether the actor only asks what would happen, so that nothing may be recovered."""
+    card_finder: Callable[[str], Finder] | None = None
+    """This finds the cards for the chain of a name, for an actor whose machine does not know the boards."""
+
+    @property
+    def machine(self) -> MachineContext:
+        return self.open_machine()
+
+    @property
+    def hub(self) -> Hub:
+        return self.machine.hub
+
+    @property
+    def is_coordinator(self) -> bool:
+        return self.coordinator_saw is not None
+
+    @property
+    def person(self) -> str | None:
+        """The actor as `Name <email>`, as a chain, a job, a question and an answer record it."""
+        return self.login or self.hub.repository.person
+
+    @property
+    def name(self) -> str:
+        """The actor's short name, as in "paused by Name"."""
+        return self.login or self.hub.repository.config.get("user.name") or f"someone on {host_name()}"
+
+    def begin(self, command: str) -> Hub:
+        """Begin an operation, and return the hub. This refuses a coordinator that may not give the command.
+
+        It then accounts for this clone's dead ticks, whose steps would otherwise look as if they were running.
+        """
+        self.check_allowed(command)
+        if not self.dry_run:
+            recover_dead_ticks(self.machine)
+        return self.hub
+
+    def check_allowed(self, command: str) -> None:
+        if self.is_coordinator and command not in _OPEN_TO_THE_COORDINATOR:
+            raise KarrError(f"the coordinator may not {command}; it may plan, amend, ask and answer")
+
+    def finder(self, name: str) -> Finder:
+        """Return the function that finds the items of a fan-out for the chain of that name. The caller pulls."""
+
+        def find(group: str, selector: Mapping[str, Any]) -> Found | None:
+            if self.card_finder and "cards" in selector:
+                return self.card_finder(name)(group, selector)
+            return items.finder(self.machine, name)(group, selector)
+
+        return find

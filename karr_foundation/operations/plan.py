@@ -1,0 +1,68 @@
+"""Checks a chain document, and stores it in place of the chain of its name."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..documents.reader import Document
+from ..hub import replacing
+from ..hub.replacing import Planned
+from ..model.chain import Chain, Header, signed_text
+from ..model.planning import plan as plans
+from ..model.planning import resuming
+from ..model.planning.fan_out import Found, keeping
+from ..model.planning.plan import Plan
+from ..model.record import replace
+from ..model.reporting.replanning import fruitless_replans
+from ..model.steering import coordinator_rules
+from ..model.step import Step
+from .actor import Actor, Sign
+
+
+def check(actor: Actor, document: Document, given: Mapping[str, str], name: str, amended: Chain | None = None) -> Plan:
+    """Check and expand a document with the `given` values, and warn of what is doubtful in it.
+
+    An empty `name` stands for the document's. A chain that is to be `amended` keeps its values and its items.
+    """
+
+    def find(group: str, selector: Mapping[str, Any]) -> Found | None:
+        actor.begin("plan").pull()
+        return actor.finder(name or plans.envelope(document)[1].get("name", ""))(group, selector)
+
+    if amended:
+        checked = plans.check(document, given, inherited=amended.header.params, find=keeping(amended.steps, find))
+    else:
+        checked = resuming.checked(document, plans.check(document, given, find=find))
+    for warning in checked.warnings:
+        actor.warn(warning)
+    return checked
+
+
+def check_replaceable(actor: Actor, name: str, *, force: bool) -> None:
+    """Raise if `store` would refuse the name as this clone sees it now."""
+    replacing.check_replaceable(actor.begin("plan"), name, force=force)
+
+
+def store(actor: Actor, name: str, plan: Plan, *, force: bool = False, sign: Sign | None = None) -> Planned:
+    """Store a plan in place of the chain of that name. Unless forced, no step of that chain may be running."""
+    hub = actor.begin("plan")
+    header, steps = replacing.new_chain(name, plan)
+    trigger = header.trigger or ("coordinator" if actor.is_coordinator else "plan")
+    header = replace(header, by=actor.person, trigger=trigger)
+    if sign:  # Signing may wait for a passphrase, so it happens outside the lock.
+        hub.pull()
+        header = signed(name, header, steps, hub.header(name), sign)
+
+    def write() -> Planned:
+        replacing.check_replaceable(hub, name, force=force)
+        if actor.coordinator_saw is None:
+            return replacing.replace_chain(hub, header, steps)
+        coordinator_rules.check_replacing(before := hub.chain(name), actor.coordinator_saw, plan)
+        return replacing.replace_chain(hub, replace(header, replans=fruitless_replans(before) + 1), steps)
+
+    return hub.decide(write)
+
+
+def signed(name: str, header: Header, steps: Sequence[Step], before: Header, sign: Sign) -> Header:
+    """Return the header with a signature, and with a sequence above that of the header `before` it."""
+    header = replace(header, sequence=replacing.next_sequence(before.sequence))
+    return replace(header, signature=sign(signed_text(name, header, steps)))
