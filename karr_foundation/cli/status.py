@@ -16,10 +16,9 @@ from ..model.steering import revisions
 from ..model.step import Step
 from ..model.summary import ChainSummary, Health
 from ..model.words import listed
-from ..views import history
-from ..views.chains import Selection, most_telling, state_word, with_groups_folded
+from ..views import history, step_table
 from ..views.jobs import problem
-from ..views.steps import StepView, last_output, output_path, step_views, why_in_a_line
+from ..views.steps import StepView, last_output, output_path, step_views
 from .context import Context
 from .terminal import Part
 
@@ -51,14 +50,8 @@ def list_chains(context: Context) -> int:
         context.warn(f"job {name}: {why}")
     if not context["--check"]:
         return 0
-    is_empty = not (chains or hub.jobs.all())
-    worst = (
-        Health.FAILED
-        if Health.FAILED in healths
-        else Health.UNFINISHED
-        if Health.UNFINISHED in healths or is_empty
-        else Health.DONE
-    )
+    is_unfinished = Health.UNFINISHED in healths or not (chains or hub.jobs.all())
+    worst = Health.FAILED if Health.FAILED in healths else Health.UNFINISHED if is_unfinished else Health.DONE
     return EXIT_CODES[worst] if fresh else 1
 
 
@@ -85,7 +78,7 @@ def show(context: Context) -> int:
     if context.json:
         return context.result(_step_json(context, chain, view))
     terminal = context.terminal
-    terminal.line((f"step {step.id}", "bold"), f" of {chain.label}: ", (state_word(step), state_word(step)))
+    terminal.line((f"step {step.id}", "bold"), f" of {chain.label}: ", (view.word, view.word))
     needs = (f"{need} ({chain.steps[need].state if need in chain.steps else 'unreadable'})" for need in step.needs)
     facts = {
         "why": view.reason.text if view.reason else None,
@@ -180,26 +173,16 @@ def report(context: Context, chain: Chain, *, unfinished_only: bool = False) -> 
 
 def _step_table(context: Context, chain: Chain, steps: Sequence[Step]) -> None:
     """Print a row for each step, and below them the commands that would move the chain on."""
-    terminal, selection = context.terminal, Selection(steps)
-    if not context["--all"]:
-        selection = most_telling(chain, with_groups_folded(chain, steps))
+    terminal, table = context.terminal, step_table.flat(context.machine, chain, steps, whole=context["--all"])
     rows: list[Sequence[Part]] = [(step_id, ("failed", "failed"), "", "", why) for step_id, why in chain.broken.items()]
     fixes: dict[str, dict[str, None]] = {USUAL_HEADING: {}}
-    for view in step_views(context.machine, chain, selection.steps):
-        rows.append(
-            (
-                view.step.id,
-                (state_word(view.step), state_word(view.step)),
-                view.host or "",
-                took(view.seconds),
-                why_in_a_line(context.machine, view),
-            )
-        )
+    for view, why, *_ in table.rows:
+        rows.append((view.step.id, (view.word, view.word), view.host or "", took(view.seconds), why))
         if view.reason and (fix := _fix(context, chain, view.reason)):
             fixes.setdefault(view.reason.heading, {})[fix] = None
     if rows:
         terminal.table([[(title, "dim") for title in ("STEP", "STATE", "MACHINE", "TIME", "WHY")], *rows], "  ")
-    if left_out := ", ".join(f"{count:,} {group}" for group, count in selection.left_out.items()):
+    if left_out := ", ".join(f"{count:,} {group}" for group, count in table.left_out.items()):
         terminal.line((f"  Not shown: {left_out} (status --all)", "dim"))
     for heading, commands in fixes.items():
         if commands:

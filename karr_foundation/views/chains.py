@@ -1,21 +1,10 @@
-"""Chooses which of a chain's steps to show, and the word for the state of each."""
+"""Gives the word that people are shown for each step's state, and a chain's graph."""
 
-from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..model import graph
 from ..model.chain import Chain
 from ..model.step import ID, State, Step
-
-_MOST_SHOWN = {"failed or stale": 15, "running": 10, "ready": 8, "pending": 4, "done": 0}
-_SHOWN_WHOLE = 40
-
-
-class Selection(NamedTuple):
-    """The steps of a long chain that are worth showing, and how many of each sort are left out."""
-
-    steps: Sequence[Step]
-    left_out: Mapping[str, int] = {}
 
 
 class Node(NamedTuple):
@@ -38,27 +27,16 @@ def state_word(step: Step) -> str:
     return "skipped" if step.is_ruled_out else step.state
 
 
-def with_groups_folded(chain: Chain, steps: Sequence[Step]) -> list[Step]:
-    """Leave out the members of groups that are done or only wait, since the group's own row counts them."""
-    return [
-        step
-        for step in steps
-        if not step.member.group or step.state in ("running", "failed", "stale") or step.id in chain.progress.ready
-    ]
-
-
-def most_telling(chain: Chain, steps: Sequence[Step]) -> Selection:
-    """Choose a screenful of the steps, those that need a person first. A short list stays as it is."""
-    if len(steps) <= _SHOWN_WHOLE:
-        return Selection(steps)
-    groups: dict[str, list[Step]] = {group: [] for group in _MOST_SHOWN}
-    for step in steps:
-        ready = step.id in chain.progress.ready
-        groups["ready" if ready else step.state if step.state in groups else "failed or stale"].append(step)
-    return Selection(
-        [step for group, most in _MOST_SHOWN.items() for step in groups[group][:most]],
-        {group: len(groups[group]) - most for group, most in _MOST_SHOWN.items() if len(groups[group]) > most},
-    )
+def badge_word(chain: Chain, step: Step) -> str:
+    """Return the word for a step's badge. It tells apart the pending steps that wait for different things."""
+    if step.state != "pending":
+        return state_word(step)
+    if chain.progress.can_never_run(step):
+        return "blocked"
+    if step.is_group and (window := chain.progress.windows.get(step.id)) and window.begun and not chain.is_past:
+        return "running"
+    is_asking = step.id in chain.progress.ready and (step.traits.awaits_answer or step.work.suspended)
+    return "asking" if is_asking and not chain.is_past else "pending"
 
 
 def nodes(chain: Chain) -> list[Node]:

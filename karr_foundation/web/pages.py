@@ -13,7 +13,8 @@ from ..model.chain import Chain
 from ..model.planning import job_plans
 from ..model.step import ID
 from ..model.summary import ChainSummary
-from ..views import fleet, history, overview
+from ..views import fleet, history, overview, step_table
+from ..views.chains import badge_word
 from ..views.jobs import JobView, problem
 from ..views.report import AgentReport
 from ..views.steps import attempt_output, step_views
@@ -46,7 +47,7 @@ def chain(name: str) -> str:
     with viewer().reading() as machine:
         found, now = _chain(machine, name), time.time()
         ordered = graph.in_running_order(found.steps)
-        rows, hidden = chain_page.rows(machine, found, ordered, whole="all" in request.args)
+        rows, hidden = step_table.tree(machine, found, ordered, whole="all" in request.args)
         asked = [] if found.is_past else machine.hub.mailbox.waiting()
         return render_template(
             "chain.html",
@@ -72,7 +73,6 @@ def step(name: str, step_id: str) -> str:
             chain=found,
             step=wanted,
             view=next(step_views(machine, found, [wanted])),
-            word=chain_page.word_of(found, wanted),
             attempt=attempt,
             output=attempt_output(machine, wanted, attempt),
             asked=[question for question in machine.hub.questions_of(found) if question.ask.step == step_id],
@@ -103,7 +103,7 @@ def job(name: str) -> str:
             rows=rows,
             columns=columns,
             step_ids=list(dict.fromkeys(step.id for step in steps))[:_GRID_STEPS],
-            word_of=chain_page.word_of,
+            word_of=badge_word,
         )
 
 

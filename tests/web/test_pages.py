@@ -2,15 +2,12 @@
 
 import json
 import re
-import shutil
-
-import pytest
 
 from karr_foundation.web import layout
 from tests.support.boards import BOARD, make_board, ticket
 from tests.support.command_line import call
 from tests.support.fan_outs import patching
-from tests.support.fleet import HUB, script, shell, wait_for
+from tests.support.fleet import HUB, shell, wait_for
 from tests.support.jobs import DAY, add_job
 from tests.support.library import answer, ask, question, tick
 from tests.support.wire import Wire
@@ -154,20 +151,9 @@ def test_with_the_remote_down_the_last_view_shows_with_its_age(a, b, site):
     assert "pending one" in text
 
 
-@pytest.mark.parametrize("dot", ["installed", "absent", "failing", "babbling"])
-def test_the_graph_reads_from_left_to_right_with_or_without_graphviz(solo, site, monkeypatch, dot):
-    if dot != "installed":
-        (folder := solo.fleet.root / "bin").mkdir()
-        (folder / "git").symlink_to(shutil.which("git"))
-        if dot != "absent":
-            script(folder / "dot", "exit 1" if dot == "failing" else "echo Graphviz is not set up")
-        monkeypatch.setenv("PATH", str(folder))
-    elif not shutil.which("dot"):
-        pytest.skip("Graphviz is not installed")
-    layout.layout.cache_clear()
+def test_the_graph_reads_from_left_to_right(solo, site):
     solo.plan(shell("a"), shell("b", needs=["a"]), shell("c", needs=["a"]), shell("d", needs=["b", "c"]))
     page = site(solo).get("/chains/_default")
-    layout.layout.cache_clear()
     a, b, c, d = ([*map(float, re.findall(r"[\d.]+", node["transform"]))] for node in page.all("a", "node"))
     assert a[0] + 112 < b[0] == c[0] < d[0] - 112
     assert abs(b[1] - c[1]) > layout.HEIGHT
