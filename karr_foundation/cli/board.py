@@ -195,10 +195,10 @@ def _directory(context: Context) -> str:
     given: str = context["--dir"] or "."
     if os.path.exists(given) or "/" in given:
         return given
-    places = context.config.directories_named(given)
-    if len(places) > 1:
-        raise KarrError(f"the name {given} fits {' and '.join(map(str, places))}")
-    return str(places[0]) if places else given
+    directories = context.config.directories_named(given)
+    if len(directories) > 1:
+        raise KarrError(f"the name {given} fits {' and '.join(map(str, directories))}")
+    return str(directories[0]) if directories else given
 
 
 def _edit(context: Context, action: str, change: Change) -> int:

@@ -39,7 +39,7 @@ def plan(context: Context) -> int:
         about = {"chain": planned and planned.id, "name": name or None, "replaced": planned and planned.replaced}
         return context.result({**about, "steps": [step.fields for step in steps], "unfinished": unfinished})
     if not context.quiet:
-        shown = [step for step in steps if step.member.place <= 1]
+        shown = [step for step in steps if step.member.position <= 1]
         context.terminal.table([(step.id, _described(context, step)) for step in shown], "  ")
         if machines := list(dict.fromkeys(step.machine for step in checked.steps if step.machine)):
             context.say(machines_words(machines))

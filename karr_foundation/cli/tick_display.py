@@ -86,13 +86,13 @@ class TickDisplay:
         elif (self._endless and event.kind == "skipped") or not self._first_time(event, step.id):
             return
         what = step.kind + (f" {step.ticket}" if step.ticket else "")
-        place = f" in {step.repo}" if step.repo not in ("", ".") else ""
+        where = f" in {step.repo}" if step.repo not in ("", ".") else ""
         opening = "  " if context["--dry-run"] else ""
         opening += f"[{event.name}] " if event.name and self._summaries else ""
         word = event_words(event.kind)
         excuse = " (it may fail, so the chain goes on)" if event.kind == "failed" and step.is_excused else ""
         context.say(
-            f"{opening}step {step.id} ({what}){place}: ",
+            f"{opening}step {step.id} ({what}){where}: ",
             (word, word),
             f" -- {event.text}{excuse}" if event.text else "",
         )

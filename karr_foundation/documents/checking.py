@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..errors import InvalidDocument
 from . import durations, validator
 from . import schema as schemas
-from .reader import Document, Place, parse
+from .reader import Document, Location, parse
 
 MAX_PROBLEMS = 1000
 
@@ -42,24 +42,24 @@ _SYNONYMS = {
 class Problem(NamedTuple):
     """One fault in a document, with the keys and positions that lead to it."""
 
-    place: tuple[str | int, ...]
+    location: tuple[str | int, ...]
     cause: str
 
 
-def checked(document: Document, reference: str, place: Place = ()) -> Any:
-    """Return the value at `place` in the shape of its schema, or raise InvalidDocument with every fault."""
+def checked(document: Document, reference: str, location: Location = ()) -> Any:
+    """Return the value at `location` in the shape of its schema, or raise InvalidDocument with every fault."""
     value, schema = document.value, schemas.load(reference)
-    for key in place:
+    for key in location:
         value = value[key]
     value = schemas.conform(value, schema)
-    refuse(document, [Problem((*place, *fault.place), fault.cause) for fault in problems(value, reference)])
+    refuse(document, [Problem((*location, *fault.location), fault.cause) for fault in problems(value, reference)])
     return value
 
 
 def refuse(document: Document, found: Iterable[Problem]) -> None:
     """Raise if there are any problems, with the first MAX_PROBLEMS found in the order of their lines."""
     first = list(itertools.islice(found, MAX_PROBLEMS + 1))
-    ordered = sorted(first[:MAX_PROBLEMS], key=lambda problem: document.line(problem.place))
+    ordered = sorted(first[:MAX_PROBLEMS], key=lambda problem: document.line(problem.location))
     if first[MAX_PROBLEMS:]:
         ordered.append(Problem((), f"checking stopped after {MAX_PROBLEMS:,} problems"))
     if ordered:
@@ -128,13 +128,13 @@ def shown(value: Any) -> str:
 
 def _explain(error: Any) -> Iterator[Problem]:
     """Word one error of `jsonschema` for a person."""
-    place, keyword, rule, value = tuple(error.path), error.validator, error.validator_value, error.instance
-    names = ".".join(key for key in place if isinstance(key, str))
+    location, keyword, rule, value = tuple(error.path), error.validator, error.validator_value, error.instance
+    names = ".".join(key for key in location if isinstance(key, str))
     subject = f"'{names}'" if names else "it"
-    if place and isinstance(place[-1], int):
-        subject = f"item {place[-1] + 1} of {subject}"
+    if location and isinstance(location[-1], int):
+        subject = f"item {location[-1] + 1} of {subject}"
     if keyword == "required":
-        yield from (Problem(place, f"'{key}' is missing") for key in rule if key not in value)
+        yield from (Problem(location, f"'{key}' is missing") for key in rule if key not in value)
     elif keyword == "additionalProperties":
         known = [key for key, described in error.schema["properties"].items() if "not" not in described]
         for key in schemas.undescribed(value, error.schema):
@@ -147,31 +147,31 @@ def _explain(error: Any) -> Iterator[Problem]:
                 cause = f"unknown key {shown(key)}; put it on a step, or under 'defaults' for all steps"
             elif value[key] is None and not _meant_key(key, known):
                 cause += "; between { and }, quote text that holds a comma"
-            yield Problem((*place, key), cause)
+            yield Problem((*location, key), cause)
     elif "propertyNames" in error.schema_path:
-        yield Problem((*place, value), f"{shown(value)} in {subject} {error.schema['errorMessage']}")
+        yield Problem((*location, value), f"{shown(value)} in {subject} {error.schema['errorMessage']}")
     elif keyword in ("type", "pattern") and schemas.is_duration(error.schema):
         whole = "whole " if "integer" in error.schema["type"] else ""
-        yield Problem(place, f"{subject} must be a {whole}number of {durations.HOW_TO_WRITE}, not {shown(value)}")
+        yield Problem(location, f"{subject} must be a {whole}number of {durations.HOW_TO_WRITE}, not {shown(value)}")
     elif keyword in ("minProperties", "maxProperties"):
-        yield Problem(place, f"{subject} must have exactly one of: {', '.join(error.schema['properties'])}")
+        yield Problem(location, f"{subject} must have exactly one of: {', '.join(error.schema['properties'])}")
     elif keyword == "type":
         types = schemas.types_of(error.schema)
         wanted = next(_TYPE_WORDS[name] for name in ("array", "string", types[0]) if name in types)
         hint = "; put it in quotes" if wanted == "text" else ""
-        yield Problem(place, f"{subject} must be {wanted}, not {shown(value)}{hint}")
+        yield Problem(location, f"{subject} must be {wanted}, not {shown(value)}{hint}")
     elif keyword == "not":
-        yield Problem(place, f"{subject} {error.schema['errorMessage']}")
+        yield Problem(location, f"{subject} {error.schema['errorMessage']}")
     elif keyword == "maxLength":
-        yield Problem(place, f"{subject} is longer than {rule:,} characters")
+        yield Problem(location, f"{subject} is longer than {rule:,} characters")
     elif "errorMessage" in error.schema:
-        yield Problem(place, f"{subject} is {shown(value)}, but {error.schema['errorMessage']}")
+        yield Problem(location, f"{subject} is {shown(value)}, but {error.schema['errorMessage']}")
     elif keyword == "enum":
         allowed = f"one of: {', '.join(rule)}" if len(rule) > 1 else rule[0]
-        yield Problem(place, f"{subject} is {shown(value)}, but must be {allowed}")
+        yield Problem(location, f"{subject} is {shown(value)}, but must be {allowed}")
     elif keyword in ("minimum", "maximum"):
-        yield Problem(place, f"{subject} must be at {'least' if keyword == 'minimum' else 'most'} {rule:,}")
+        yield Problem(location, f"{subject} must be at {'least' if keyword == 'minimum' else 'most'} {rule:,}")
     elif keyword in ("minLength", "minItems"):
-        yield Problem(place, f"{subject} must not be empty")
+        yield Problem(location, f"{subject} must not be empty")
     else:
-        yield Problem(place, f"{subject}: {error.message}")
+        yield Problem(location, f"{subject}: {error.message}")

@@ -12,7 +12,7 @@ from ..errors import InvalidDocument
 from .builder import MAX_BYTES, MERGE, Builder, Malformed
 from .scalars import fraction, typed
 
-Place = Sequence[str | int]
+Location = Sequence[str | int]
 """A path into a document: the keys and list indexes that lead to one value."""
 
 _LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -38,24 +38,24 @@ class Document(NamedTuple):
     text_lines: Sequence[str] = ()
     """The lines as they were written, for a document that a person wrote."""
 
-    def line_text(self, place: Place, below: int = 0) -> str:
-        """Return the line that `place` stands on, or the one so many lines `below`, as it was written."""
-        line = self.line(place) + below
+    def line_text(self, location: Location, below: int = 0) -> str:
+        """Return the line that `location` stands on, or the one so many lines `below`, as it was written."""
+        line = self.line(location) + below
         return self.text_lines[line - 1] if 0 < line <= len(self.text_lines) else ""
 
-    def line(self, place: Place) -> int:
-        """Return the line of the innermost part of `place` that exists, or 0 if none does."""
+    def line(self, location: Location) -> int:
+        """Return the line of the innermost part of `location` that exists, or 0 if none does."""
         value, line = self.value, 0
-        for key in place:
+        for key in location:
             known = self.lines.get(id(value), {})
             if not isinstance(value, (dict, list)) or key not in known:
                 break
             value, line = value[key], known[key]  # type: ignore[index]
         return line
 
-    def message(self, place: Place, cause: str) -> str:
-        """Return `cause` with the source and the line of `place` in front of it."""
-        return _message(self.source, self.line(place), cause)
+    def message(self, location: Location, cause: str) -> str:
+        """Return `cause` with the source and the line of `location` in front of it."""
+        return _message(self.source, self.line(location), cause)
 
 
 def read_file(path: Path) -> Document:

@@ -51,17 +51,17 @@ class OpenBoards:
 
     def refresh(self, board: Board, *, needed: bool) -> None:
         """Pull a board whose cards are `needed`, or raise; any other only now and then, and if it can be."""
-        place, now = board.git.directory, time.monotonic()
-        old = now - self._pulled_at.get(place, -math.inf) > _RECENT
-        if place not in self.unreachable and (needed or (old and board.refs.remote and board.config())):
+        root, now = board.git.directory, time.monotonic()
+        old = now - self._pulled_at.get(root, -math.inf) > _RECENT
+        if root not in self.unreachable and (needed or (old and board.refs.remote and board.config())):
             try:
-                if place not in self._pulled_at or board.refs.behind():
+                if root not in self._pulled_at or board.refs.behind():
                     board.pull()
-                self._pulled_at[place] = now
+                self._pulled_at[root] = now
             except RemoteError as error:
-                self.unreachable[place] = str(error)
-        if needed and place in self.unreachable:
-            raise KarrError(f"its board cannot be pulled: {self.unreachable[place]}")
+                self.unreachable[root] = str(error)
+        if needed and root in self.unreachable:
+            raise KarrError(f"its board cannot be pulled: {self.unreachable[root]}")
 
     def publish(self, directory: Path) -> str | None:
         """Push what was changed on a board, or say why that failed. `publish_pending` then tries in later ticks."""
@@ -86,21 +86,21 @@ class OpenBoards:
 
     def link_state(self, link: Link) -> str:
         """Return the state of the card that a link points at, as this machine has it. Nothing is fetched."""
-        places = self.config.directories_named(link.board)
-        if len(places) != 1:
+        directories = self.config.directories_named(link.board)
+        if len(directories) != 1:
             return "unknown-board"
         try:
-            board = self.at(places[0])
+            board = self.at(directories[0])
             config = board.config() if board else None
         except KarrError as error:
             self._warn(str(error))
             return "no-board"
-        if not board or not config or board.git.directory != places[0]:  # Not that of a repository around it.
+        if not board or not config or board.git.directory != directories[0]:  # Not that of a repository around it.
             return "no-board"
         try:
             card = board.card(link.card)
         except InvalidDocument as error:
-            self._warn(f"unreadable card in {places[0]}: {error.problems[0]}")
+            self._warn(f"unreadable card in {directories[0]}: {error.problems[0]}")
             return "missing"
         return "missing" if not card else "settled" if card.status in config.terminal else "open"
 

@@ -228,12 +228,12 @@ class Namespace:
     ) -> bool:
         """Push, and judge a failure by the refs. The same push is repeated while the remote is busy.
 
-        That is safe even if an earlier try may still arrive, since the leases let only one of them land.
+        That is safe even if an earlier try may still arrive, since the expected values let only one of them land.
         Returns True if git reported success, and False if it did not but a pull has brought the change back.
         """
         shared = self.layout.shared
-        leases = {name: self._mirror.get(name) for name in sent}
-        updates = [RefUpdate(shared + name, oid, leases[name]) for name, oid in sent.items()]
+        expected = {name: self._mirror.get(name) for name in sent}
+        updates = [RefUpdate(shared + name, oid, expected[name]) for name, oid in sent.items()]
         quick_pauses, busy_answers, may_arrive = [0.5, 0.2, 0.05, 0.01], 0, False
         while True:
             try:
@@ -252,7 +252,7 @@ class Namespace:
                 if not (failure.rejected or failure.busy):
                     raise _unsure(failure) from None
                 # Git checks a ref that stays as it is only when a push begins, so that stops none that is under way.
-                if any(now(name) != old for name, old in leases.items() if not may_arrive or old != sent[name]):
+                if any(now(name) != old for name, old in expected.items() if not may_arrive or old != sent[name]):
                     raise LostRace("another machine wrote first") from None
                 if failure.contended and quick_pauses:
                     time.sleep(quick_pauses.pop())

@@ -122,13 +122,13 @@ class Launcher:
             return Finished(code, out.read(), said, timed_out.is_set() and code != 0)
 
     def full_disks(self) -> str:
-        """Return a line for each place of ours that has no space. Git does not say so, or has nowhere to say it."""
+        """Return a line for each directory of ours that has no space. Git does not say so, or has nowhere to say it."""
         lines = ""
-        for place in (self.directory, tempfile.gettempdir()):
+        for directory in (self.directory, tempfile.gettempdir()):
             with contextlib.suppress(OSError):
-                space = os.statvfs(place)
+                space = os.statvfs(directory)
                 if space.f_blocks and not space.f_bavail:
-                    lines += f"no space is left in {place}\n"
+                    lines += f"no space is left in {directory}\n"
         return lines
 
 

@@ -259,5 +259,5 @@ def _folder(ref: str) -> str:
 def _explicit(updates: Sequence[RefUpdate]) -> list[str]:
     """Return the arguments of a push that names each ref and its lease."""
     # No `+` and no --force: either would override the lease.
-    leases = [f"--force-with-lease={ref}:{old or ''}" for ref, _, old in updates]
-    return [*leases, _NAME, *(f"{new or ''}:{ref}" for ref, new, _ in updates)]
+    expected = [f"--force-with-lease={ref}:{old or ''}" for ref, _, old in updates]
+    return [*expected, _NAME, *(f"{new or ''}:{ref}" for ref, new, _ in updates)]

@@ -1,4 +1,4 @@
-"""One git repository: its place, its config, its refs and the documents behind them."""
+"""One git repository: its directory, its config, its refs and the documents behind them."""
 
 import copy
 import functools

@@ -22,7 +22,7 @@ def damaged(folder: Path) -> Iterator[tuple[Path, list[str | int], str]]:
             yield path, [], str(error)
             continue
         if problems := checking.problems(content, f"local#/properties/{name}"):
-            yield path, [problem.place[0] for problem in problems if problem.place], problems[0].cause
+            yield path, [problem.location[0] for problem in problems if problem.location], problems[0].cause
 
 
 def repair(folder: Path, warn: Warn) -> None:

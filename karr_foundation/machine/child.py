@@ -63,8 +63,8 @@ class Exit(NamedTuple):
 @functools.cache
 def program() -> str | None:
     """Return the path of the installed `git-karr-chain`, or None. It is found even with cron's short PATH."""
-    places = [os.path.dirname(os.path.abspath(path)) for path in (sys.argv[0], sys.executable) if path]
-    return shutil.which(PROGRAM, path=os.pathsep.join([*places, os.environ.get("PATH", "")]))
+    directories = [os.path.dirname(os.path.abspath(path)) for path in (sys.argv[0], sys.executable) if path]
+    return shutil.which(PROGRAM, path=os.pathsep.join([*directories, os.environ.get("PATH", "")]))
 
 
 def inherited_environment() -> dict[str, str]:

@@ -205,11 +205,11 @@ def load(path: str | os.PathLike[str] | None = None) -> Config:
     return Config(file, values, document, tuple(unknown_keys(document, (), "config")))
 
 
-def unknown_keys(document: Document, place: tuple[str, ...], reference: str) -> list[str]:
-    """Return a warning for each key of the mapping at `place` that the schema `reference` does not know."""
+def unknown_keys(document: Document, location: tuple[str, ...], reference: str) -> list[str]:
+    """Return a warning for each key of the mapping at `location` that the schema `reference` does not know."""
     mapping, known = document.value, schema.load(reference)["properties"]
-    for key in place:
+    for key in location:
         mapping = mapping[key]
     unknown = [key for key in mapping if key not in known and not key.startswith("x-")]
     unknown = unknown[: checking.MAX_PROBLEMS]
-    return [document.message((*place, key), f"ignoring the {checking.unknown_key(key, known)}") for key in unknown]
+    return [document.message((*location, key), f"ignoring the {checking.unknown_key(key, known)}") for key in unknown]

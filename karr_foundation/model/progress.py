@@ -59,11 +59,12 @@ class Progress(NamedTuple):
         if any(steps[id].is_stopping != (id in self.stopping) for id in changed):
             return Progress.of(steps)
         windows = dict(self.windows)
-        for group, places in _places(steps, changed).items():
-            before, window = windows[group], windows[group].after_steps(steps, places)
-            turned = (place for place in places if (place in before.begun) != (place in window.begun))
+        for group, positions in _positions(steps, changed).items():
+            before, window = windows[group], windows[group].after_steps(steps, positions)
+            turned = (position for position in positions if (position in before.begun) != (position in window.begun))
             if before.is_halted != window.is_halted or any(
-                place in before.begun or any(self._has(id, _DEAD) for id in window.items[place]) for place in turned
+                position in before.begun or any(self._has(id, _DEAD) for id in window.items[position])
+                for position in turned
             ):
                 return Progress.of(steps)  # Steps that have not changed themselves gain or lose their chance.
             windows[group] = window
@@ -125,18 +126,18 @@ class Progress(NamedTuple):
     def _with_ready(self, steps: Mapping[str, Step], examined: set[str]) -> "Progress":
         """Slide the windows, and work out anew whether the `examined` steps, and those let in or out, are ready."""
         windows = dict(self.windows)
-        for group, places in _places(steps, examined).items():
+        for group, positions in _positions(steps, examined).items():
             before = windows[group]
             windows[group] = before.after_endings(
-                lambda id: not self._has(id, _OVER) or steps[id].may_be_running, places
+                lambda id: not self._has(id, _OVER) or steps[id].may_be_running, positions
             )
-            examined |= {id for p in places | (before.admitted ^ windows[group].admitted) for id in before.items[p]}
+            examined |= {id for p in positions | (before.admitted ^ windows[group].admitted) for id in before.items[p]}
         ready: dict[str, bool | None] = {}
         for step in map(steps.__getitem__, examined):
             standing = self.standings[step.id]
             having_it = standing.over_needs if _wanted_of_needs(step, standing) == _OVER else standing.clear_needs
             released = having_it == len(step.needs) and not self._awaits_a_stop(step)
-            has_room = not step.member.group or windows[step.member.group].has_room_for(step.member.place)
+            has_room = not step.member.group or windows[step.member.group].has_room_for(step.member.position)
             ready[step.id] = (step.state == "pending" and released and has_room and not standing.flags & _OVER) or None
         return self._replace(ready=self.ready.changed(ready), windows=windows)
 
@@ -156,7 +157,7 @@ class Progress(NamedTuple):
     def _never_begins(self, step: Step, standing: _Standing) -> bool:
         """Say whether a step belongs to an item that has not begun and will not, and so has nothing to clean up."""
         window = self.windows.get(step.member.group)
-        if not window or step.state != "pending" or step.member.place in window.begun:
+        if not window or step.state != "pending" or step.member.position in window.begun:
             return False
         is_ruled_out = standing.dead_needs > 0 and standing.over_needs == len(step.needs)
         return window.is_halted or (is_ruled_out and window.follows_its_item(step))
@@ -170,9 +171,9 @@ def _wanted_of_needs(step: Step, standing: _Standing) -> int:
     return _OVER if step.is_cleanup and (step.when == "always" or standing.dead_needs) else _CLEAR
 
 
-def _places(steps: Mapping[str, Step], ids: Iterable[str]) -> dict[str, set[int]]:
-    """Return the places of the items that these steps belong to, by group."""
-    places: dict[str, set[int]] = {}
+def _positions(steps: Mapping[str, Step], ids: Iterable[str]) -> dict[str, set[int]]:
+    """Return the positions of the items that these steps belong to, by group."""
+    positions: dict[str, set[int]] = {}
     for member in (steps[id].member for id in ids if steps[id].member.group):
-        places.setdefault(member.group, set()).add(member.place)
-    return places
+        positions.setdefault(member.group, set()).add(member.position)
+    return positions

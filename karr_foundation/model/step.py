@@ -65,7 +65,7 @@ class Member(Record):
 
     group: str = ""
     item: str = ""
-    place: int = 0
+    position: int = stored_as("place", 0)
     step: str = ""
 
 
@@ -237,7 +237,7 @@ class Step(Record):
 
     def name_of(self, need: "Step") -> str:
         """Return the id under which this step knows a need. Within one item of a group, that is the short one."""
-        is_sibling = (need.member.group, need.member.place) == (self.member.group, self.member.place)
+        is_sibling = (need.member.group, need.member.position) == (self.member.group, self.member.position)
         return need.member.step if is_sibling and need.member.step else need.id
 
     @property

@@ -1,7 +1,8 @@
 """Decides which items of a fan-out may begin. That needs no lock, since every machine comes to a safe answer.
 
 An item may begin when fewer than `max_parallel` are unfinished before it, or under way after it. An item that finishes
-only makes that truer, so an old view holds back too much and never too little. Steering can undo it: see `places.py`.
+only makes that truer, so an old view holds back too much and never too little. Steering can undo that,
+so `steering/places.py` checks it again.
 """
 
 import heapq
@@ -12,7 +13,7 @@ from .step import Group, Step
 
 
 class Window(NamedTuple):
-    """Where the items of one fan-out stand in one snapshot. Each item is known by its place."""
+    """Where the items of one fan-out stand in one snapshot. Each item is known by its position."""
 
     group: Group
     items: Mapping[int, tuple[str, ...]]
@@ -26,7 +27,7 @@ class Window(NamedTuple):
     """These items have not begun, and the window has room for them. It is empty if there is no `max_parallel`."""
 
     follows: Mapping[int, int] = {}
-    """Each of these items is the first that depends on the other one. They never run together, and share a place."""
+    """Each key is the first item that depends on its value. The two never run together, so they count as one."""
     cleans_up: bool = False
     """Whether each item starts with a clean-up or a handler, which is owed whatever becomes of the other items."""
 
@@ -44,36 +45,36 @@ class Window(NamedTuple):
     def under_way(self) -> frozenset[int]:
         return self.begun & self.unfinished
 
-    def has_room_for(self, place: int) -> bool:
-        return self.group.max_parallel is None or place in self.begun or place in self.admitted
+    def has_room_for(self, position: int) -> bool:
+        return self.group.max_parallel is None or position in self.begun or position in self.admitted
 
     def follows_its_item(self, member: Step) -> bool:
         """Say whether a member needs another step of its own item."""
-        return any(need in self.items[member.member.place] for need in member.needs)
+        return any(need in self.items[member.member.position] for need in member.needs)
 
     def near(self) -> set[int]:
         """Return the items that the window holds back, and that are the next to be let in."""
         first = heapq.nsmallest(2 * (self.group.max_parallel or 0), self.unfinished)
-        return {place for place in first if not self.has_room_for(place)}
+        return {position for position in first if not self.has_room_for(position)}
 
-    def names(self, places: Iterable[int]) -> list[str]:
-        """Return the items at these places, in order."""
-        return [item for place in sorted(places) for item in self.group.items[place - 1 : place]]
+    def names(self, positions: Iterable[int]) -> list[str]:
+        """Return the items at these positions, in order."""
+        return [item for position in sorted(positions) for item in self.group.items[position - 1 : position]]
 
-    def after_steps(self, steps: Mapping[str, Step], places: Collection[int]) -> "Window":
-        """Take in which of the items at `places` have begun or failed."""
-        begun = self._those(places, lambda id: _has_begun(steps[id]))
-        failed = self._those(places, lambda id: steps[id].state in ("failed", "stale") and not steps[id].is_excused)
-        excused = self._those(places, lambda id: steps[id].is_excused)
+    def after_steps(self, steps: Mapping[str, Step], positions: Collection[int]) -> "Window":
+        """Take in which of the items at `positions` have begun or failed."""
+        begun = self._those(positions, lambda id: _has_begun(steps[id]))
+        failed = self._those(positions, lambda id: steps[id].state in ("failed", "stale") and not steps[id].is_excused)
+        excused = self._those(positions, lambda id: steps[id].is_excused)
         return self._replace(
-            begun=_with(self.begun, places, begun),
-            failed=_with(self.failed, places, failed),
-            excused=_with(self.excused, places, excused),
+            begun=_with(self.begun, positions, begun),
+            failed=_with(self.failed, positions, failed),
+            excused=_with(self.excused, positions, excused),
         )
 
-    def after_endings(self, is_open: Callable[[str], bool], places: Collection[int]) -> "Window":
-        """Take in which of the items at `places` still have a step that `is_open`, and slide the window."""
-        window = self._replace(unfinished=_with(self.unfinished, places, self._those(places, is_open)))
+    def after_endings(self, is_open: Callable[[str], bool], positions: Collection[int]) -> "Window":
+        """Take in which of the items at `positions` still have a step that `is_open`, and slide the window."""
+        window = self._replace(unfinished=_with(self.unfinished, positions, self._those(positions, is_open)))
         if (size := self.group.max_parallel) is None:
             return window
         first, under_way = heapq.nsmallest(size, window._counted()), window.under_way
@@ -81,11 +82,11 @@ class Window(NamedTuple):
         return window._replace(admitted=frozenset(fitting) - window.begun)
 
     def _counted(self) -> frozenset[int]:
-        behind = (place for place, earlier in self.follows.items() if earlier in self.unfinished)
+        behind = (position for position, earlier in self.follows.items() if earlier in self.unfinished)
         return self.unfinished - (frozenset(behind) - self.begun) if self.follows else self.unfinished
 
-    def _those(self, places: Iterable[int], holds_of_a_step: Callable[[str], bool]) -> set[int]:
-        return {place for place in places if any(map(holds_of_a_step, self.items[place]))}
+    def _those(self, positions: Iterable[int], holds_of_a_step: Callable[[str], bool]) -> set[int]:
+        return {position for position in positions if any(map(holds_of_a_step, self.items[position]))}
 
 
 def windows_of(steps: Mapping[str, Step]) -> dict[str, Window]:
@@ -94,7 +95,7 @@ def windows_of(steps: Mapping[str, Step]) -> dict[str, Window]:
     for step in steps.values():
         if step.member.group:
             items = members.setdefault(step.member.group, {})
-            items[step.member.place] = (*items.get(step.member.place, ()), step.id)
+            items[step.member.position] = (*items.get(step.member.position, ()), step.id)
     # Without its group's step the limits are unknown, and a window of no size lets nothing begin.
     groups = {id: steps[id].group if id in steps and steps[id].is_group else Group(max_parallel=0) for id in members}
     windows = {}
@@ -112,13 +113,13 @@ def first_steps(steps: Mapping[str, Step], item: Collection[str]) -> list[str]:
 
 
 def _follows(group: Group) -> dict[int, int]:
-    places = {item: place for place, item in enumerate(group.items, 1)}
+    positions = {item: position for position, item in enumerate(group.items, 1)}
     follower_of: dict[int, int] = {}
     for item in (item for item in group.items if item in group.after):
-        free = (places[other] for other in group.after[item] if places.get(other, 0) not in (0, *follower_of))
-        if (earlier := next(free, None)) and earlier < places[item]:
-            follower_of[earlier] = places[item]
-    return {place: earlier for earlier, place in follower_of.items()}
+        free = (positions[other] for other in group.after[item] if positions.get(other, 0) not in (0, *follower_of))
+        if (earlier := next(free, None)) and earlier < positions[item]:
+            follower_of[earlier] = positions[item]
+    return {position: earlier for earlier, position in follower_of.items()}
 
 
 def _has_begun(step: Step) -> bool:
@@ -126,6 +127,6 @@ def _has_begun(step: Step) -> bool:
     return bool(step.token or step.state == "running" or step.asked or step.holds_place or has_worked)
 
 
-def _with(known: frozenset[int], places: Collection[int], holding: set[int]) -> frozenset[int]:
-    """Return `known` with just those of `places` that are `holding`. It is copied only if that changes it."""
-    return known if all((p in known) == (p in holding) for p in places) else known.difference(places) | holding
+def _with(known: frozenset[int], positions: Collection[int], holding: set[int]) -> frozenset[int]:
+    """Return `known` with just those of `positions` that are `holding`. It is copied only if that changes it."""
+    return known if all((p in known) == (p in holding) for p in positions) else known.difference(positions) | holding

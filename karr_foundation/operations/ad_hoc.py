@@ -77,7 +77,7 @@ class AdHocRun:
 
     def _steps(self) -> list[Step]:
         chain = self._hub.existing(self.name)
-        return sorted((step for step in chain.steps.values() if step.machine), key=lambda step: step.member.place)
+        return sorted((step for step in chain.steps.values() if step.machine), key=lambda step: step.member.position)
 
     def _withdraw(self, why: str) -> None:
         who = self._actor.name

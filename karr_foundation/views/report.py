@@ -97,7 +97,7 @@ class AgentReport(NamedTuple):
                 elif is_recent and step.traits.works_card and step.state != "done" and not step.runs:
                     passed_over[item] = _why_not_worked(chain, step)
                 passed_over |= step.group.left_out if is_recent else {}
-        ordered = sorted(cards.values(), key=lambda card: (card.runs[0].at, card.step.member.place))
+        ordered = sorted(cards.values(), key=lambda card: (card.runs[0].at, card.step.member.position))
         return cls(ordered, {item: why for item, why in passed_over.items() if item not in cards})
 
     @property

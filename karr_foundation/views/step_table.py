@@ -47,7 +47,7 @@ def tree(machine: MachineContext, chain: Chain, steps: Sequence[Step], *, whole:
         return list({step.id: step for step in telling}.values()) or peers[-_DONE_SHOWN_IN_A_TREE:]
 
     by_group: dict[str, list[Step]] = {"": []}
-    for step in sorted(steps, key=lambda step: step.member.place):
+    for step in sorted(steps, key=lambda step: step.member.position):
         by_group.setdefault(step.member.group, []).append(step)
     shown = {group: chosen(peers) for group, peers in by_group.items()}
     views = {view.step.id: view for view in step_views(machine, chain, [s for peers in shown.values() for s in peers])}

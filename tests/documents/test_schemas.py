@@ -65,4 +65,4 @@ def test_a_value_that_has_passed_under_one_key_or_type_is_still_checked_under_an
     step = {"id": "a", "kind": "shell", "command": "c", "retries": 1}
     assert checking.problems(step, "step") == []
     for wrong in ({"retries": True}, {"lock": "c"}, {"lock": "c"}):
-        assert [problem.place for problem in checking.problems(step | wrong, "step")] == [tuple(wrong)]
+        assert [problem.location for problem in checking.problems(step | wrong, "step")] == [tuple(wrong)]

@@ -126,7 +126,7 @@ class Signed:
         for key, values in FORGED[record].items():
             for value in (value for value in (*values, REMOVED) if value != original.get(key, REMOVED)):
                 forged = {k: v for k, v in (original | {key: value}).items() if v is not REMOVED}
-                is_malformed = any(problem.place[:1] == (key,) for problem in checking.problems(forged, record))
+                is_malformed = any(problem.location[:1] == (key,) for problem in checking.problems(forged, record))
                 assert not is_malformed or key in ("agent", "agents"), (key, value)  # No step may have those two.
                 is_refused, variables = self.outcome(ref, forged)
                 if not is_refused:

@@ -137,7 +137,7 @@ def test_taking_an_item_out_does_not_repeat_the_work_of_those_after_it():
     chain = worked(chain_of(planned(patching("abc", max_failures=1))), "patch-a-upgrade")
     amendment = amending.amendment(chain, planned(patching("bc", max_failures=1)).steps)
     assert amendment.renewed == ["patch", "report"]
-    kept = {step.id: (step.state, step.member.place) for step in amendment.steps if step.id in amendment.touched}
+    kept = {step.id: (step.state, step.member.position) for step in amendment.steps if step.id in amendment.touched}
     assert (len(kept), kept["patch-b-drain"], kept["patch-c-undrain"]) == (6, ("done", 1), ("done", 2))
 
 

@@ -32,10 +32,10 @@ def lock_and_precheck(ready: ReadyStep) -> Board | Defer | GoStale | None:
         return Defer(f"the board of {directory} has not been fetched yet; a tick does that, or `board sync`")
     if step.traits.works_card and not config:
         return Defer(f"{directory} has no board (`board init` makes one)")
-    for place in _karr_lock_directories(ready, board.git.directory if board and config else None):
+    for locked in _karr_lock_directories(ready, board.git.directory if board and config else None):
         if board and not held.probing:
             workdir.keep_out_of_status(board.git)
-        held.take(workdir.lock(place, shared=shared))
+        held.take(workdir.lock(locked, shared=shared))
     if not step.work.is_in_mid_card and (failure := facts.precheck_failure(ready, board)):
         return GoStale(failure)
     return board

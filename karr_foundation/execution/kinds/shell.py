@@ -28,19 +28,21 @@ def consider(ready: ReadyStep) -> Decision:
         return lacking_code(ready, git) or commands.with_variables(ready, command)
     if not git:
         return Defer(f"{directory} is in no git repository, so it can have no worktree")
-    place = Worktree(ready, git)
-    command = command._replace(directory=place.directory, prepare=place.enter, judge=functools.partial(_judge, place))
-    return place.obstacle() or commands.with_variables(ready, command)
+    worktree = Worktree(ready, git)
+    command = command._replace(
+        directory=worktree.directory, prepare=worktree.enter, judge=functools.partial(_judge, worktree)
+    )
+    return worktree.obstacle() or commands.with_variables(ready, command)
 
 
-def _judge(place: Worktree, ended: Exit, output: bytes) -> Outcome:
+def _judge(worktree: Worktree, ended: Exit, output: bytes) -> Outcome:
     """Push the commits that a command has made in its worktree. One that has failed keeps it, for a look."""
     if ended.code or ended.stopped:
-        return Outcome("errored", f"{ended.detail}; its worktree is kept in {place.directory}")
+        return Outcome("errored", f"{ended.detail}; its worktree is kept in {worktree.directory}")
     try:
-        work = place.deliver(place.after_agent(Work())[0])
+        work = worktree.deliver(worktree.after_agent(Work())[0])
     except KarrError as error:
-        return Outcome("errored", f"its commits were not pushed, and are in {place.directory}: {error}")
+        return Outcome("errored", f"its commits were not pushed, and are in {worktree.directory}: {error}")
     return Outcome("done", ended.detail, Result(outputs=outputs_of(work)), work=work)
 
 

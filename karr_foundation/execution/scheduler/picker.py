@@ -183,6 +183,6 @@ def _oldest_view_for(chain: Chain, step: Step) -> float:
     window = chain.progress.windows.get(step.member.group)
     if step.traits.works_card and chain.header.limits.spending:
         return _FRESH_FOR
-    if window and step.member.place not in window.begun and window.halts_after < len(window.items) - 1:
+    if window and step.member.position not in window.begun and window.halts_after < len(window.items) - 1:
         return _FRESH_FOR
     return sys.float_info.max if step.traits.awaits_answer else math.inf

@@ -19,7 +19,7 @@ class Candidate(NamedTuple):
     """A step that was ready when it was queued."""
 
     rank: tuple[int, int, tuple[int, int, str]]
-    """The round in which it became ready, then its item's place in a fan-out, and then the order of its id."""
+    """The round in which it became ready, then its item's position in a fan-out, and then the order of its id."""
     name: str
     chain: str | None
     step: str
@@ -63,7 +63,7 @@ class ReadyQueue:
                 for step_id in ready if seen.ready is None else ready.added_since(seen.ready):
                     if step_id not in seen.offered:
                         seen.offered.add(step_id)
-                        rank = self._round, chain.steps[step_id].member.place, order(step_id)
+                        rank = self._round, chain.steps[step_id].member.position, order(step_id)
                         self.put_back(Candidate(rank, chain.name, chain.id, step_id))
             seen.ready = ready
             fed.add(chain.name)

@@ -19,8 +19,10 @@ class Obstacles(NamedTuple):
 
 
 def remember(machine: MachineContext, trouble: str | None) -> None:
-    """Store this tick's obstacles in place of the last one's. A failure to do so costs only the explanation."""
-    found = {str(place): f"its board could not be pulled: {why}" for place, why in machine.boards.unreachable.items()}
+    """Store this tick's obstacles in directory of the last one's. A failure to do so costs only the explanation."""
+    found = {
+        str(directory): f"its board could not be pulled: {why}" for directory, why in machine.boards.unreachable.items()
+    }
     found |= {"": trouble} if trouble else {}
     with contextlib.suppress(OSError):
         if found != state.read(machine.state / _FILE):

@@ -162,7 +162,9 @@ class Expansion(NamedTuple):
     def steps(self) -> list[Step]:
         """Return the steps of every item, and last the group's own."""
         members = [
-            self._member(step, place, item) for place, item in enumerate(self.found.items, 1) for step in self.templates
+            self._member(step, position, item)
+            for position, item in enumerate(self.found.items, 1)
+            for step in self.templates
         ]
         ids = [step.id for step in members]
         for unknown in self.group.get("done", {}).keys() - ids:
@@ -179,12 +181,12 @@ class Expansion(NamedTuple):
         )
         return [*members, Step.of({**own, "kind": "group", "needs": needs, "group": group})]
 
-    def _member(self, template: Step, place: int, item: str) -> Step:
+    def _member(self, template: Step, position: int, item: str) -> Step:
         group, selector = self.group, self.group["for_each"]
         ids, needs = self._ids(item), list(template.needs)
         if "steps" not in group or ids.keys().isdisjoint(needs):
             needs += [id for earlier in self.found.after.get(item, ()) for id in self._ids(earlier).values()]
-        member = {"group": group["id"], "item": item, "place": place}
+        member = {"group": group["id"], "item": item, "place": position}
         fields = template.fields | {
             "id": ids[template.id],
             "needs": [ids.get(need, need) for need in needs],

@@ -37,19 +37,19 @@ def graph_problems(steps: Sequence[Any], outside: Collection[str | None] = ()) -
         needs = steps[number].get("needs")
         variables: dict[str, str] = {}
         for position, need in enumerate(needs if isinstance(needs, list) else ()):
-            place = ("needs", position)
+            location = ("needs", position)
             if not isinstance(need, str) or not ID.fullmatch(need):
                 continue
             if need == step_id:
-                yield number, Problem(place, "it needs itself")
+                yield number, Problem(location, "it needs itself")
             elif need not in numbers and need not in outside:
                 hint = suggestion(need, numbers) if searched < _SEARCHED else ""
                 searched += size
-                yield number, Problem(place, f"it needs '{need}', which is not in this chain{hint}")
+                yield number, Problem(location, f"it needs '{need}', which is not in this chain{hint}")
             elif (other := variables.setdefault(variable(need), need)) != need:
                 yield (
                     number,
-                    Problem(place, f"its needs '{other}' and '{need}' would share KARR_STATE_{variable(need)}"),
+                    Problem(location, f"its needs '{other}' and '{need}' would share KARR_STATE_{variable(need)}"),
                 )
             else:
                 edges.setdefault(step_id, []).append(need)

@@ -59,19 +59,19 @@ def problems(
 
 
 def _problems_of(name: str, parameter: Parameter, given: str | None, may_lack: bool) -> Iterator[Problem]:
-    place = ("params", name)
+    location = ("params", name)
     if why := patterns.why_invalid(parameter.pattern or ""):
-        yield Problem((*place, "pattern"), f"parameter {name}: its pattern {why}")
+        yield Problem((*location, "pattern"), f"parameter {name}: its pattern {why}")
     elif _ACTED_ON.fullmatch(name):
-        yield Problem(place, f"a parameter cannot be called {name}, which the shell or the tick uses")
+        yield Problem(location, f"a parameter cannot be called {name}, which the shell or the tick uses")
     elif parameter.default is not None and (why := parameter.refusal(parameter.default)):
-        yield Problem(place, f"parameter {name}: its default {why}")
+        yield Problem(location, f"parameter {name}: its default {why}")
     elif given is not None and (why := parameter.refusal(given)):
-        yield Problem(place, f"parameter {name}: {why}")
+        yield Problem(location, f"parameter {name}: {why}")
     elif given is None and parameter.default is None and not may_lack:
         about = f" ({parameter.description})" if parameter.description else ""
         yield Problem(
-            place, f"parameter {name}{about} needs a value: -p {name}={'|'.join(parameter.choices) or 'VALUE'}"
+            location, f"parameter {name}{about} needs a value: -p {name}={'|'.join(parameter.choices) or 'VALUE'}"
         )
 
 

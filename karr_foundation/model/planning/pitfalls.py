@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ...documents.checking import Problem, shown, suggestion
-from ...documents.reader import Document, Place
+from ...documents.reader import Document, Location
 from .. import outputs, precheck
 from ..step import Step
 from . import shell_text
@@ -18,7 +18,7 @@ _WITH_DEFAULT = re.compile(r"\b(KARR_\w+):?-")
 def in_step(
     step: Step, parameters: Mapping[str, str], steps: Collection[Step], branched: Collection[Step]
 ) -> Iterator[Problem]:
-    """Yield the warnings for one step, but for those about its `env`. Their places start at the step.
+    """Yield the warnings for one step, but for those about its `env`. Their locations start at the step.
 
     `branched` are those of the `steps` that have a worktree.
     """
@@ -48,14 +48,14 @@ def in_env(env: Mapping[str, Any]) -> Iterator[Problem]:
             )
 
 
-def cut_at_a_hash(document: Document, place: Place, fields: Mapping[str, Any]) -> Iterator[Problem]:
+def cut_at_a_hash(document: Document, location: Location, fields: Mapping[str, Any]) -> Iterator[Problem]:
     """Warn of unquoted text that YAML has cut at a `#` which does not look like the start of a comment."""
     env = fields.get("env") or {}
     texts = {(key,): fields.get(key) for key in ("command", "script", "ask")} | {("env", n): env[n] for n in env}
     for where, text in texts.items():
         if not isinstance(text, str) or not text or "\n" in text:
             continue
-        line = document.line_text((*place, *where))
+        line = document.line_text((*location, *where))
         if "#" not in line:  # This is much quicker than the search below, and a whole chain may be on one line.
             continue
         _, found, rest = line.rpartition(f"{text} #")
@@ -64,12 +64,12 @@ def cut_at_a_hash(document: Document, place: Place, fields: Mapping[str, Any]) -
             yield Problem(where, f"YAML reads {lost} as a comment, and drops it; put the whole value in quotes")
 
 
-def joined_lines(document: Document, place: Place, fields: Mapping[str, Any]) -> Iterator[Problem]:
+def joined_lines(document: Document, location: Location, fields: Mapping[str, Any]) -> Iterator[Problem]:
     """Warn of lines that YAML has joined into one, where that is hardly meant."""
     for key in (key for key in ("script", "command") if key in fields):
         text = fields[key].strip()
-        written = re.match(rf"[\s-]*{key}:\s*(>[-+]?\s*)?$", document.line_text((*place, key)))
-        is_joined = written and text not in document.line_text((*place, key), below=1) and "\n" not in text
+        written = re.match(rf"[\s-]*{key}:\s*(>[-+]?\s*)?$", document.line_text((*location, key)))
+        is_joined = written and text not in document.line_text((*location, key), below=1) and "\n" not in text
         if is_joined and (key == "script" or (text.startswith(("#", "echo ")) and not re.search("[;&|]", text))):
             yield Problem((key,), "YAML joins these lines into one command; write `script: |` to keep them apart")
 
@@ -85,29 +85,31 @@ def _differ_in_case(one: str, other: str) -> bool:
 
 
 def _in_precheck(step: Step) -> Iterator[Problem]:
-    check, place = precheck.parse(step.precheck), ("precheck",)
+    check, location = precheck.parse(step.precheck), ("precheck",)
     if check and check.fact not in precheck.FACTS:
         hint = suggestion(check.fact, precheck.FACTS) or ("; for a variable, use `if`" if check.fact.isupper() else "")
-        yield Problem(place, f"the fact '{check.fact}' is unknown, so the step will go stale{hint}")
+        yield Problem(location, f"the fact '{check.fact}' is unknown, so the step will go stale{hint}")
     elif check and check.fact.startswith("ticket_") and not step.ticket:
-        yield Problem(place, f"'{check.fact}' needs a 'ticket', so the step will go stale")
+        yield Problem(location, f"'{check.fact}' needs a 'ticket', so the step will go stale")
     elif check and check.fact == "question_state" and not step.traits.awaits_answer:
-        yield Problem(place, "only a question step has a 'question_state', so this one will go stale")
+        yield Problem(location, "only a question step has a 'question_state', so this one will go stale")
 
 
 def _in_shell_text(step: Step) -> Iterator[Problem]:
-    text, place = step.command or step.script, ("command" if step.command else "script",)
+    text, location = step.command or step.script, ("command" if step.command else "script",)
     if shell_text.SHELL_SHEBANG.match(step.script) and shell_text.goes_on_after_a_failure(text):
-        yield Problem(place, "under its #! line the script goes on after a line fails; add `set -e`, or drop that line")
+        yield Problem(
+            location, "under its #! line the script goes on after a line fails; add `set -e`, or drop that line"
+        )
     elif word := shell_text.bash_only_word(step.command):
-        yield Problem(place, f"/bin/sh runs a command, and may not know bash's {word}; write `script:` instead")
+        yield Problem(location, f"/bin/sh runs a command, and may not know bash's {word}; write `script:` instead")
     elif shell_text.goes_on_after_a_failure(step.command):
         yield Problem(
-            place, "only the last line of this command decides, as it lacks `set -e`; write `script:` instead"
+            location, "only the last line of this command decides, as it lacks `set -e`; write `script:` instead"
         )
     elif shell_text.saves_a_pipeline(step.command):
         yield Problem(
-            place, "only the end of this pipeline decides, so a failure before it is lost; write `script:` instead"
+            location, "only the end of this pipeline decides, so a failure before it is lost; write `script:` instead"
         )
     if "KARR_" not in text:
         return
@@ -115,10 +117,10 @@ def _in_shell_text(step: Step) -> Iterator[Problem]:
     for name in dict.fromkeys(_VARIABLE.findall(text)):
         if outputs.is_about_a_need(name) and not outputs.need_behind(name, needs) and name not in with_default:
             if outputs.need_behind(name.upper(), needs):
-                yield Problem(place, f"${name} will not be set; write ${name.upper()}")
+                yield Problem(location, f"${name} will not be set; write ${name.upper()}")
                 continue
             yield Problem(
-                place, f"${name} will not be set: only the steps in 'needs' pass values on, so add that one there"
+                location, f"${name} will not be set: only the steps in 'needs' pass values on, so add that one there"
             )
 
 

@@ -68,7 +68,7 @@ def check(
         refuse(document, [Problem((), f"{len(listed):,} steps, but the limit is {MAX_STEPS:,}")])
     if not listed and not outer:
         outer = [Problem(("steps",), "a chain needs at least one step")]
-    unsound = {problem.place[0] for problem in outer if problem.place}
+    unsound = {problem.location[0] for problem in outer if problem.location}
     defaults = {} if "defaults" in unsound else options.get("defaults", {})
     declared = None if "params" in unsound else {n: Parameter.of(p) for n, p in options.get("params", {}).items()}
     given = {**{name: value for name, value in inherited.items() if name in (declared or {})}, **given}
@@ -109,15 +109,15 @@ def check(
 class _Draft(NamedTuple):
     """One step of a document, which may be a step of a group, before it is checked."""
 
-    place: tuple[str | int, ...]
+    location: tuple[str | int, ...]
     label: str
     written: Any
     full: Any
     """This is the step with its kind and the defaults filled in."""
 
-    def placed(self, found: Iterable[Problem]) -> Iterator[Problem]:
-        """Move problems whose places start at the step to their places in the document."""
-        return _under(self.place, f"step {self.label}: ", found)
+    def located(self, found: Iterable[Problem]) -> Iterator[Problem]:
+        """Move problems whose locations start at the step to their locations in the document."""
+        return _under(self.location, f"step {self.label}: ", found)
 
 
 class _Entry(NamedTuple):
@@ -130,7 +130,7 @@ class _Entry(NamedTuple):
     """These are the faults in a group's own keys. Its steps are looked at only once there are none."""
 
 
-def _entry(place: tuple[str | int, ...], raw: Any, defaults: Mapping[str, Any], meter: Meter) -> _Entry:
+def _entry(location: tuple[str | int, ...], raw: Any, defaults: Mapping[str, Any], meter: Meter) -> _Entry:
     """Fill in one item of the list of steps. Raises if that takes the chain past a limit on its size."""
 
     def counted(full: Any) -> Any:
@@ -139,11 +139,11 @@ def _entry(place: tuple[str | int, ...], raw: Any, defaults: Mapping[str, Any], 
 
     is_group = isinstance(raw, Mapping) and "for_each" in raw
     written = schema.conform(raw, schema.load(fan_out.GROUP_SCHEMA if is_group else STEP_SCHEMA))
-    own = _Draft(place, id_of(written) or f"number {int(place[-1]) + 1}", written, written)
+    own = _Draft(location, id_of(written) or f"number {int(location[-1]) + 1}", written, written)
     if not is_group:
         full = shorthand.with_defaults(shorthand.with_kind(written), defaults) if isinstance(written, dict) else written
         return _Entry(own, [own._replace(full=counted(full))])
-    found = [p for p in problems(written, fan_out.GROUP_SCHEMA) if p.place[:1] != ("steps",) or len(p.place) == 1]
+    found = [p for p in problems(written, fan_out.GROUP_SCHEMA) if p.location[:1] != ("steps",) or len(p.location) == 1]
     clashing = (key for key in fan_out.SINGLE_KEYS if key in written and "steps" in written)
     found += [Problem((key,), f"it has both 'steps' and '{key}'; put that into one of the steps") for key in clashing]
     if found:
@@ -153,7 +153,7 @@ def _entry(place: tuple[str | int, ...], raw: Any, defaults: Mapping[str, Any], 
     if "steps" not in group:
         return _Entry(own, [own._replace(full=templates[0])], group)
     drafts = [
-        _Draft((*place, "steps", number), f"{own.label}/{id_of(step) or f'number {number + 1}'}", step, full)
+        _Draft((*location, "steps", number), f"{own.label}/{id_of(step) or f'number {number + 1}'}", step, full)
         for number, (step, full) in enumerate(zip(group["steps"], templates, strict=True))
     ]
     return _Entry(own, drafts, group, [*step_checks.in_env(written.get("env", {})), *group_problems(group)])
@@ -163,15 +163,15 @@ def _entry_problems(entries: Sequence[_Entry], declared: Mapping[str, Parameter]
     """Find what is wrong with each step, between the steps of each group, and between the entries."""
     ids = {id_of(entry.own.written) for entry in entries}
     for entry in entries:
-        yield from entry.own.placed(entry.problems)
+        yield from entry.own.located(entry.problems)
         known = {**declared, "KARR_ITEM": Parameter()} if entry.group and declared is not None else declared
         for draft in entry.drafts:
-            yield from draft.placed(_step_problems(draft.written, draft.full, known))
+            yield from draft.located(_step_problems(draft.written, draft.full, known))
         if entry.group and "steps" in entry.group:
             for number, problem in graph_problems([draft.written for draft in entry.drafts], outside=ids):
-                yield from entry.drafts[number].placed([problem])
+                yield from entry.drafts[number].located([problem])
     for number, problem in graph_problems([entry.own.written for entry in entries]):
-        yield from entries[number].own.placed([problem])
+        yield from entries[number].own.located([problem])
 
 
 def _too_large(entries: Sequence[_Entry], values: Mapping[str, str]) -> Iterator[Problem]:
@@ -180,9 +180,9 @@ def _too_large(entries: Sequence[_Entry], values: Mapping[str, str]) -> Iterator
     for draft in (draft for entry in entries for draft in entry.drafts):
         variables = of_parameters + sizes.variables_size(draft.full.get("env", {}))
         if why := sizes.why_too_many_variables(variables, "the parameters and its `env`"):
-            yield from draft.placed([Problem(("env",), why)])
+            yield from draft.located([Problem(("env",), why)])
         elif why := sizes.why_unstorable(draft.full):
-            yield from draft.placed([Problem(("script" if "script" in draft.full else "command",), why)])
+            yield from draft.located([Problem(("script" if "script" in draft.full else "command",), why)])
 
 
 def _doubts(
@@ -198,11 +198,11 @@ def _doubts(
         peers, with_worktree = (own, [step for step in own if step.worktree]) if entry.group else (plain, branched)
         known = collections.ChainMap({step.id: step for step in own}, outer) if entry.group else outer
         for draft, step in zip(entry.drafts, own, strict=True):
-            yield from draft.placed(pitfalls.in_step(step, values, peers, with_worktree))
-            yield from draft.placed(need_pitfalls.in_step(step, known))
-            yield from draft.placed(pitfalls.joined_lines(document, draft.place, draft.written))
-            yield from draft.placed(pitfalls.in_env(draft.written.get("env", {})))
-            yield from draft.placed(pitfalls.cut_at_a_hash(document, draft.place, draft.written))
+            yield from draft.located(pitfalls.in_step(step, values, peers, with_worktree))
+            yield from draft.located(need_pitfalls.in_step(step, known))
+            yield from draft.located(pitfalls.joined_lines(document, draft.location, draft.written))
+            yield from draft.located(pitfalls.in_env(draft.written.get("env", {})))
+            yield from draft.located(pitfalls.cut_at_a_hash(document, draft.location, draft.written))
 
 
 def _stand_in(group: Mapping[str, Any]) -> Step:
@@ -234,17 +234,17 @@ def _expanded(
                 raise KarrError(f"the group's own step holds its items and its whole text, and {why}")
             steps += made
         except KarrError as error:
-            found += entry.own.placed([Problem(("for_each",), f"for_each: {error}")])
+            found += entry.own.located([Problem(("for_each",), f"for_each: {error}")])
     if any(entry.group for entry in entries) and (loop := graph.cycle({step.id: step.needs for step in steps})):
         first = next(entry.own for entry in entries if entry.group and entry.own.label in loop)
-        found += first.placed([Problem((), cycle_words(loop))])
+        found += first.located([Problem((), cycle_words(loop))])
     refuse(document, found)
     return tuple(steps)
 
 
-def _under(place: tuple[str | int, ...], opening: str, found: Iterable[Problem]) -> Iterator[Problem]:
-    """Move problems that were found in a part of the document to that part's place."""
-    return (Problem((*place, *problem.place), opening + problem.cause) for problem in found)
+def _under(location: tuple[str | int, ...], opening: str, found: Iterable[Problem]) -> Iterator[Problem]:
+    """Move problems that were found in a part of the document to that part's location."""
+    return (Problem((*location, *problem.location), opening + problem.cause) for problem in found)
 
 
 def _unwrap(document: Document) -> tuple[list[Any], dict[str, Any], list[Problem]]:
@@ -266,10 +266,10 @@ def _unwrap(document: Document) -> tuple[list[Any], dict[str, Any], list[Problem
 def _step_problems(written: Any, full: Any, declared: Mapping[str, Parameter] | None) -> Iterator[Problem]:
     """Find what is wrong with one step on its own. `full` is the step with its kind and the defaults filled in."""
     found = problems(full, STEP_SCHEMA)
-    for place, cause in found:
-        if len(place) == 1 and place[0] in RUNTIME_FIELDS - {"state"}:
-            cause = f"'{place[0]}' is written by ticks; a plan cannot set it"
-        yield Problem(place, cause)
+    for location, cause in found:
+        if len(location) == 1 and location[0] in RUNTIME_FIELDS - {"state"}:
+            cause = f"'{location[0]}' is written by ticks; a plan cannot set it"
+        yield Problem(location, cause)
     if not isinstance(full, dict):
         return
     if "outputs" in full and full.get("state") != "done":
@@ -279,7 +279,7 @@ def _step_problems(written: Any, full: Any, declared: Mapping[str, Parameter] | 
     if "kind" not in full:
         yield Problem((), "'kind' is missing, and there is no 'command', 'script', 'ask' or 'ticket' to imply it")
     # The other checks go on with the keys that are sound, so that one run lists all that there is to mend.
-    unsound = {problem.place[0] for problem in found if problem.place}
+    unsound = {problem.location[0] for problem in found if problem.location}
     unsound |= {"if"} if declared is None or "needs" in unsound else set()
     unsound |= {"when"} if "needs" in unsound else set()
     sound = {"id": "", "kind": "", **{key: value for key, value in full.items() if key not in unsound}}

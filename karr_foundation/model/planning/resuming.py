@@ -31,12 +31,12 @@ def checked(document: Document, plan: Plan) -> Plan:
     base = () if isinstance(document.value, list) else ("steps",)
     numbers = {str(step["id"]): number for number, step in enumerate(envelope(document)[0])}
 
-    def placed(finding: Finding) -> Problem:
+    def located(finding: Finding) -> Problem:
         id = finding.step.member.group or finding.step.id
         return Problem((*base, numbers[id]) if id in numbers else base, f"step {id}: {finding.text}")
 
-    refuse(document, [placed(finding) for finding in found if finding.is_fatal])
-    return plan._replace(warnings=(*plan.warnings, *(document.message(*placed(finding)) for finding in found)))
+    refuse(document, [located(finding) for finding in found if finding.is_fatal])
+    return plan._replace(warnings=(*plan.warnings, *(document.message(*located(finding)) for finding in found)))
 
 
 def findings(header: Header, steps: Sequence[Step]) -> Iterator[Finding]:

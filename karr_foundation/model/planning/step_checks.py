@@ -15,7 +15,7 @@ _MAX_ENV = 1_000_000
 
 
 def in_step(step: Step, parameters: Mapping[str, Parameter]) -> Iterator[Problem]:
-    """Yield the problems of a step that fits the schema, but for those in its `env`. Their places start at the step."""
+    """Yield the problems of a step that fits the schema, except those in `env`. Locations start at the step."""
     try:
         precheck.parse(step.precheck)
     except KarrError as error:
@@ -31,11 +31,11 @@ def in_step(step: Step, parameters: Mapping[str, Parameter]) -> Iterator[Problem
 def in_env(env: Mapping[str, Any]) -> Iterator[Problem]:
     """Yield the problems of an `env` that fits the schema."""
     for name, value in env.items():
-        place = ("env", name)
+        location = ("env", name)
         if outputs.RESERVED_VARIABLES.fullmatch(name):
-            yield Problem(place, f"'{name}' in 'env' is set by the tick")
+            yield Problem(location, f"'{name}' in 'env' is set by the tick")
         elif why := environment.why_unfit(value if isinstance(value, str) else value.get("expand", "")):
-            yield Problem(place, f"'{name}' in 'env': {why}")
+            yield Problem(location, f"'{name}' in 'env': {why}")
         elif not isinstance(value, str):
             try:
                 for wanted in filter(outputs.is_about_a_need, environment.names_in(value.get("expand", ""))):
@@ -43,7 +43,7 @@ def in_env(env: Mapping[str, Any]) -> Iterator[Problem]:
                         f"`expand` knows the machine's variables and the parameters; use ${wanted} in the command"
                     )
             except KarrError as error:
-                yield Problem(place, f"'{name}' in 'env': {error}")
+                yield Problem(location, f"'{name}' in 'env': {error}")
     if sum(len(value) for value in env.values() if isinstance(value, str)) > _MAX_ENV:
         yield Problem(("env",), f"'env' holds more than {_MAX_ENV:,} characters; put them in a file")
 

@@ -82,9 +82,9 @@ def reason(
     if chain.fault:
         return Reason(chain.fault, ("plan", "FILE"))
     window = chain.progress.windows.get(step.member.group)
-    if window and window.is_halted and step.member.place not in window.begun:
+    if window and window.is_halted and step.member.position not in window.begun:
         failed = listed(window.names(window.failed))
-        is_held = all(any(chain.steps[id].is_held for id in window.items[place]) for place in window.failed)
+        is_held = all(any(chain.steps[id].is_held for id in window.items[position]) for position in window.failed)
         cause = "an item ahead is held" if is_held else "more items have failed than max_failures allows"
         return Reason(f"not begun: {cause}: {failed}", ("retry", *_to_retry(step.member.group, effects)))
     if chain.progress.can_never_run(step):
@@ -97,7 +97,7 @@ def reason(
         cancelled = f"cancelled by {step.cancel}; " if step.cancel else ""
         return Reason(cancelled + (f"waits for {listed(outer)}" if outer else str(Tally.of(chain, step))))
     if window and step.id not in chain.progress.ready and not chain.progress.awaited(step):
-        ahead = window.under_way or {place for place in window.unfinished if place < step.member.place}
+        ahead = window.under_way or {position for position in window.unfinished if position < step.member.position}
         size = window.group.max_parallel
         return Reason(f"waits its turn: {size} at a time, and ahead are {listed(window.names(ahead))}")
     if step.id not in chain.progress.ready:

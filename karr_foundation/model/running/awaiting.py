@@ -30,7 +30,7 @@ def awaited_elsewhere(chain: Chain, could_take: Callable[[Step], bool], ours: Co
             if any(later.traits.runs_command and could_take(later) for later in next_steps):
                 found |= elsewhere.intersection(awaited)
     for group, window in progress.windows.items():
-        waiting = (id for place in window.near() for id in window.items[place])
+        waiting = (id for position in window.near() for id in window.items[position])
         if any(could_take(steps[id]) and not progress.awaited(steps[id]) for id in waiting):
             found |= {id for id in elsewhere if progress.group_of.get(id) == group}
     return found

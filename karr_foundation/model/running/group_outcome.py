@@ -23,15 +23,15 @@ class Tally(NamedTuple):
     @classmethod
     def of(cls, chain: Chain, group: Step) -> "Tally":
         tally, window = cls([], [], [], [], [], []), chain.progress.windows.get(group.id)
-        for place, item in enumerate(group.group.items, 1):
-            if not window or place not in window.items:
+        for position, item in enumerate(group.group.items, 1):
+            if not window or position not in window.items:
                 tally.not_run.append(item)
-            elif place in window.failed:
+            elif position in window.failed:
                 tally.failed.append(item)
-            elif place in window.unfinished:
-                (tally.under_way if place in window.begun else tally.waiting).append(item)
-            elif all(chain.steps[id].has_succeeded for id in window.items[place]):
-                (tally.excused if place in window.excused else tally.done).append(item)
+            elif position in window.unfinished:
+                (tally.under_way if position in window.begun else tally.waiting).append(item)
+            elif all(chain.steps[id].has_succeeded for id in window.items[position]):
+                (tally.excused if position in window.excused else tally.done).append(item)
             else:
                 tally.not_run.append(item)
         return tally

@@ -82,7 +82,7 @@ def undone_work(chain: Chain) -> list[UndoneWork]:
     late: dict[str, list[str]] = {}
     for step in (step for step in chain.steps.values() if step.state == "done" and step.result.late):
         window = chain.progress.windows.get(step.member.group)
-        item = window.items[step.member.place] if window else [step.id]
+        item = window.items[step.member.position] if window else [step.id]
         late.setdefault(step.member.group or step.id, []).extend(item)
     found = []
     for work in late.values():

@@ -52,12 +52,12 @@ class Transition(NamedTuple):
 
     def _rivals_in_a_group(self) -> list[str]:
         step, steps, windows = self.before, self.chain.steps, self.chain.progress.windows
-        if (window := windows.get(step.member.group)) and step.member.place not in window.begun:
+        if (window := windows.get(step.member.group)) and step.member.position not in window.begun:
             return [step.member.group]
         if not (window := windows.get(step.id)) or not window.is_halted:
             return []
         # An item has not begun while its `if` has only skipped steps, so it may begin with a later one.
-        not_begun = (window.items[place] for place in sorted(window.items.keys() - window.begun))
+        not_begun = (window.items[position] for position in sorted(window.items.keys() - window.begun))
         items = ([id for id in ids if steps[id].state != "done"] for ids in not_begun)
         return list(itertools.islice((id for ids in items for id in first_steps(steps, ids)), _MOST_RIVALS))
 

@@ -26,7 +26,7 @@ class Amendment(NamedTuple):
     """These are new, changed, or after a changed one. They start afresh, and must be written."""
     removed: Sequence[str]
     touched: Sequence[str] = ()
-    """These wait in a fan-out's window, or have a new place among its items. They are rewritten with their state."""
+    """These wait in a fan-out's window, or have a new position among its items. They are rewritten with their state."""
 
 
 def amendment(chain: Chain, planned: Sequence[Step]) -> Amendment:
@@ -110,7 +110,7 @@ def _exported_group(chain: Chain, group: Step, kept: Collection[str]) -> dict[st
 
 
 def _work(step: Step) -> dict[str, Any]:
-    """Return what a step is to do. Its item's place is no part of that, since it moves when others come or go."""
+    """Return what a step is to do. Its item's position is no part of that, since it moves when others come or go."""
     return step.plan | {"member": (step.member.group, step.member.item, step.member.step)}
 
 

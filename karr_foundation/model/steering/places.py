@@ -15,7 +15,7 @@ def keeping_place(chain: Chain, step: Step) -> Step:
     """Mark a step that is reset while its item is under way. Its host may be drained, so the item still counts."""
     before = chain.steps.get(step.id)
     window = chain.progress.windows.get(before.member.group) if before else None
-    is_under_way = before and window and before.member.place in window.under_way
+    is_under_way = before and window and before.member.position in window.under_way
     return replace(step, holds_place=True) if is_under_way and step.member.group else step
 
 
@@ -38,7 +38,7 @@ def to_rewrite(chain: Chain, after: Mapping[str, Step], changed: Collection[str]
                 f"that would put {len(under_way)} items of {id} under way ({listed(under_way)}), but its max_parallel "
                 f"is {size}. Wait until one has finished, or retry the group, whose failed items then wait their turn"
             )
-        for place in window.items.keys() - window.begun:  # Also when it has halted: a claim may still be in flight.
-            pending = [step for step in window.items[place] if after[step].state == "pending"]
+        for position in window.items.keys() - window.begun:  # Also when it has halted: a claim may still be in flight.
+            pending = [step for step in window.items[position] if after[step].state == "pending"]
             waiting += [after[step] for step in first_steps(after, pending) if step not in changed]
     return waiting

@@ -165,10 +165,10 @@ def _to_retry(chain: Chain, group: Step) -> list[Step]:
     members, window = chain.members(group), chain.progress.windows.get(group.id)
     if not window:
         return [group]
-    again = window.failed | (window.begun & {step.member.place for step in members if step.is_held})
+    again = window.failed | (window.begun & {step.member.position for step in members if step.is_held})
     if all(step.has_succeeded for step in members) and group.state == "done":
         again = window.excused or frozenset(window.items)
-    return [*(step for step in members if step.member.place in again or step.is_held), group]
+    return [*(step for step in members if step.member.position in again or step.is_held), group]
 
 
 def _to_skip(chain: Chain, group: Step) -> list[Step]:

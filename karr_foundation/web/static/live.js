@@ -1,5 +1,5 @@
 // Keeps the page up to date. It changes only the nodes that differ, so that the scroll position,
-// the focus, open folds and half-typed text all stay as they are.
+// the focus, open sections and half-typed text all stay as they are.
 "use strict";
 
 function updateAttributes(old, fresh) {

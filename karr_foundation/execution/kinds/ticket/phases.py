@@ -32,9 +32,9 @@ _MOST_QUESTIONS = 10  # Answers may come by default, so an agent could otherwise
 class Phases:
     """Builds the command of one attempt at a ticket step, and judges it afterwards."""
 
-    def __init__(self, ready: ReadyStep, board: Board, place: SharedCheckout | Worktree) -> None:
+    def __init__(self, ready: ReadyStep, board: Board, workplace: SharedCheckout | Worktree) -> None:
         self._ready, self._machine, self._step = ready, ready.machine, ready.step
-        self._board, self._place = board, place
+        self._board, self._workplace = board, workplace
         self.mode = TicketMode(ready.machine, ready.directory, board)
         self._before_run: tuple[Assignment, BeforeRun] | None = None
 
@@ -46,7 +46,7 @@ class Phases:
         work = replace(
             step.work, phase="agent", card=run.card.status, suspended=False, answers=step.work.answers + exchanges
         )
-        work = self._place.claimed(work)
+        work = self._workplace.claimed(work)
         card = run.card
         if rules.must_go_back(step, card, run.config):
             card = edits.sent_back(card, run.config, edits.Editor(now, run.claim_name), None)
@@ -66,12 +66,12 @@ class Phases:
         command = self._command(self._step.verify, "chain", self._claim_name())
         judge = functools.partial(self._judge_check, work)
         return command._replace(
-            is_script=self._step.verify_is_script, prepare=self._place.enter, judge=judge, work=work
+            is_script=self._step.verify_is_script, prepare=self._workplace.enter, judge=judge, work=work
         )
 
     def handed_off(self, work: Work, card: Card | None) -> tuple[Work, list[str]]:
         """Take in the code of a card that has reached its end. Returns the work, and the commits of the last run."""
-        work, commits = self._place.after_agent(work)
+        work, commits = self._workplace.after_agent(work)
         in_review = bool(card and card.status == self._board.existing_config().handoff)
         work = replace(work, phase="verify" if self._step.verify else "deliver", card=card.status if card else None)
         return replace(work, in_review=in_review, note=None, feedback=None, blocked=False), commits
@@ -80,9 +80,11 @@ class Phases:
         """Push the branch and the board. The step is done only once both have arrived."""
         work, result = replace(work, phase="deliver"), Result(outcome="progress", outputs=work.outputs)
         try:
-            delivered = self._place.deliver(work)
+            delivered = self._workplace.deliver(work)
         except KarrError as error:
-            kept = f"its branch {work.branch} is not pushed, and the work is kept in {self._place.directory}: {error}"
+            kept = (
+                f"its branch {work.branch} is not pushed, and the work is kept in {self._workplace.directory}: {error}"
+            )
             return Outcome("continued" if will_pass(error) else "failed", kept, result, work=work)
         if self._board.refs.unpublished and (why := self._machine.boards.publish(self._ready.directory)):
             return Outcome("continued", f"its board is not pushed yet: {why}", result, work=work)
@@ -95,10 +97,10 @@ class Phases:
     def _command(self, text: str, role: str, claim: str, **variables: str) -> RunCommand:
         variables |= {"KARR_ROLE": role, "KARR_TASK": self._step.ticket, "KARR_CLAIM": claim}
         timeout = self.mode.timeout if self._step.timeout is None else self._step.timeout
-        return RunCommand(text, self._place.directory, variables, timeout)
+        return RunCommand(text, self._workplace.directory, variables, timeout)
 
     def _prepare_agent(self, run: Assignment) -> None:
-        self._place.enter()
+        self._workplace.enter()
         if rules.must_go_back(self._step, run.card, run.config):
             note = self._step.work.note
             card = self._edit(run.claim_name, lambda c, config, e: edits.unblocked(edits.sent_back(c, config, e, note)))
@@ -119,7 +121,7 @@ class Phases:
                 judged._replace(ending="continued", detail=detail, work=work) if step.verify else self.deliver(work)
             )
         else:
-            work, commits = self._place.after_agent(replace(work, phase=None, in_review=False))
+            work, commits = self._workplace.after_agent(replace(work, phase=None, in_review=False))
             suspended = judged.ending == "continued"
             # The answer lifts a block that the agent has set along with its question, and no later one.
             blocked = suspended and self._board.existing_card(run.card.id).blocked
@@ -138,7 +140,7 @@ class Phases:
 
     def _judge_check(self, work: Work, ended: Exit, output: bytes) -> Outcome:
         step, result = self._step, Result(outcome="verify")
-        self._place.after_check(work)
+        self._workplace.after_check(work)
         if ended.stopped:
             return Outcome("interrupted", "its check was stopped")
         if not ended.code:
@@ -159,9 +161,9 @@ class Phases:
     def _put_aside(self, work: Work) -> Work:
         """Make unfinished work safe, so that any machine can go on with it. Failing that, it stays tied to this one."""
         try:
-            return self._place.deliver(work)
+            return self._workplace.deliver(work)
         except KarrError as error:
-            self._machine.warn(f"the work on card {self._step.ticket} stays in {self._place.directory}: {error}")
+            self._machine.warn(f"the work on card {self._step.ticket} stays in {self._workplace.directory}: {error}")
             return work
 
     def _blocking(self, outcome: Outcome, claim: str) -> Outcome:

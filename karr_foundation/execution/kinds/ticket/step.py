@@ -44,10 +44,10 @@ def consider(ready: ReadyStep) -> Decision:
     if not card:
         return GoStale(f"card {step.ticket} is not on the board")
 
-    place = Worktree(ready, board.git) if step.worktree else SharedCheckout(ready, board.git)
-    phases = Phases(ready, board, place)
+    workplace = Worktree(ready, board.git) if step.worktree else SharedCheckout(ready, board.git)
+    phases = Phases(ready, board, workplace)
     if work.is_handed_off or rules.was_handed_off_unseen(step, card, config):
-        if obstacle := elsewhere or place.obstacle():
+        if obstacle := elsewhere or workplace.obstacle():
             return obstacle
         if held.probing:
             return Finish(Outcome("done", f"card {card.id} is handed off; what is left is to check and push its work"))
@@ -60,7 +60,7 @@ def consider(ready: ReadyStep) -> Decision:
     if isinstance(run := phases.mode.assign(card, ours), Defer):
         return run
     _take_a_place(ready, run.agent)
-    return place.obstacle() or commands.with_variables(ready, phases.agent_command(run, asked))
+    return workplace.obstacle() or commands.with_variables(ready, phases.agent_command(run, asked))
 
 
 def _after_the_hand_off(ready: ReadyStep, phases: Phases, work: Work) -> Decision:
