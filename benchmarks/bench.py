@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 from karr_foundation import ChainStore, Git
 
@@ -74,6 +75,8 @@ class Bench:
         (root / "gitconfig").write_text("[user]\nname = bench\nemail = bench@example.org\n[gc]\nautoDetach = false\n")
         (root / "config.yml").write_text("")
         os.environ.pop("KARR_HUB", None)
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["XDG_CACHE_HOME"] = str(root / "cache")
         os.environ.update(
             GIT_CONFIG_GLOBAL=str(root / "gitconfig"), GIT_CONFIG_NOSYSTEM="1", KARR_CONFIG=str(root / "config.yml")
         )
@@ -94,9 +97,21 @@ class Bench:
         return path
 
     def run(self, repository: Path, chain: Sequence[Mapping[str, Any]], jobs: int = 1) -> float:
-        seconds = command(repository, PROGRAM, "run", self.file(chain), "--jobs", jobs).seconds
+        words = PROGRAM, "run", self.file(chain), "--jobs", jobs
+        seconds = self.with_no_cache(lambda: command(repository, *words).seconds)
         require_done(repository, len(chain))
         return seconds
+
+    def with_no_cache(self, work: Callable[[], float]) -> float:
+        """Time some work as a user's first run would be, with no document known to have passed its check."""
+        with mock.patch.dict(os.environ, XDG_CACHE_HOME=str(self.folder())):
+            return work()
+
+    def release(self, version: str) -> str:
+        """Install a release as the tests do, and return its program."""
+        install = "import sys, pathlib; from tests.support.released import install_release as install; "
+        install += "print(install(sys.argv[1], pathlib.Path(sys.argv[2])).program)"
+        return command(Path(__file__).parents[1], sys.executable, "-c", install, version, self.folder()).output.strip()
 
     def count_trips(self, clone: Path, delay: float = 0) -> None:
         """From now on, note each fetch and push of this clone, and let the remote answer after `delay`."""

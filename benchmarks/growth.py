@@ -46,6 +46,20 @@ def big_remote(bench: Bench) -> Figures:
         )
 
 
+def live_step(bench: Bench) -> Figures:
+    """The two sizes take turns, each on a new remote whose refs are not packed."""
+
+    def cost(size: int) -> float:
+        clone = bench.repository(remote := bench.repository(bare=True))
+        chain = steps(line(size))
+        chain[_SAMPLE]["runs_on"] = "no-machine"
+        command(clone, PROGRAM, "plan", bench.file(chain))
+        return _step_cost(clone, remote)
+
+    small, large = bench.medians(lambda: cost(100), lambda: cost(1_000))
+    yield "a step among 1,000, against one among 100", f"{large:.0f} ms against {small:.0f} ms: {large / small:.2f}x"
+
+
 def _step_cost(clone: Path, remote: Path) -> float:
     """A tick that runs the first few steps, less one that finds nothing to do."""
     command(clone, PROGRAM, "sync")

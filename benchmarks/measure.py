@@ -10,6 +10,7 @@ import crowd
 import growth
 import jobs
 import peers
+import releases
 import web
 import workers
 import workloads
@@ -32,6 +33,9 @@ WORKLOADS = {
     "prechecks": workloads.prechecks,
     "scale": growth.scale,
     "big-remote": growth.big_remote,
+    "live-step": growth.live_step,
+    "against-0.2": releases.against_0_2,
+    "against-0.1": releases.against_0_1,
     "year": year.nightly,
     "jobs": jobs.crowded_hub,
     "pages": web.pages,

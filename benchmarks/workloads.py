@@ -102,16 +102,23 @@ def four_machines(bench: Bench) -> Figures:
     yield "4 machines", f"{four:.1f} s; {one / four:.2f}x as fast"
 
 
-def idle(bench: Bench) -> Figures:
+def idle_clone(bench: Bench, program: str = PROGRAM) -> Path:
+    """A clone with a remote, 100 done steps and 500 run logs."""
     clone = bench.repository(bench.repository(bare=True))
-    bench.run(clone, steps(graphs.line(100)))
+    command(clone, program, "run", bench.file(steps(graphs.line(100))))
+    require_done(clone, 100)
     with Git(clone) as git:
         store = ChainStore(git, auto_prune=False)
         for _ in range(500 - len(store.run_ids())):
             store.log_run(store.new_run_id(), event="start")
         store.sync()
         require(len(store.run_ids()) == 500, "the hub does not have 500 run logs")
-    command(clone, PROGRAM, "chain")
+    command(clone, program, "chain")
+    return clone
+
+
+def idle(bench: Bench) -> Figures:
+    clone = idle_clone(bench)
     refspec = "+refs/karr-foundation/*:refs/karr-local/foundation-fetched/origin/*"
     ours, imports, fetch = bench.medians(
         lambda: command(clone, PROGRAM, "chain").seconds,

@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+
+from karr_foundation.git.remote import BULK
 from tests.support.fleet import Machine, script, shell
 from tests.support.library import tick
 
@@ -32,3 +35,21 @@ def test_a_bare_hub_works_under_explicit_bare_repositories_only_when_it_is_named
     solo.configure(hub=str(hub.path))
     assert (fleet.ran(), solo.json("status")["state"]) == (["x"], "done")
     assert "safe.bareRepository" in hub.run("status", code=1).stderr
+
+
+@pytest.mark.parametrize("clone", ["plain", "conditional include", "shallow"])
+def test_a_push_among_many_refs_honours_the_clones_config(fleet, a, clone):
+    for message in ("one", "two"):
+        a.git("commit", "--allow-empty", "-m", message)
+    a.git("push", "origin", "main")
+    b = Machine(fleet, fleet.root / "b")
+    a.git("clone", *["--depth=1"] * (clone == "shallow"), f"file://{fleet.remote.path}", b.path)
+    a.plan(*(shell(number, state="done") for number in range(BULK)), shell("x"))
+    b.git("remote", "set-url", "origin", "alias:hub")
+    setting = f'[url "{fleet.remote.path}"]\ninsteadOf = alias:hub\n'
+    (included := fleet.root / "included").write_text(setting)
+    condition = f"includeIf.gitdir:{b.path}/.git.path" if clone == "conditional include" else "include.path"
+    b.git("config", condition, included)
+    tick(b)
+    assert fleet.remote.states()["x"] == "done"
+    assert (b.path / ".git/karr-chain/refless.git").exists() == (clone != "conditional include")

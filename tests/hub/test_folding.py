@@ -1,8 +1,20 @@
 """A finished chain gives up its step refs, and is still the chain of its name."""
 
+import time
+
+import pytest
+
+from karr_foundation.api.access import actor_on
+from karr_foundation.documents.reader import Document
+from karr_foundation.hub import replacing
+from karr_foundation.hub.history import DEFAULT_KEEP
+from karr_foundation.model.planning import plan as plans
+from karr_foundation.model.record import replace
+from karr_foundation.model.summary import ChainSummary
+from karr_foundation.operations import plan as planning
 from tests.support.command_line import call, call_json
 from tests.support.fleet import HUB, shell
-from tests.support.hubs import set_step_fields
+from tests.support.hubs import record_pushes, set_step_fields
 from tests.support.library import tick
 
 FORMAT_2 = {"params": {"DAY": "monday"}}
@@ -78,3 +90,37 @@ def test_a_result_that_comes_after_its_chain_was_folded_is_logged_and_revives_no
     assert fleet.ran() == ["own", "last"] and not with_step_refs(fleet.remote)
     assert b.states("n") == {"own": "done", "last": "done"}
     assert [entry["step"] for entry in fleet.remote.log() if entry.get("detail") == "exit=7"] == ["own"]
+
+
+@pytest.mark.parametrize("folded_by_0_2", [False, True])
+def test_a_chain_named_exec_keeps_its_steps_however_many_execs_follow(solo, stores, request, folded_by_0_2):
+    solo.plan(shell("x"), name="exec", **FORMAT_2)
+    request.getfixturevalue("released_0_2").on(solo).tick() if folded_by_0_2 else tick(solo)
+    assert with_step_refs(solo) == (set() if folded_by_0_2 else {"exec"})
+    hub = stores(solo).hub
+    plan = plans.check(Document([shell("on", state="done")]))
+    for number in range(2 * DEFAULT_KEEP + 1):
+        planning.store(actor_on(hub), f"exec-{number}", plan._replace(header=replace(plan.header, trigger="exec")))
+        replacing.clear_chain(hub, f"exec-{number}", None)
+    assert solo.states("exec") == {"x": "done"}
+
+
+def test_a_retry_revives_a_folded_chain_in_one_push_and_a_pause_leaves_it_folded(fleet, a):
+    a.plan(shell("x"), shell("y"), name="n", **FORMAT_2)
+    tick(a)
+    call(a, "pause", "--name", "n")
+    assert not with_step_refs(fleet.remote)
+    pushes = record_pushes(fleet.remote)
+    call(a, "retry", "x", "--name", "n")
+    assert len(pushes()) == 1 and fleet.remote.states("n") == {"x": "pending", "y": "done"}
+    assert call_json(a, "status", "--name", "n")["fault"] is None
+
+
+def test_a_summary_of_a_folded_chain_is_that_of_the_whole_one(solo, stores):
+    solo.plan(shell("x"), shell("y", "false", may_fail=True), name="n", deadline=1)
+    tick(solo)
+    (hub := stores(solo).hub).reload()
+    assert hub.live_chain("n") is None and hub.live_chains() == []
+    whole = ChainSummary.of(hub.chain("n"), time.time() + 60)
+    assert hub.summary("n")._replace(age=None) == whole._replace(age=None)
+    assert (whole.state, whole.counts["failed"], whole.is_still_going) == ("done", 1, False)

@@ -105,3 +105,13 @@ def test_an_idle_tick_writes_and_pushes_nothing(fleet, a, tmp_path):
         tick(fleet.clone("b"))
     assert (a.refs(), fleet.remote.refs()) == before
     assert (len(calls_of(calls, "fetch")), calls_of(calls, "push")) == (3, []), "a new clone also asks for the history"
+
+
+def test_a_shell_that_was_started_ahead_of_a_refused_claim_runs_nothing(fleet, solo):
+    solo.plan(fleet.traced("x"))
+    lock = solo.lock(HUB + "chain/step/x")
+    solo.tick(code=None)
+    assert (fleet.ran(), solo.states()) == ([], {"x": "pending"})
+    lock.unlink()
+    solo.tick()
+    assert (fleet.ran(), solo.states()) == (["x"], {"x": "done"})

@@ -1,6 +1,6 @@
 """Typed records give back what they read, and snapshots never change."""
 
-from dataclasses import FrozenInstanceError, replace
+from dataclasses import FrozenInstanceError
 
 import pytest
 from hypothesis import given
@@ -8,8 +8,11 @@ from hypothesis import strategies as st
 
 from karr_foundation.documents import schema
 from karr_foundation.execution.kinds.handlers import handler_for
+from karr_foundation.hub import formats
+from karr_foundation.model import header_keys
 from karr_foundation.model.chain import Header
 from karr_foundation.model.kinds import KINDS, Performer, kind_named
+from karr_foundation.model.record import replace
 from karr_foundation.model.running import attempt
 from karr_foundation.model.running.attempt import Outcome
 from karr_foundation.model.shared_map import SharedMap
@@ -92,3 +95,23 @@ def test_every_copy_of_a_shared_map_stays_what_a_plain_copy_would_be(base, chang
         assert [key in shared for key in "abcdefghijklmnopqrst"] == [key in plain for key in "abcdefghijklmnopqrst"]
         for older, older_plain in copies[-3:]:
             assert sorted(shared.added_since(older)) == sorted(plain.keys() - older_plain.keys())
+
+
+def test_a_record_refuses_an_unknown_or_missing_attribute():
+    with pytest.raises(TypeError):
+        replace(Step.of(STORED), sate="done")
+    with pytest.raises(TypeError):
+        Step(id="a")
+
+
+@pytest.mark.parametrize("pool", [{"name": "db"}, {"name": "db", "size": 1}, {"name": "db", "size": 2}, {}, "db"])
+def test_a_typed_part_gives_back_what_was_stored_even_if_that_is_no_mapping(pool):
+    step = Step.of(STORED | {"pool": pool})
+    assert step.fields["pool"] == pool and step.pool.size == (2 if pool == {"name": "db", "size": 2} else 1)
+
+
+def test_the_tables_of_keys_name_the_keys_of_the_schemas():
+    assert header_keys.KEYS.keys() == schema.load("header")["properties"].keys() - {"step_count", "unfolded_format"}
+    assert formats.STEP_KEYS.keys() <= schema.load("step")["properties"].keys()
+    assert {key.partition(".")[0] for key in formats.HEADER_KEYS} <= schema.load("chain")["properties"].keys()
+    assert max(*formats.STEP_KEYS.values(), *formats.HEADER_KEYS.values()) == formats.NEWEST
