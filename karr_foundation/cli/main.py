@@ -92,5 +92,6 @@ def _dispatch(argv: Sequence[str], terminal: Terminal) -> int:
 
     module, function = usage.COMMANDS[name].handler.split(".")
     context = Context(name, parsed, terminal)
-    with validator.cached_in(cache_folder() / "passed-checks"), contextlib.closing(context):
+    cache = validator.cached_in(cache_folder() / "passed-checks")
+    with contextlib.nullcontext() if context["--dry-run"] else cache, contextlib.closing(context):
         return int(getattr(importlib.import_module(f"{__package__}.{module}"), function)(context))

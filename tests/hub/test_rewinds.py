@@ -1,12 +1,12 @@
 """Finished work stays finished, whatever a careless `git push` or `git fetch` does to the refs."""
 
 import re
-from dataclasses import replace
 
 import pytest
 
 from karr_foundation import ChainStore, Git
 from karr_foundation.hub.rewinds import went_back
+from karr_foundation.model.record import replace
 from karr_foundation.model.step import Claim, Result, Step
 from tests.support.command_line import call, run_in_shell
 from tests.support.fleet import HUB, Machine, shell

@@ -1,7 +1,5 @@
 """What an amendment keeps, renews and refuses, and what an export holds."""
 
-from dataclasses import replace
-
 import pytest
 
 from karr_foundation import KarrError
@@ -11,6 +9,7 @@ from karr_foundation.documents.writer import dump
 from karr_foundation.model.chain import Chain
 from karr_foundation.model.planning import plan
 from karr_foundation.model.progress import Progress
+from karr_foundation.model.record import replace
 from karr_foundation.model.steering import amending
 from karr_foundation.model.step import Step
 from tests.support.fleet import shell

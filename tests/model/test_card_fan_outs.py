@@ -1,13 +1,12 @@
 """A fan-out over cards as a plan and as snapshots, and the limits on its agents."""
 
-from dataclasses import replace
-
 import pytest
 
 from karr_foundation.documents.reader import Document
 from karr_foundation.errors import InvalidDocument
 from karr_foundation.model.planning import plan
 from karr_foundation.model.planning.fan_out import Found
+from karr_foundation.model.record import replace
 from karr_foundation.model.running import spending
 from tests.support.fan_outs import chain_of, changed, taken, worked
 

@@ -1,11 +1,10 @@
 """A worker's pace, a machine's state and a pool's places, decided without git, a process or a clock."""
 
-from dataclasses import replace
-
 import pytest
 
 from karr_foundation.model.machines import MachineRecord, renewed
 from karr_foundation.model.pool import Pool
+from karr_foundation.model.record import replace
 from karr_foundation.model.running import awaiting
 from karr_foundation.model.step import Claim, Step
 from tests.support.jobs import NOON, stamp

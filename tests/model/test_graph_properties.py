@@ -2,13 +2,13 @@
 
 import functools
 import itertools
-from dataclasses import replace
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from karr_foundation.model import graph
 from karr_foundation.model.progress import Progress
+from karr_foundation.model.record import replace
 from karr_foundation.model.step import STATES, Step, order
 
 states = st.sampled_from(["pending", "pending", "done", "done", *STATES])

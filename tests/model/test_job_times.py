@@ -1,7 +1,6 @@
 """What becomes of each scheduled time of a job, decided without a repository."""
 
 import itertools
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -11,6 +10,7 @@ from karr_foundation import InvalidDocument
 from karr_foundation.documents import reader
 from karr_foundation.model.job import Job, Passed, at_due_time, from_now_on
 from karr_foundation.model.planning import job_plans
+from karr_foundation.model.record import replace
 from karr_foundation.model.schedule import Schedule
 from karr_foundation.views.jobs import problem
 from tests.support.jobs import DAY, HOUR, MINUTE, NOON, utc

@@ -16,7 +16,7 @@ from karr_foundation.model.record import replace
 from karr_foundation.model.running import attempt
 from karr_foundation.model.running.attempt import Outcome
 from karr_foundation.model.shared_map import SharedMap
-from karr_foundation.model.step import Claim, Result, Step
+from karr_foundation.model.step import Claim, PlannedAsk, PoolUse, Result, Step
 
 STORED = {
     "id": "a",
@@ -57,10 +57,16 @@ def test_a_record_is_frozen_and_equal_by_its_document():
 
 @pytest.mark.parametrize(
     ("record", "reference", "untyped"),
-    [(Step, "step", {"agent", "agents", "note"}), (Header, "header", set()), (Claim, "step#/$defs/claim", set())],
+    [
+        (Step, "step", {"agent", "agents", "note"}),
+        (Header, "header", set()),
+        (Claim, "step#/$defs/claim", set()),
+        (PlannedAsk, "chain#/$defs/step/properties/ask", set()),
+        (PoolUse, "chain#/$defs/step/properties/pool", set()),
+    ],
 )
 def test_records_and_schemas_know_the_same_keys(record, reference, untyped):
-    assert record._attributes().keys() == schema.load(reference)["properties"].keys() - untyped
+    assert record._names.keys() == schema.load(reference)["properties"].keys() - untyped
 
 
 @pytest.mark.parametrize(
@@ -111,7 +117,7 @@ def test_a_typed_part_gives_back_what_was_stored_even_if_that_is_no_mapping(pool
 
 
 def test_the_tables_of_keys_name_the_keys_of_the_schemas():
-    assert header_keys.KEYS.keys() == schema.load("header")["properties"].keys() - {"step_count", "unfolded_format"}
+    assert header_keys.KEYS.keys() == schema.load("header")["properties"].keys()
     assert formats.STEP_KEYS.keys() <= schema.load("step")["properties"].keys()
     assert {key.partition(".")[0] for key in formats.HEADER_KEYS} <= schema.load("chain")["properties"].keys()
     assert max(*formats.STEP_KEYS.values(), *formats.HEADER_KEYS.values()) == formats.NEWEST

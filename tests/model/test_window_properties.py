@@ -3,10 +3,10 @@
 import contextlib
 import os
 import random
-from dataclasses import replace
 
 from karr_foundation import KarrError
 from karr_foundation.model.progress import Progress
+from karr_foundation.model.record import replace
 from karr_foundation.model.running import attempt
 from karr_foundation.model.running.attempt import Outcome
 from karr_foundation.model.steering import amending, revisions

@@ -7,12 +7,12 @@ import collections
 import contextlib
 import random
 import sys
-from dataclasses import replace
 
 from karr_foundation import KarrError
 from karr_foundation.documents.reader import Document
 from karr_foundation.model.planning import plan, resuming
 from karr_foundation.model.progress import Progress
+from karr_foundation.model.record import replace
 from karr_foundation.model.reporting import reasons
 from karr_foundation.model.running import attempt, cleanups, conditions, holds
 from karr_foundation.model.running.attempt import Outcome

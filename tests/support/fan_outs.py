@@ -1,11 +1,10 @@
 """Fan-outs as plans and as snapshots, with no repository."""
 
-from dataclasses import replace
-
 from karr_foundation.documents.reader import Document
 from karr_foundation.model.chain import Chain
 from karr_foundation.model.planning import plan
 from karr_foundation.model.progress import Progress
+from karr_foundation.model.record import replace
 from karr_foundation.model.running import attempt, conditions
 from karr_foundation.model.running.attempt import Outcome
 from karr_foundation.model.step import Claim, Result
