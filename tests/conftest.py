@@ -16,6 +16,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 FORMATS = ("GIT_DEFAULT_HASH", "GIT_DEFAULT_REF_FORMAT")  # These pass, to try the suite on SHA-256 or reftable.
+SLOW_FIXTURES = {"fleet", "stores", "release", "released", "released_0_2"}
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +30,6 @@ def sealed(tmp_path, monkeypatch):
     home.mkdir()
     (home / ".gitconfig").write_text(
         "[user]\nname = Tester\nemail = tester@example.org\n[init]\ndefaultBranch = main\n"
-        "[receive]\nautogc = false\n"  # That spares each push a process.
     )
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
@@ -110,6 +110,14 @@ def release(request, tmp_path_factory):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+    parser.addoption("--fast", action="store_true", help="run only the tests that need no repository or release")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--fast"):
+        slow = {item for item in items if SLOW_FIXTURES & {*item.fixturenames} or item.get_closest_marker("slow")}
+        config.hook.pytest_deselected(items=list(slow))
+        items[:] = [item for item in items if item not in slow]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -128,7 +128,7 @@ class Engine:
 
 
 def recover_dead_ticks(machine: MachineContext) -> None:
-    """Account for the steps of this clone's dead ticks. Every operation does this first."""
+    """Account for the steps of this clone's dead ticks. An operation on a chain does this first."""
     publisher = StepPublisher(machine, lambda event: machine.warn(f"step {event.step and event.step.id}: {event.text}"))
     with contextlib.closing(Recovery(machine)) as recovery:
         if recovery.adopt_dead_ticks():

@@ -55,13 +55,14 @@ class Actor:
         """The actor's short name, as in "paused by Name"."""
         return self.login or self.hub.repository.config.get("user.name") or f"someone on {host_name()}"
 
-    def begin(self, command: str) -> Hub:
+    def begin(self, command: str, *, recover: bool = True) -> Hub:
         """Begin an operation, and return the hub. This refuses a coordinator that may not give the command.
 
         It then accounts for this clone's dead ticks, whose steps would otherwise look as if they were running.
+        That ends their commands, so an operation that changes no step turns it off: such a command may be its caller.
         """
         self.check_allowed(command)
-        if not self.dry_run:
+        if recover and not self.dry_run:
             recover_dead_ticks(self.machine)
         return self.hub
 

@@ -21,16 +21,16 @@ class Freed(NamedTuple):
 def pause_machine(actor: Actor, name: str, seconds: float | None) -> MachineRecord:
     """Keep a machine from claiming steps, for so many seconds or else until it is resumed."""
     until = None if seconds is None else time.time() + seconds
-    return actor.begin("machine pause").machines.pause(name, actor.name, until)
+    return actor.begin("machine pause", recover=False).machines.pause(name, actor.name, until)
 
 
 def resume_machine(actor: Actor, name: str) -> bool:
     """End a machine's pause, and say whether it had one."""
-    return actor.begin("machine resume").machines.resume(name)
+    return actor.begin("machine resume", recover=False).machines.resume(name)
 
 
 def forget_machine(actor: Actor, name: str) -> None:
-    actor.begin("machine forget").machines.forget(name)
+    actor.begin("machine forget", recover=False).machines.forget(name)
 
 
 def free_pool(actor: Actor, name: str, *, force: bool) -> Freed:
@@ -47,5 +47,4 @@ def free_pool(actor: Actor, name: str, *, force: bool) -> Freed:
 
 def settle_rewind(actor: Actor, *, restore: bool) -> int:
     """Do what `Hub.settle_rewind` does. Nothing is recovered first, since no pull works until this is settled."""
-    actor.check_allowed("sync")
-    return actor.hub.settle_rewind(restore=restore)
+    return actor.begin("sync", recover=False).settle_rewind(restore=restore)

@@ -27,7 +27,7 @@ def check(actor: Actor, document: Document) -> tuple[Job, Plan]:
 
 def add(actor: Actor, job: Job, sign: Sign | None = None) -> Job:
     """Store a job in place of any of its name, and return it as stored. A dry run only returns it."""
-    hub = actor.begin("job add")
+    hub = actor.begin("job add", recover=False)
     if actor.dry_run:
         return _scheduled(hub, job)
     job = replace(job, by=actor.person)
@@ -49,7 +49,7 @@ def add(actor: Actor, job: Job, sign: Sign | None = None) -> Job:
 
 def remove(actor: Actor, name: str) -> None:
     """Remove a job, readable or not. Its chain and its history stay."""
-    hub = actor.begin("job remove")
+    hub = actor.begin("job remove", recover=False)
     hub.decide(lambda: hub.jobs.remove(name))
 
 

@@ -22,7 +22,7 @@ def ask(actor: Actor, text: str, terms: Mapping[str, Any], wait: object = None) 
         if not (isinstance(wait, (int, float)) and 0 < wait <= 10**9):
             raise KarrError("--wait must be a positive number of seconds, at most 1,000,000,000")
         fields["deadline"] = stamps.stamp(time.time() + wait)
-    return actor.begin("ask").mailbox.ask({"policy": "block", **fields, "question": text}, actor.person)
+    return actor.begin("ask", recover=False).mailbox.ask({"policy": "block", **fields, "question": text}, actor.person)
 
 
 def answer(
@@ -35,4 +35,4 @@ def answer(
 
 def withdraw(actor: Actor, number: int | str) -> int:
     """Remove a question with its answer, and return how many refs went."""
-    return actor.begin("withdraw").mailbox.delete(number)
+    return actor.begin("withdraw", recover=False).mailbox.delete(number)

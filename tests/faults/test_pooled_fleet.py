@@ -1,6 +1,6 @@
 """Workers and four chains share a pool, with kills and outages. A file outside git shows any overlap.
 
-The suite has 3 workers and 2 steps a chain. For more, set TEST_POOL_MACHINES=8 TEST_POOL_STEPS=10, and add `-s`.
+The suite has 4 workers and 5 steps a chain. For more, set TEST_POOL_MACHINES=8 TEST_POOL_STEPS=10, and add `-s`.
 """
 
 import itertools
@@ -12,8 +12,8 @@ from tests.support.fleet import shell, wait_for
 from tests.support.wire import Wire
 from tests.support.workers import start_worker
 
-MACHINES = int(os.environ.get("TEST_POOL_MACHINES", "3"))
-STEPS = int(os.environ.get("TEST_POOL_STEPS", "2"))
+MACHINES = int(os.environ.get("TEST_POOL_MACHINES", "4"))
+STEPS = int(os.environ.get("TEST_POOL_STEPS", "5"))
 CHAINS = ("one", "two", "three", "four")
 FAULTS = ("kill", "none", "outage", "lost_reply")
 

@@ -1,6 +1,6 @@
 """Eight clones tick through a job's times, with kills and outages.
 
-The suite goes through 6 times. For more, set TEST_SCHEDULED_TIMES=200, and add `-s` to see the counts.
+The suite goes through 10 times. For more, set TEST_SCHEDULED_TIMES=200, and add `-s` to see the counts.
 """
 
 import collections
@@ -18,7 +18,7 @@ from tests.support.hubs import lose_reply
 from tests.support.jobs import HOUR, MINUTE, NOON, Clock, add_job, stamp
 from tests.support.library import executor
 
-TIMES = int(os.environ.get("TEST_SCHEDULED_TIMES", "6"))
+TIMES = int(os.environ.get("TEST_SCHEDULED_TIMES", "10"))
 ROUNDS = ["killed_after_push", "killed_before_push", "few", "outage", "killed_in_step"]
 ROUNDS += ["race", "late", "lost_reply", "idle", "race"]
 

@@ -4,6 +4,7 @@ import itertools
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -43,7 +44,8 @@ def test_merged_logs_hold_every_line_and_merging_again_adds_none(ours, theirs):
 actions = st.tuples(st.integers(0, 1), st.sampled_from(["record", "publish", "delete", "pull"]), st.sampled_from("xy"))
 
 
-@settings(max_examples=4)
+@pytest.mark.slow
+@settings(max_examples=25)
 @example([(0, "record", "x"), (1, "publish", "x"), (0, "publish", "y"), (1, "record", "x"), (0, "delete", "x")])
 @given(st.lists(actions, min_size=6, max_size=10))
 def test_real_clones_follow_a_model_of_the_sync_and_then_agree(history):

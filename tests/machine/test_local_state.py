@@ -85,6 +85,7 @@ def state_file(machine, name, text):
     return path
 
 
+@pytest.mark.slow
 def test_two_users_of_a_group_shared_clone_tick_recover_and_read_output_for_each_other(users):
     fleet = users.fleet
     remote, clone = fleet.bare("remote.git", "--shared=group"), fleet.solo("clone", "--shared=group")
@@ -114,6 +115,7 @@ def test_two_users_of_a_group_shared_clone_tick_recover_and_read_output_for_each
     bob.run("doctor")
 
 
+@pytest.mark.slow
 def test_a_lock_file_that_root_has_left_is_named_with_its_mend_by_the_tick_and_by_doctor(users):
     clone = users.fleet.solo()
     give(clone.path, ALICE)

@@ -7,6 +7,7 @@ from karr_foundation.documents import reader
 from karr_foundation.documents.reader import Document
 from karr_foundation.documents.writer import dump
 from karr_foundation.model.chain import Chain
+from karr_foundation.model.outputs import taken_over
 from karr_foundation.model.planning import plan
 from karr_foundation.model.progress import Progress
 from karr_foundation.model.record import replace
@@ -106,7 +107,7 @@ def test_an_owed_cleanup_can_be_changed_but_not_dropped():
 )
 def test_a_step_planned_as_done_has_its_own_outputs_or_those_of_the_done_step_it_replaces(given, before, outputs):
     [step] = checked([shell("a", **given)]).steps
-    assert amending.with_kept_outputs(step, chain_of(checked([shell("a")]), a=before)).result.outputs == outputs
+    assert taken_over(step, chain_of(checked([shell("a")]), a=before).steps).result.outputs == outputs
 
 
 def test_an_export_plans_the_same_chain_again():

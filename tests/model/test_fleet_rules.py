@@ -6,7 +6,7 @@ from karr_foundation.model.machines import MachineRecord, renewed
 from karr_foundation.model.pool import Pool
 from karr_foundation.model.record import replace
 from karr_foundation.model.running import awaiting
-from karr_foundation.model.step import Claim, Step
+from karr_foundation.model.step import Claim, PoolUse, Step
 from tests.support.jobs import NOON, stamp
 
 WEB = MachineRecord(name="web1", host="one", clone="1", seen=stamp(NOON), heartbeat=100)
@@ -44,7 +44,7 @@ def test_a_rival_is_named_for_three_heartbeats():
 
 
 def claimed(token, size=1):
-    pool = {"name": "db", "size": size}
+    pool = PoolUse(name="db", size=size)
     return Step(id=token, kind="shell", state="running", claim=Claim(token=token, host="h"), pool=pool)
 
 

@@ -125,11 +125,11 @@ def test_a_document_that_is_no_chain_is_refused(text, cause):
     assert cause in problem
 
 
-def test_a_cycle_among_2000_steps_is_shown_by_itself():
-    steps = [{"id": f"s{n}", "kind": "plan", "needs": f"s{n + 1}"} for n in range(2000)]
-    steps[-1]["needs"] = "s1997"
+def test_a_cycle_among_10000_steps_is_shown_by_itself():
+    steps = [{"id": f"s{n}", "kind": "plan", "needs": f"s{n + 1}"} for n in range(10_000)]
+    steps[-1]["needs"] = "s9997"
     [problem] = problems(json.dumps(steps))
-    assert problem.endswith(": s1997 -> s1998 -> s1999 -> s1997")
+    assert problem.endswith(": s9997 -> s9998 -> s9999 -> s9997")
     steps[-1]["needs"] = "s0"
     [problem] = problems(json.dumps(steps))
     assert "s0 -> s1 -> s2" in problem and len(problem) < 400

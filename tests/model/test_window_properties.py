@@ -12,7 +12,7 @@ from karr_foundation.model.running.attempt import Outcome
 from karr_foundation.model.steering import amending, revisions
 from tests.support.fan_outs import PATCH, chain_of, changed, ended, patching, planned, taken
 
-SEEDS = int(os.environ.get("TEST_WINDOW_SEEDS", "60"))
+SEEDS = int(os.environ.get("TEST_WINDOW_SEEDS", "200"))
 SHAPES = [
     PATCH,
     [{"id": "only", "command": "true", "retries": 1}],

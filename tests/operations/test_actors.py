@@ -5,7 +5,7 @@ import json
 import pytest
 
 from karr_foundation import ChainStore, Git, Jobs
-from tests.support.command_line import call
+from tests.support.command_line import call, call_json
 from tests.support.fleet import alive, finish, shell, wait_for
 from tests.support.jobs import add_job
 
@@ -59,3 +59,15 @@ def test_the_coordinator_is_refused_by_the_name_of_its_command(fleet, a, command
 def test_a_bad_document_is_named_without_any_hub(fleet, a):
     said = finish(a.start("plan", cwd=fleet.root), 1, "[{id: a, comand: x}]").stderr
     assert "did you mean 'command'" in said and "no hub" not in said
+
+
+def test_a_step_that_has_outlived_its_tick_can_still_resume_a_machine(fleet, a, held):
+    call(a, "machine", "pause", "web1")
+    step = held.step("work")
+    a.plan(
+        step | {"command": f"{step['command']}; git karr-chain machine resume web1 -q; echo resumed >>{fleet.trace}"}
+    )
+    kill_the_tick(a, held)
+    held.release()
+    wait_for(lambda: "resumed" in fleet.ran())
+    assert call_json(a, "machine", "list") == []

@@ -2,9 +2,12 @@ import os
 import re
 import subprocess
 
+import pytest
+
 from tests.support.fleet import PATIENCE, ROOT
 
 
+@pytest.mark.slow
 def test_the_example_fleet_replans_once_finishes_and_leaves_nothing_behind(tmp_path):
     scratch = tmp_path / "scratch space"
     scratch.mkdir()
@@ -18,6 +21,7 @@ def test_the_example_fleet_replans_once_finishes_and_leaves_nothing_behind(tmp_p
     assert list(scratch.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_the_example_night_mends_a_failed_check_and_takes_a_note(tmp_path):
     scratch = tmp_path / "scratch space"
     scratch.mkdir()

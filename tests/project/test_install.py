@@ -95,6 +95,7 @@ def test_the_man_page_is_in_step_with_the_usage_texts():
     assert made == (ROOT / "man/git-karr-chain.1").read_text(), "run: python man/page.py > man/git-karr-chain.1"
 
 
+@pytest.mark.slow
 def test_the_demo_has_workers_deploy_on_both_web_servers():
     shown = run(ROOT / "bin/demo")
     assert re.findall(r"^(\w+) +alive", shown, re.MULTILINE) == ["builder", "web1", "web2"]

@@ -38,6 +38,7 @@ def as_a_reader_checks_it(line):
     return f"until {check}; do sleep 0.1; done" if found[2] else check
 
 
+@pytest.mark.slow
 def test_the_tutorial(tmp_path):
     text = "".join(blocks("docs/tutorial.md", "sh")).replace("karr-chain web\n", "karr-chain web --port 0\n")
     log = tmp_path / "log"

@@ -23,7 +23,7 @@ MUTANTS = {
     "late result and an old view": Mutant(
         "model/running/transition.py", ", *holds.losses_before(self.chain, self.after.id)[:_MOST_RIVALS]]", "]"
     ),
-    "excused items": Mutant("model/running/group_outcome.py", "tally.excused if place in window.excused else ", ""),
+    "excused items": Mutant("model/running/group_outcome.py", "tally.excused if position in window.excused else ", ""),
     "handler of excused items": Mutant(
         "model/running/conditions.py",
         "if window.failed or window.excused:",
@@ -38,7 +38,7 @@ MUTANTS = {
         "model/progress.py", ' and (step.when == "always" or standing.dead_needs)', ""
     ),
     "judging again": Mutant(
-        "model/steering/revisions.py", "found.append(step)\n            open_ids.add(step.id)", "found.append(step)"
+        "model/running/conditions.py", "found.append(step)\n            open_ids.add(step.id)", "found.append(step)"
     ),
     "keep-done: window": Mutant("model/planning/resuming.py", "is_fatal=True", "is_fatal=False"),
     "keep-done: spent clean-up": Mutant(

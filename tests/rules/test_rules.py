@@ -15,7 +15,7 @@ MUST_HAPPEN = {
 }
 
 
-@pytest.mark.parametrize("first", [0, SEEDS])
+@pytest.mark.parametrize("first", [0, pytest.param(SEEDS, marks=pytest.mark.slow)])
 def test_random_chains_keep_the_rules(first):
     assert set(played(range(first, first + SEEDS))) >= MUST_HAPPEN
 

@@ -86,7 +86,7 @@ def test_run_wait_outlasts_an_outage(fleet, a):
     wire = Wire(a)
     steps = fleet.traced("1", f"touch {wire.folder}/cut"), fleet.traced("2", needs="1")
     waiting = a.start("run", document(fleet, *steps), "--wait")
-    wait_for(lambda: wire.refused_fetches > 3)
+    wait_for(lambda: wire.refused_fetches > 5)
     assert (waiting.poll(), fleet.ran()) == (None, ["1"])
     wire.reconnect()
     assert "cannot fetch" in finish(waiting).stderr
