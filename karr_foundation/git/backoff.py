@@ -1,4 +1,4 @@
-"""The one policy for a remote that fails: which failures pass, and how long to wait before the next try."""
+"""The retry policy for a remote that fails: which failures are transient, and how long to wait before the next try."""
 
 import random
 import re
@@ -13,12 +13,12 @@ _BUSY = re.compile(
 
 
 def is_busy(said: str) -> bool:
-    """Say whether git's words show a remote that is there, but overloaded or stumbling."""
+    """Say whether git's error output shows a remote that is reachable, but overloaded or briefly failing."""
     return _BUSY.search(said) is not None
 
 
 def pause(failures: int, *, first: float, longest: float) -> float:
-    """Return the seconds to wait after that many failures in a row. They double, and vary so that machines part."""
+    """Return the seconds to wait after that many failures in a row: exponential backoff, with jitter."""
     return min(longest, first * 2.0 ** min(failures - 1, 30)) * random.uniform(0.75, 1.25)
 
 

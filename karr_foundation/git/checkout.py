@@ -10,7 +10,7 @@ from .repository import Git
 
 
 class Checkout:
-    """One work tree of a repository: the user's own, which is only ever read, or one that we have added."""
+    """One work tree of a repository: the user's own, which we only read, or a worktree that we have added."""
 
     def __init__(self, git: Git, directory: Path) -> None:
         self.directory = directory
@@ -27,7 +27,7 @@ class Checkout:
         return not self._launcher.run("merge-base", "--is-ancestor", commit, "HEAD").code
 
     def holds(self, commit: str) -> bool:
-        """Say whether HEAD has a commit's work, which it also has after a rebase."""
+        """Say whether HEAD contains a commit, or the same changes after a rebase."""
         lacking = ("rev-list", "--cherry-pick", "--right-only", "--no-merges", f"HEAD...{commit}", "--")
         return self.descends_from(commit) or not ((found := self._launcher.run(*lacking)).code or found.out)
 
@@ -48,7 +48,7 @@ class Checkout:
     def add_worktree(self, path: Path, start: str, branch: str | None) -> None:
         """Add a worktree on `branch`, which is made at `start` if it is new; or with no branch, at `start`."""
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._launcher.run("worktree", "remove", str(path))  # Git still lists one whose folder a person has deleted.
+        self._launcher.run("worktree", "remove", str(path))  # Git still lists a worktree whose directory was deleted.
         if branch and self.commit_of(f"refs/heads/{branch}"):
             self._run("worktree", "add", "--quiet", str(path), branch)
         else:
@@ -93,7 +93,7 @@ class Checkout:
         self._run("update-ref", "--no-deref", "HEAD", "HEAD")
 
     def set_branch(self, branch: str) -> None:
-        """Point a branch at HEAD, and check it out, wherever HEAD has been taken."""
+        """Point a branch at HEAD and check it out, even if HEAD has left that branch."""
         self._run("checkout", "--quiet", "-B", branch)
 
     def _run(self, *arguments: str) -> bytes:

@@ -14,7 +14,7 @@ from ..local import files
 from .remote import transport_timeout
 from .repository import Git
 
-_PULL = struct.Struct("dd")  # It follows the mark: when the last pull began, and when the machine had started.
+_PULL = struct.Struct("dd")  # Stored after the mark: the monotonic start of the last pull, and the boot time.
 
 
 class CloneLock:
@@ -47,7 +47,7 @@ class CloneLock:
         return mark
 
     def note_pull(self, began: float) -> None:
-        """Leave word that a pull has worked, which began at that monotonic time."""
+        """Record in the lock file that a pull has worked, and the monotonic time at which it began."""
         assert self._descriptor is not None, "refs are pulled only under the lock"
         with contextlib.suppress(OSError):
             os.pwrite(self._descriptor, _PULL.pack(began, time.time() - time.monotonic()), 16)
@@ -61,7 +61,7 @@ class CloneLock:
 
     @contextlib.contextmanager
     def held(self, within: float | None = None) -> Iterator[None]:
-        """Hold the lock for the block. The holder may nest this. CloneBusy is raised after a long wait, or `within`."""
+        """Hold the lock, which is reentrant. Raises CloneBusy after `within` seconds, or a long default timeout."""
         if self._descriptor is not None:
             yield
             return

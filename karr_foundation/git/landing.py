@@ -1,4 +1,4 @@
-"""Keeps track of the change that a person's command is pushing, so that a signal does not leave its fate untold.
+"""Tracks the change that a person's command is pushing, so that after a signal we can still say whether it landed.
 
 Signal handlers belong to the whole process, and so does this record. Only the main thread writes to it.
 """
@@ -34,7 +34,7 @@ _record = _Record()
 
 @contextlib.contextmanager
 def tracked(what: str | None, hurry: Callable[[float], None]) -> Iterator[None]:
-    """Note the fate of the change that the block publishes. One without a description is not tracked."""
+    """Record whether the change that the block publishes has landed. Nothing is tracked if `what` is None."""
     if what is None or threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -45,7 +45,7 @@ def tracked(what: str | None, hurry: Callable[[float], None]) -> Iterator[None]:
         _record.last = Change(what, "landed")
     except (LostRace, RemoteError) as error:
         if isinstance(error, LostRace) or error.rejected:
-            # A cancel lands in several pushes, and the refusal of one does not undo the others.
+            # A cancel may take several pushes, and a refused push does not undo the earlier ones.
             _record.last = before if before and before.fate == "landed" else Change(what, "refused")
         raise
     finally:
@@ -55,7 +55,7 @@ def tracked(what: str | None, hurry: Callable[[float], None]) -> Iterator[None]:
 
 
 def once_known(then: Callable[[Change | None], None]) -> None:
-    """Call `then` with the last change: at once, or when the push that is under way has been judged by a pull.
+    """Call `then` with the last change: at once, or when the outcome of the push in progress is settled.
 
     A signal handler may call this.
     """

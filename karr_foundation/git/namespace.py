@@ -1,4 +1,4 @@
-"""A folder of refs that is shared through the remote. The hub and each board are one."""
+"""A namespace: the refs under one prefix, shared through the remote. The hub is a namespace, and so is each board."""
 
 import contextlib
 import functools
@@ -23,7 +23,7 @@ Changes = Mapping[str, bytes | Commit | None]
 Review = Callable[[Refs, Reconciliation], Reconciliation]
 
 _RACES = 32
-_PACK_FROM = 50  # So many changed refs are packed at once, since every later push lists them.
+_PACK_FROM = 50  # Run `pack-refs` once this many refs change together, since every later push lists them.
 
 
 class Layout(NamedTuple):
@@ -41,11 +41,11 @@ class Layout(NamedTuple):
     parked: str
     """This keeps our side of each conflict that the remote won."""
     seals: str | None = None
-    """This holds a ref whose absence shows that the other local prefixes have been wiped."""
+    """This holds the seal: a ref whose absence shows that the other local prefixes have been wiped."""
 
 
 class Namespace:
-    """Keeps this process's view of a folder of refs, in `refs`. Every write is guarded by that view.
+    """Keeps this process's view of a namespace, in `refs`. Every write is a compare-and-swap against that view.
 
     There are two ways to write. `record` writes here first and publishes later, and is for what has already happened.
     `publish` writes here only once the remote agrees, and is for what is being decided.
@@ -64,7 +64,7 @@ class Namespace:
         self._seals: Collection[str] = ()
         self._unpublished: set[str] = set()
         self._payloads: Recent[str, bytes] = Recent(64)
-        """What we have just stored, by commit id. It is usually read again at once."""
+        """A cache of the payloads just stored, by commit id. They are usually read again at once."""
         self._lock = CloneLock(git, layout.name)
         self._mark: bytes | None = None
 
@@ -95,7 +95,7 @@ class Namespace:
         """Do what a subclass must do under the lock, once a pull from a remote has been applied."""
 
     def announce_write(self) -> None:
-        """Tell the clone's other processes that refs have been written past this object's view."""
+        """Tell the clone's other processes to reload, after a write of refs that bypassed `_apply`."""
         self._mark = self._lock.renew_mark()
 
     def names(self, prefix: str) -> list[str]:
@@ -107,7 +107,7 @@ class Namespace:
         return self.read_many([name]).get(name)
 
     def read_many(self, names: Collection[str]) -> dict[str, bytes]:
-        """Return the payloads of the refs that exist. One that points at no document reads as empty."""
+        """Return the payloads of the refs that exist. A ref that points at no document reads as empty."""
         payloads, unknown = {}, []
         for name in names:
             if name in self.refs:
@@ -140,7 +140,7 @@ class Namespace:
     def pull(self, max_age: float = 0) -> None:
         """Fetch, and bring the local refs into line with what came.
 
-        Another process's pull will do if it began at most `max_age` seconds ago, or while we waited for the lock.
+        Another process's pull is reused if it began at most `max_age` seconds ago, or while we waited for the lock.
         """
         if not self.remote:
             self._load()
@@ -168,14 +168,14 @@ class Namespace:
         return self._load(self.layout.fetched)
 
     def behind(self) -> bool:
-        """Say whether a pull would bring anything. Where it would not, asking is several times cheaper."""
+        """Say whether a pull would bring anything. This is several times cheaper than a pull that brings nothing."""
         if not self.remote:
             return False
         self.catch_up()
         return self.remote.listing(self.layout.shared) != self._mirror
 
     def decide(self, decision: Callable[[], T], *, pull: bool = True) -> T:
-        """Run `decision`, which reads and then writes, again until it does not lose a race."""
+        """Run `decision`, which reads and then writes, under the lock. It is run again whenever it loses a race."""
         with self._lock.held():
             if pull:
                 self.pull()
@@ -187,7 +187,7 @@ class Namespace:
         self.decide(lambda: self.publish({}))
 
     def record(self, changes: Mapping[str, bytes], what: str | None = None) -> None:
-        """Write in this clone only. The next `publish` takes it to the remote. `what` is as for that."""
+        """Write in this clone only. The next `publish` takes it to the remote. For `what`, see `publish`."""
         new = self._store(changes)
         with landing.tracked(what, self.git.hurry):
             self._apply(new)
@@ -226,7 +226,7 @@ class Namespace:
     def _push(
         self, remote: Remote, sent: Mapping[str, str | None], moved: set[str], proof: Mapping[str, str | None]
     ) -> bool:
-        """Push, and judge a failure by the refs. The same push is repeated while the remote is busy.
+        """Push, and after a failure pull to see if it landed. The same push is repeated while the remote is busy.
 
         That is safe even if an earlier try may still arrive, since the expected values let only one of them land.
         Returns True if git reported success, and False if it did not but a pull has brought the change back.
@@ -251,7 +251,8 @@ class Namespace:
                     return False
                 if not (failure.rejected or failure.busy):
                     raise _unsure(failure) from None
-                # Git checks a ref that stays as it is only when a push begins, so that stops none that is under way.
+                # Git checks an unchanged (guard) ref only as a push starts. So while an earlier try may still arrive,
+                # a guard that has moved since does not prove that we lost.
                 if any(now(name) != old for name, old in expected.items() if not may_arrive or old != sent[name]):
                     raise LostRace("another machine wrote first") from None
                 if failure.contended and quick_pauses:
@@ -260,12 +261,12 @@ class Namespace:
                     raise (_unsure(failure) if may_arrive else failure) from None
                 continue
             if moved and not may_arrive and all(shared + name in unchanged for name in moved):
-                self.pull()  # The same bytes in the same second are the same commit.
+                self.pull()  # Two machines that write the same bytes in the same second make the same commit.
                 raise LostRace("another machine made the very same change first")
             return True
 
     def _pull_after(self, failure: RemoteError, *, may_arrive: bool) -> None:
-        """Pull to learn what became of a push. If that fails too, raise what is known without it."""
+        """Pull to learn whether a push landed. If the pull fails too, raise an error that says what is known."""
         try:
             self.pull()
         except GitError as error:
@@ -288,7 +289,7 @@ class Namespace:
         )
 
     def _load(self, *more: str) -> dict[str, str]:
-        """Refresh the view, and return the refs under the one further prefix, if that is given."""
+        """Refresh the view. If `more` names an extra prefix, return the refs under that prefix."""
         mark, layout = self._lock.mark(), self.layout
         prefixes = (layout.shared, layout.mirror, layout.tombstones, *more)
         listed = self.git.list_refs(*prefixes, *filter(None, [layout.seals]))
@@ -314,7 +315,7 @@ class Namespace:
             elif merged != theirs:
                 new |= self._store({name: merged})
         agreed = {name: remote.get(name) for name, _ in remote.items() ^ self._mirror.items()}
-        # Removals go ahead: git cannot put `a` in the place of `a/b` in one transaction.
+        # Deletions come first: git cannot replace the ref `a/b` with `a` in one transaction.
         gone = {name: None for name in plan.take if name not in remote}
         self._apply(gone, agreed=gone)
         self._apply(_without(new, gone), agreed=_without(agreed, gone), first=parked)
@@ -357,7 +358,7 @@ class Namespace:
             *(RefUpdate(layout.tombstones + name, None) for name in buried),
         ]
         self.before_moving(new)
-        self._lock.renew_mark()  # Before, in case we die; after, for those who listed in between.
+        self._lock.renew_mark()  # Renewed before the write in case we die, and after it for readers in between.
         try:
             self.git.update_refs(updates)
         except LostRace:

@@ -11,7 +11,7 @@ from ..errors import GitError
 from .process import Launcher, OpenGit, complaint
 
 _MESSAGE = "karr ref update"
-_READ_BATCH = 100  # Requests that fit any pipe, so that we never block while git waits for us to read.
+_READ_BATCH = 100  # This many requests fit any pipe buffer, so we never block while git waits for us to read.
 _IMPORT_FROM = 40  # From this many documents on, one pack is cheaper than three loose files each.
 
 
@@ -54,7 +54,7 @@ class _ObjectWriter:
 
     def __init__(self, launcher: Launcher, object_type: str, hash_name: str) -> None:
         self._type, self._hash_name = object_type, hash_name
-        # hash-object takes paths. A file without a name leaves nothing behind when we are killed.
+        # hash-object takes paths. An anonymous temporary file leaves nothing behind if we are killed.
         self.scratch = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         os.set_inheritable(self.scratch.fileno(), True)
         arguments = ("hash-object", "-w", "--no-filters", "--stdin-paths", "-t", object_type)
@@ -100,7 +100,7 @@ class Writer:
         try:
             return self._write(payloads)
         except GitError:
-            return self._write(payloads)  # `git gc` may remove an object folder just as it is written to.
+            return self._write(payloads)  # `git gc` may remove an object directory just as it is written to.
 
     def write_files(self, files: Mapping[str, bytes], parent: str | None) -> str:
         """Store several files as one commit, on `parent` if that is given, and return its id."""

@@ -1,4 +1,4 @@
-"""The one place where git is started."""
+"""The only module that starts git."""
 
 import contextlib
 import os
@@ -37,7 +37,7 @@ _awaited: set[int] = set()
 
 
 class Finished(NamedTuple):
-    """What a git process came to."""
+    """The result of a git process."""
 
     code: int
     out: bytes
@@ -54,7 +54,7 @@ class Launcher:
         self._settings = (*_SETTINGS, "safe.bareRepository=all") if trusts_bare else _SETTINGS
         self._environment = {k: v for k, v in os.environ.items() if k not in REPOSITORY_VARIABLES}
         self._environment.update(LC_ALL="C", GIT_TERMINAL_PROMPT="0", GIT_NO_REPLACE_OBJECTS="1")
-        # Or glibc returns zlib's buffers to the kernel after each object, which is a third of a write's time.
+        # Without this, glibc returns zlib's buffers to the kernel after each object: a third of a write's time.
         self._environment.setdefault("MALLOC_TOP_PAD_", "1048576")
         try:
             self._git = sh.Command("git")
@@ -69,7 +69,7 @@ class Launcher:
         keep: Sequence[int] = (),
         variables: Mapping[str, str] = {},
     ) -> Any:
-        """Start git in the background, in a session of its own: it cannot prompt, and Ctrl-C cuts no transaction."""
+        """Start git in the background, in a new process session, so it cannot prompt and Ctrl-C cannot reach it."""
         environment = {**self._environment, **variables}
         # Settings travel in the environment because one of them may be a URL with a password.
         for number, (key, value) in enumerate(settings.items(), int(environment.get("GIT_CONFIG_COUNT") or 0)):
@@ -109,7 +109,7 @@ class Launcher:
     ) -> Finished:
         """Run git to its end, or until `in_time` turns false.
 
-        Files stand in for pipes, which a detached `gc` or a shared ssh connection would hold open.
+        The streams are temporary files, since a detached `gc` or a shared ssh connection would hold pipes open.
         """
         with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             given.write(stdin)
@@ -122,7 +122,7 @@ class Launcher:
             return Finished(code, out.read(), said, timed_out.is_set() and code != 0)
 
     def full_disks(self) -> str:
-        """Return a line for each directory of ours that has no space. Git does not say so, or has nowhere to say it."""
+        """Return a line for each of our directories whose disk is full, since git often fails to report that."""
         lines = ""
         for directory in (self.directory, tempfile.gettempdir()):
             with contextlib.suppress(OSError):
@@ -239,7 +239,7 @@ def _time_limit(group: int, in_time: Callable[[], bool] | None) -> Iterator[thre
 
 
 def end_awaited() -> None:
-    """End each fetch or push that we wait for, which would outlive a sudden exit. Plumbing ends with its input."""
+    """End the git commands that we wait for, which would outlive a sudden exit. `OpenGit` processes end on EOF."""
     for group in list(_awaited):
         _signal_group(group, signal.SIGTERM)
 

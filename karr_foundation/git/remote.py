@@ -1,4 +1,4 @@
-"""Fetches from `origin`, and leased atomic pushes to it."""
+"""Fetches from `origin`, and pushes to it atomically, with a compare-and-swap on each ref."""
 
 import collections
 import math
@@ -15,7 +15,7 @@ from . import backoff
 from .process import Finished, complaint, met_lock_file
 from .repository import Git, RefUpdate
 
-BULK = 200  # Git matches each refspec against each ref, so this many in one folder go as a glob.
+BULK = 200  # Git matches each refspec against each ref, so this many refs under one prefix are pushed as a glob.
 
 _NAME = "karr-chain-origin"
 _STAGING = "refs/karr-local/push/"
@@ -57,7 +57,7 @@ class Remote:
             f"remote.{_NAME}.url": self._url,
             "advice.fetchShowForcedUpdates": "false",
             "fetch.negotiationAlgorithm": "noop",  # Documents have no history to negotiate about.
-            # These four spare a push work that pays off only on source trees.
+            # These four turn off work in a push that pays off only on source trees.
             "core.abbrev": "no",
             "pack.threads": "1",
             "pack.useSparse": "false",
@@ -82,7 +82,7 @@ class Remote:
     def fetch(self, source: str, destination: str, *, without: str | None = None, having: str | None = None) -> None:
         """Make our refs under `destination` a copy of the remote's under `source`, but for those under `without`.
 
-        For refs that have a history, `having` is a prefix of ours whose commits the remote need not send.
+        For refs with a history, `having` is a prefix of local refs whose commits the remote need not send again.
         """
         options = [f"--negotiation-tip={having}*"] if having else []
         refspecs = [f"+{source}*:{destination}*", *([f"^{without}*"] if without else [])]
@@ -121,7 +121,7 @@ class Remote:
     def push(self, updates: Sequence[RefUpdate], known: Mapping[str, str], prefix: str) -> set[str]:
         """Move every ref from `old` to `new`, or none. `known` is the remote's `prefix` as we last saw it.
 
-        Returns the refs that were at `new` already. Git checks no lease on those.
+        Returns the refs that were at `new` already. Git does not check their expected values.
         """
         sizes = collections.Counter(_folder(update.ref) for update in updates)
         folders = tuple(folder for folder, size in sizes.items() if size >= BULK)
@@ -129,7 +129,7 @@ class Remote:
             variables = self._refless_variables() if len(known) >= BULK else {}
             return self._push(_explicit(updates), {"pack.compression": "0"}, variables)  # Usually a few kilobytes.
         before = {prefix + name: oid for name, oid in known.items()}
-        # A hub and a board in one repository have a lock each, so each needs a stage of its own.
+        # A hub and a board in one repository have separate locks, so each needs its own staging prefix.
         return self._push_globs(updates, before, folders, _STAGING + prefix.removeprefix("refs/"))
 
     def probe(self, ref: str) -> None:
@@ -160,7 +160,7 @@ class Remote:
     def _push_globs(
         self, updates: Sequence[RefUpdate], before: Mapping[str, str], folders: tuple[str, ...], staging: str
     ) -> set[str]:
-        """Stage each folder as it is and as it should be. Git then leases each ref against the first."""
+        """Push by glob. The old and new refs are staged locally; --force-with-lease expects the old values."""
         self._unstage(staging)
         private = os.urandom(4).hex()
         old, new = f"{staging}old/{private}/", f"{staging}new/{private}/"
@@ -182,14 +182,14 @@ class Remote:
             self._unstage(staging)
 
     def _unstage(self, staging: str) -> None:
-        # The leases go first: a push that outlived its process must not prune what is merely unstaged.
+        # Delete the expected values first. Otherwise a push that outlived our process could prune the unstaged refs.
         for stage in ("old/", "new/"):
             self._git.update_refs([RefUpdate(ref, None) for ref in self._git.list_refs(staging + stage)])
 
     def _refless_variables(self) -> dict[str, str]:
         """Return the variables that give git our objects and config, but none of our refs, which a push would list.
 
-        There are none if the config depends on where the git directory is, or if the stand-in cannot be made.
+        The result is empty if the config depends on the git directory's path, or the stand-in cannot be made.
         """
         git, folder = self._git, self._git.state_directory / "refless.git"
         if any(key.startswith(("includeif.", "extensions.")) for key in git.config):
@@ -257,7 +257,7 @@ def _folder(ref: str) -> str:
 
 
 def _explicit(updates: Sequence[RefUpdate]) -> list[str]:
-    """Return the arguments of a push that names each ref and its lease."""
-    # No `+` and no --force: either would override the lease.
+    """Return the arguments of a push that names each ref and its expected value."""
+    # No `+` and no --force: either would override --force-with-lease.
     expected = [f"--force-with-lease={ref}:{old or ''}" for ref, _, old in updates]
     return [*expected, _NAME, *(f"{new or ''}:{ref}" for ref, new, _ in updates)]

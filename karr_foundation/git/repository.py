@@ -27,12 +27,12 @@ class Patience:
     """Limits how long anyone waits for the remote, or for another process, once the program is asked to stop."""
 
     def __init__(self, leader: "Patience | None" = None) -> None:
-        """Patience that has a `leader` runs out in half of the leader's time, and so frees a lock for it."""
+        """With a `leader`, waits time out in half the leader's time, so that a lock is freed for the leader."""
         self._leader = leader
         self._until = self._halfway = self._retry_until = math.inf
 
     def retry_for(self, seconds: float) -> None:
-        """Allow no further try once that many seconds have passed. A pause that would last longer ends then."""
+        """Allow no retry after that many seconds from now. A pause between tries also ends at that deadline."""
         self._retry_until = time.monotonic() + seconds
 
     def cut_to(self, seconds: float) -> None:
@@ -70,7 +70,7 @@ class Git:
     """
 
     def __init__(self, dir: str | os.PathLike[str] = ".", *, named: bool | None = None) -> None:
-        """`named` says that the user has chosen `dir`, which git asks of a bare repository. By default, all but "."."""
+        """`named` says that the user chose `dir`, so it may be a bare repository. It defaults to `dir != "."`."""
         trusts_bare = os.fspath(dir) != "." if named is None else named
         start = Path(os.path.realpath(os.path.expanduser(dir)))
         if not start.is_dir():
@@ -96,7 +96,7 @@ class Git:
         self._open_plumbing()
 
     def twin(self) -> "Git":
-        """Return a Git for another thread to use on the same repository. When we must stop, it gives way first."""
+        """Return a Git on the same repository for another thread. On shutdown, the twin's waits time out first."""
         other = copy.copy(self)
         other.patience = Patience(self.patience)
         other._open_plumbing()
@@ -185,7 +185,7 @@ class Git:
             raise GitError(f"cannot list the refs of {self.directory}: {complaint(found.err)}")
         words = found.out.split()
         refs = {ref.decode(errors="replace"): oid.decode() for ref, oid in zip(words[::2], words[1::2], strict=True)}
-        # A name that is not UTF-8 is none of ours, and a lease on its misspelling could never hold.
+        # Skip names that are not UTF-8. We never write them, and a compare-and-swap on the garbled name would fail.
         return {ref: oid for ref, oid in refs.items() if "\ufffd" not in ref}
 
     def update_refs(self, updates: Sequence[RefUpdate]) -> None:

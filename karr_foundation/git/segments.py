@@ -34,7 +34,7 @@ def newest(namespace: Namespace, log: str) -> str:
 def appended(
     namespace: Namespace, segment: str, entries: Iterable[Mapping[str, Any]], limit: int = SEGMENT_MAX
 ) -> dict[str, bytes]:
-    """Return the writes that add `entries` to a log, whose newest segment is `segment` or follows it."""
+    """Return the writes that add `entries` to a log. The search for its newest segment starts at `segment`."""
     log, number = split(segment)
     while (following := f"{log}+{number + 1:06d}") in namespace.refs:
         segment, number = following, number + 1
@@ -45,7 +45,7 @@ def appended(
             line = json.dumps(entry, ensure_ascii=False, sort_keys=True, separators=(",", ":"), allow_nan=False)
         except (TypeError, ValueError) as error:
             raise KarrError(f"a log entry must be JSON: {error}") from None
-        if text and len(text) + 1 + len(line) > limit:  # Characters, as Perl counts.
+        if text and len(text) + 1 + len(line) > limit:  # The limit is in characters, as in Perl karr.
             number += 1
             segment, text = f"{log}+{number:06d}", ""
         changes[segment] = text = f"{text}\n{line}" if text else line
