@@ -18,7 +18,7 @@ _plan_versions = itertools.count(1)
 
 
 class ChainReader:
-    """`Hub` keeps one of these for each chain that has refs. Nothing that it has handed out ever changes."""
+    """Reads one chain. `Hub` keeps a reader for each chain that has refs. The snapshots are immutable."""
 
     def __init__(self, name: str, refs: Namespace, folder: Folder, drafts: Recent[tuple[str, bytes], Step]) -> None:
         """`drafts` holds steps that this process has just written, by ref and payload; they need no parsing."""

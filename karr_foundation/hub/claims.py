@@ -14,7 +14,7 @@ from .layout import TURN, read_step, step_payload, step_ref
 
 
 def version(hub: Hub, subject: Claimable) -> str | None:
-    """Return the commit that holds the subject now. Each claim, renewal and result gives it another."""
+    """Return the commit that holds the subject now. It changes with each claim, renewal and result."""
     return hub.refs.refs.get(_ref(subject))
 
 
@@ -39,7 +39,7 @@ def _ref(subject: Claimable) -> str:
 
 
 def _renewal(hub: Hub, subject: Claimable, token: str, stuck: str | None) -> bytes | None:
-    """Return the subject with one more beat, if it still runs under that token. The rest of its chain is not read."""
+    """Return the subject's payload with its claim renewed, if it still runs under that token. Reads only its ref."""
     if not isinstance(subject, StepAddress):
         turn = planner.last_turn(hub)
         return dump(replace(turn, claim=attempt.renewed(turn.claim)).fields) if turn.is_held_by(token) else None

@@ -1,4 +1,4 @@
-"""The one way to change a chain as a whole: `commit` takes what it was and what it is to be, and makes one push."""
+"""The only way to change a chain as a whole: `commit` takes the old and the new chain, and makes one push."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -21,11 +21,11 @@ class NextChain(NamedTuple):
     """Says what a chain is to be. `commit` fills in the header's token, revision and counts."""
 
     header: Header
-    """A header with another id replaces the chain, and an empty one clears it."""
+    """A header with another id replaces the chain, and an empty header clears it."""
     written: Sequence[Step] = ()
     """These steps are new or changed. A chain that keeps its id also keeps the steps that are not named."""
     removed: Collection[str] | None = None
-    """An amendment lists the steps that go, even if none does, and so has the steps counted again."""
+    """The ids of the steps that an amendment removes. Unless it is None, the header's step count is recomputed."""
     keeps_history: bool = True
     """Whether a chain that is cleared goes into the history."""
 
@@ -69,7 +69,7 @@ def unfold(hub: Hub, name: str) -> None:
 
 
 def _replacing(hub: Hub, before: Chain, after: NextChain, by: str | None) -> tuple[Header, Changes]:
-    """Put a new chain, or none, in the place of `before`, which goes into the history."""
+    """Return the header and writes that replace or clear `before`, and put it into the history."""
     writes: Changes = {**dict.fromkeys(hub.chain_refs(before.name)), **hub.step_writes(before.name, after.written)}
     if not after.header:
         return after.header, {**writes, **(_archiving(hub, before, "cleared", by) if after.keeps_history else {})}
@@ -78,7 +78,7 @@ def _replacing(hub: Hub, before: Chain, after: NextChain, by: str | None) -> tup
 
 
 def _revising(hub: Hub, before: Chain, after: NextChain) -> tuple[Header, Changes]:
-    """Change a chain in place, under its next revision. A folded one is unfolded, unless only its header changes."""
+    """Change a chain in place, under its next revision. A folded chain is unfolded if more than its header changes."""
     number, removed = before.header.revision + 1, after.removed or ()
     steps = {step.id: replace(step, revision=number) for step in after.written}
     header = replace(after.header, revision=number, revised=len(steps))
@@ -92,9 +92,9 @@ def _revising(hub: Hub, before: Chain, after: NextChain) -> tuple[Header, Change
 
 
 def _archiving(hub: Hub, chain: Chain, ending: Ending, by: str | None) -> Changes:
-    """Return the writes that put a chain into the history. Without a readable header there is none to keep."""
+    """Return the writes that put a chain into the history. A chain without a readable header is not kept."""
     if not chain.header or (chain.header.folded and chain.fault):
         return {}
     if chain.is_exec:
-        unfold(hub, EXEC_HISTORY)  # Release 0.2 folds a chain of this name, whose steps these entries would push out.
+        unfold(hub, EXEC_HISTORY)  # Release 0.2 may have folded a chain of this name; exec entries would evict it.
     return hub.history.adding(chain, ending, by, of_chain(hub.mailbox.all(), chain))

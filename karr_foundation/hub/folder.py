@@ -2,7 +2,7 @@
 
 
 class Folder:
-    """Knows which refs one chain or the mailbox has, and which of them its one reader has yet to see."""
+    """Tracks the refs under one prefix, and which of them have changed since its single reader last read them."""
 
     def __init__(self) -> None:
         self.names: set[str] = set()
@@ -10,7 +10,7 @@ class Folder:
         self._read: set[str] = set()
 
     def notice(self, name: str, *, exists: bool) -> None:
-        """Take in that a ref has appeared, changed or gone. One that came and went unread leaves no trace."""
+        """Note that a ref has appeared, changed or gone. A ref that came and went unread does not count as changed."""
         if exists:
             self.names.add(name)
         else:

@@ -5,14 +5,14 @@ from ..model.record import replace
 from .commit import NextChain, commit
 from .hub import Hub
 
-_FORMAT_1_FROM = 200  # Release 0.1 cannot read a folded chain, so a shorter chain that it can read is left alone.
+_FORMAT_1_FROM = 200  # Release 0.1 cannot read a folded chain, so format 1 is folded only from this many steps.
 
 
 def fold_finished(hub: Hub, only: str | None = None, *, every_format: bool = False) -> list[str]:
     """Fold the named chains that are done, each in a push of its own, and return their names."""
 
     def is_due(chain: Chain) -> bool:
-        # All chains of `exec` share one history, in which the steps of a folded chain would not last.
+        # All `exec` chains share one history, where later entries would evict a folded chain's steps.
         if chain.history_name in ("", EXEC_HISTORY):
             return False
         unreadable_anyway = (chain.header.format or 1) > 1 or len(chain.steps) >= _FORMAT_1_FROM

@@ -1,8 +1,8 @@
-"""The formats of a stored chain, and how one in format 2 is kept from the machines that would misread it.
+"""The formats of a stored chain, and how a chain in format 2 is kept from the machines that would misread it.
 
 Release 0.1 ignores keys that it does not know, `format` among them, and so would run a step past a false `if`. A
 header in format 2 therefore breaks 0.1's schema on purpose. Its steps must not, or 0.1's `plan` would miss a running
-one. This disguise exists only in the refs: everything above `hub/layout.py` sees plain documents.
+step. This disguise exists only in the refs: everything above `hub/layout.py` sees plain documents.
 """
 
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ NEWEST = 2
 _UPGRADE = "upgrade git karr-chain to run a chain in format 2"
 _NO_COMMAND = f"echo '{_UPGRADE}' >&2; exit 1"
 _HIDDEN = "format2"
-# Ticks write these in chains of either format. To 0.1 they would be part of the plan, and so break a signature.
+# Ticks write these keys in either format. They are stored in `result`, or 0.1 would count them in the signed plan.
 _IN_THE_RESULT = ("errors", "runs", "work")
 
 # The format that has introduced each key. A key that is not listed is in format 1.
@@ -40,7 +40,7 @@ STEP_KEYS = {
 
 
 def of_plan(plan: "Plan") -> int:
-    """Return the oldest format that can hold a plan, or the one that its header asks for if that is newer."""
+    """Return the oldest format that can hold a plan, or the format that its header asks for if that is newer."""
     keys = [*plan.options, *(f"limits.{key}" for key in plan.options.get("limits", ()))]
     return max([plan.header.format or 1, *(HEADER_KEYS.get(key, 1) for key in keys), *map(of_step, plan.steps)])
 
@@ -53,8 +53,8 @@ def of_step(step: Step) -> int:
 
 
 def header_as_stored(fields: dict[str, Any]) -> dict[str, Any]:
-    """Put a message where 0.1 expects the number of steps. It refuses the header, and quotes the message."""
-    if "folded" in fields:  # Its steps are gone, which 0.1 would take for half a push.
+    """Put a message where 0.1 expects the step count, so that 0.1 refuses the header and quotes the message."""
+    if "folded" in fields:  # A folded chain has no step refs, which 0.1 would take for a partly fetched push.
         fields = {**fields, "format": 2, "unfolded_format": fields.get("format", 1)}
     if fields.get("format", 1) < 2:
         return fields

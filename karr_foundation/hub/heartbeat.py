@@ -9,7 +9,7 @@ from .machines import record_writes
 
 
 class Heartbeat:
-    """Keeps one worker's record up to date, where it can in a push that is made anyway."""
+    """Keeps one worker's record up to date. Where possible, the write joins a push that is made anyway."""
 
     def __init__(self, hub: Hub, own: MachineRecord) -> None:
         self.own = own
@@ -46,5 +46,5 @@ class Heartbeat:
         return record_writes(rules.renewed(self.own, stored, time.time(), overwritten=overwritten))
 
     def landed(self) -> None:
-        """Take note that the last of `writes` has reached the remote."""
+        """Note that the write last returned by `writes` has reached the remote."""
         self._written = self.own, time.monotonic()

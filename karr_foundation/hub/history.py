@@ -1,7 +1,7 @@
 """The past chains of each name.
 
-Each is a commit on the one before it, so one more costs the same however many there are. A name has two refs: when
-`new` is full it becomes `old`, and the chains of the last `old` go, with nothing rewritten.
+Each entry is a commit whose parent is the previous entry, so adding takes constant time. A name has two refs: when
+`new` is full it becomes `old`, and the previous `old` is dropped, so no commit is ever rewritten.
 """
 
 import itertools
@@ -22,7 +22,7 @@ from .layout import DEFAULT_HISTORY, HISTORY, LAYOUT, can_name_chain, history_re
 
 DEFAULT_KEEP = 100
 
-_MOST_MISSING = 10  # After so many commits in a row without their file, a ref counts as ended.
+_MOST_MISSING = 10  # Stop reading a ref after this many commits in a row that lack their `data` file.
 _PART_BYTES = 2**21  # Steps are stored in files of about this size, each well below the limit on a document.
 
 Ending = Literal["replaced", "cleared", "folded"]
@@ -42,7 +42,7 @@ class PastChain(NamedTuple):
     ended_by: str | None
     ended_at: str
     position: int
-    """How many different chains its ref held once this one was added."""
+    """How many different chains its ref held once this entry was added."""
 
 
 class History:
@@ -61,7 +61,7 @@ class History:
         return {"" if folder == DEFAULT_HISTORY else folder: self._refs.refs[ref] for folder, ref in named.items()}
 
     def all_entries(self, name: str) -> Iterator[PastChain]:
-        """Yield all that is stored, newest first. A chain that was unfolded and came back is there more than once."""
+        """Yield every entry, newest first. A chain that was unfolded and stored again appears more than once."""
         for ref in history_refs(name):
             yield from filter(None, self._stored(name, ref))
 
@@ -70,7 +70,7 @@ class History:
         return next((entry for entry in self.all_entries(name) if entry.header.id == id), None)
 
     def entries(self, name: str, present: Header) -> Iterator[PastChain]:
-        """Yield the chains of a name that are kept, each once, newest first. The `present` one does not count."""
+        """Yield a name's kept chains, each once, newest first. The `present` chain does not count towards `keep`."""
         seen: set[str | None] = set()
         keep, successor = None, present
         for entry in self.all_entries(name):
@@ -141,8 +141,8 @@ class History:
         return {ref: None for ref in history_refs(name) if ref in self._refs.refs}
 
     def _stored(self, name: str, ref: str) -> Iterator[PastChain | None]:
-        """Yield the entries in one ref, newest first. For a damaged one, warn and yield None."""
-        to_come = 1  # At least so many. It tells a commit that lacks its file from the end of the ref.
+        """Yield the entries in one ref, newest first. For a damaged entry, warn and yield None."""
+        to_come = 1  # At least this many entries remain. This tells a damaged commit from the end of the ref.
         for depth in itertools.count() if ref in self._refs.refs else ():
             commit, source = f"{self._refs.refs[ref]}~{depth}", f"{LAYOUT.shared}{ref}~{depth}"
             if (payload := self._git.read(commit)) is None and to_come < 1:

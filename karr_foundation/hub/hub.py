@@ -91,7 +91,7 @@ class Hub:
         return whole
 
     def live_chain(self, name: str) -> Chain | None:
-        """Return what `chain` does, or None for a chain that is done and put away, whose steps are slow to read."""
+        """Return a snapshot of a chain, or None if it is folded. This never reads the history, which is slow."""
         chain = self.in_refs(name)
         return None if chain.header.folded else chain
 
@@ -123,11 +123,11 @@ class Hub:
         return self.history.questions(entry) if entry else of_chain(self.mailbox.all(), chain)
 
     def in_refs(self, name: str) -> Chain:
-        """Return a chain as its refs hold it, so a folded one has no steps. Only this package may call this."""
+        """Return a chain as its refs hold it, so a folded chain has no steps. Only this package may call this."""
         return self._reader(name).snapshot()
 
     def existing(self, name: str) -> Chain:
-        """Return a snapshot of a chain that a person has named, or say which ones there are."""
+        """Return a snapshot of a chain that a person has named, or raise an error that lists the existing chains."""
         chain = self.chain(name)
         if not chain.header:
             others = ", ".join(other or "the default one" for other in self.names())
@@ -149,7 +149,7 @@ class Hub:
         return [ref for ref in self._reader(name).folder.names if ref == header or ref.startswith(steps)]
 
     def step_writes(self, name: str, steps: Iterable[Step]) -> dict[str, bytes]:
-        """Return the writes that store these steps. They are remembered, and so need no parsing when they land."""
+        """Return the writes that store these steps. The steps are cached, so they need no parsing when they land."""
         drafts = {(step_ref(name, step.id), step_payload(step)): step for step in steps}
         self._drafts.add(drafts)
         return dict(drafts.keys())
@@ -167,7 +167,7 @@ class Hub:
     def pull(self, *names: str, max_age: float = 0) -> None:
         """Pull, and again if one of the chains `names` shows only a part of somebody's push.
 
-        A pull that another process in this clone began at most `max_age` seconds ago will do.
+        A pull that another process in this clone began at most `max_age` seconds ago is reused.
         """
         self.refs.pull(max_age)
         for pause in (0.02, 0.1, 0.4):
@@ -186,7 +186,7 @@ class Hub:
 
     @property
     def catch_ups(self) -> int:
-        """How often the view has been renewed for that reason, by any caller."""
+        """How often `catch_up` has renewed the view, for any caller."""
         return self.refs.catch_ups
 
     def decide(self, decision: Callable[[], T], *, pull: bool = True) -> T:
@@ -213,7 +213,7 @@ class Hub:
             self.repository.maintain()
 
     def settle_rewind(self, *, restore: bool) -> int:
-        """Deal with a remote that has gone back in time, by keeping what we have seen or by accepting it.
+        """Deal with a remote that has gone back in time: with `restore` keep this clone's state, else accept it.
 
         What is kept is put back by the next `sync`. Returns how many chains that concerns.
         """

@@ -23,7 +23,7 @@ class JobShelf:
         return [found for found in self._shelf.current().values() if isinstance(found, Job)]
 
     def broken(self) -> dict[str, str]:
-        """Return why each job that cannot be read cannot."""
+        """Return the error for each job that cannot be read, by name."""
         return {name: f"unreadable job: {why}" for name, why in self._shelf.current().items() if isinstance(why, str)}
 
     def find(self, name: str) -> Job | None:
@@ -35,7 +35,7 @@ class JobShelf:
             return None
 
     def existing(self, name: str) -> Job:
-        """Return the job that a person has named, or say why there is none."""
+        """Return the job that a person has named, or raise if it is missing or unreadable."""
         if job := self.find(name):
             return job
         hint = checking.suggestion(name, self._shelf.current())

@@ -68,7 +68,7 @@ def job_ref(name: str) -> str:
 
 
 def history_refs(name: str) -> tuple[str, str]:
-    """Return the ref that takes a name's past chains, and the one that holds the older ones."""
+    """Return the two refs of a name's history: `new`, which entries are added to, and `old`."""
     chain_prefix(name)
     return f"{HISTORY}{name or DEFAULT_HISTORY}/new", f"{HISTORY}{name or DEFAULT_HISTORY}/old"
 
@@ -96,7 +96,7 @@ def read_step(payload: bytes, name: str) -> Step:
 
 
 def read_header(payload: bytes, name: str) -> Header:
-    """Parse and check the payload of the header ref `name`. One in a format that we do not know is refused."""
+    """Parse and check the payload of the header ref `name`. A header in a newer format is refused."""
     ref = LAYOUT.shared + name
 
     def decode(stored: dict[str, Any]) -> dict[str, Any]:

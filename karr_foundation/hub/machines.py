@@ -18,7 +18,7 @@ from .shelf import Shelf
 
 
 class Machines:
-    """Reads the records in the present view, and changes them for people."""
+    """Reads the machine records in the present view, and pauses, resumes and forgets machines."""
 
     def __init__(self, refs: HubRefs) -> None:
         self._refs = refs
@@ -37,13 +37,13 @@ class Machines:
         return record if isinstance(record, MachineRecord) else None
 
     def select(self, group: str, selector: Mapping[str, Any]) -> list[str]:
-        """Give the items of a fan-out over machines. No machine may be left out because its record is unreadable."""
+        """Return the items of a fan-out over machines. An unreadable record raises, so that no machine is missed."""
         for why in self.broken():
             raise KarrError(f"{why}. Wait for its worker to renew it, or use `machine forget`")
         return rules.selected(self.all(), selector)
 
     def pause(self, name: str, who: str, until: float | None) -> MachineRecord:
-        """Pause a machine, and return its record. One that has none, as it only runs `chain`, gets one for this."""
+        """Pause a machine, and return its record. A machine that runs no worker has no record, so one is made."""
 
         def write() -> MachineRecord:
             record = self.find(name) or MachineRecord(name=name)

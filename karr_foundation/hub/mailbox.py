@@ -62,7 +62,7 @@ class Mailbox:
         return question.counts_for(self._chain_id(question.chain_name))
 
     def ask(self, fields: Mapping[str, Any], by: str | None) -> Question:
-        """Check and store a new question. A step that is run again gets back the one that it has asked already."""
+        """Check and store a new question. A rerun step that asks an open question again gets the existing question."""
 
         def store() -> Question:
             if "chain" in fields and self._chain_id(fields.get("chain_name", "")) != fields["chain"]:
@@ -94,7 +94,7 @@ class Mailbox:
         `seen` is the question's `version` as the person has read it, perhaps long ago.
         """
         self._refs.catch_up()
-        first_read = self.find(given)  # Its reader may have seen it in this clone, before our pull.
+        first_read = self.find(given)  # The question as the person may have read it in this clone, before our pull.
 
         def store() -> Question:
             nonlocal first_read
@@ -112,7 +112,7 @@ class Mailbox:
             reply = Reply.of(_valid({**fields, "answered": now_stamp(), "answered_by": by}, "answer"))
             if not force:
                 rules.check_answer(question, reply.answer)
-            # The ask is rewritten too, so that a tick cannot settle its step on the view from before.
+            # The ask ref is rewritten too, so that a tick with a stale view loses the race to settle the step.
             return self._publish(question._replace(reply=reply))
 
         return self._refs.decide(store)
@@ -125,12 +125,12 @@ class Mailbox:
     def prune(self, *, by_clock: bool) -> list[int]:
         """Remove the questions that retention no longer keeps, and return their numbers.
 
-        Unless this machine's clock is to be trusted, the clone must also have known them as closed for that long.
+        Without `by_clock`, this clone must also have seen them as closed for the whole retention period.
         """
         return self._refs.decide(lambda: self._prune(by_clock=by_clock))
 
     def asking(self, asks: Sequence[Ask]) -> tuple[dict[str, bytes], list[int]]:
-        """Return the writes that put the questions of steps, and the numbers that those get."""
+        """Return the writes that store these questions of steps, and the numbers that the questions get."""
         if not asks:
             return {}, []
         numbers = list(range(first := self._last_number() + 1, first + len(asks)))
@@ -151,7 +151,7 @@ class Mailbox:
         return len(names)
 
     def _last_number(self) -> int:
-        """Return the highest number that a question has ever had. An answer must never meet a new one under it."""
+        """Return the highest question number ever used. Reusing a number could send an answer to the wrong question."""
         return max(
             [int(self._refs.document(LAST_QUESTION, "meta").get("last", 0)), *_numbers(self._refs.names(QUESTIONS))]
         )
@@ -165,7 +165,7 @@ class Mailbox:
         return gone
 
     def _publish(self, question: Question, more: Mapping[str, bytes] = {}) -> Question:
-        """Store a question, and return it as written. The remote may have it though this clone could not store it."""
+        """Store a question, and return it as written: it may be on the remote even if the local write failed."""
         token, (ask_ref, reply_ref) = stamps.token(), _refs_of(question.id)
         ask, reply = replace(question.ask, token=token), None
         if question.reply:

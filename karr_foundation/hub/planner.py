@@ -16,7 +16,7 @@ from .runlog import RunWriter, now_stamp
 
 T = TypeVar("T")
 
-_REMEMBERED = 200  # This many older keys are kept too: a machine may leave out chains that another one reports.
+_REMEMBERED = 200  # This many older keys are kept too, since another machine may report chains that we leave out.
 
 
 def logging_of(hub: Hub, requests: Sequence[ReplanRequest]) -> tuple[dict[str, bytes], list[LogEntry]]:
@@ -59,7 +59,7 @@ class TurnWriter:
         return ended
 
     def publish_begun(self, turn: Turn, chain_id: str, names: Collection[str]) -> None:
-        """Claim the turn, provided that the chains `names` are still those that it was decided on."""
+        """Claim the turn, provided that the headers of the chains `names` have not changed since the decision."""
         entry = LogEntry(event="coordinator", ts=now_stamp(), chain=chain_id, agent=self._agent, state="running")
         log = self._log.writes([entry])
         guards = {header_ref(name) for name in names}

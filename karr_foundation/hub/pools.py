@@ -31,14 +31,14 @@ class Pools:
         return self._refs.refs.get(POOLS + name)
 
     def why_full(self, step: Step) -> str | None:
-        """Say what keeps a step out of its pool, if it has one and anything does. An unreadable pool is held."""
+        """Say why a step cannot get a place in its pool, or return None. An unreadable pool counts as full."""
         if not step.pool:
             return None
         pool = self._shelf.current().get(step.pool.name, Pool())
         return pool.why_full(step) if isinstance(pool, Pool) else self.broken()[step.pool.name]
 
     def changing(self, claimed: Iterable[tuple[str, Step]], freed: Collection[str | None]) -> dict[str, bytes]:
-        """Return the writes that free the places of some tokens, and give one to each step with its chain's name."""
+        """Return the writes that free the places of the `freed` tokens, and give each `claimed` step a place."""
         pools = self.all()
         changed = {name: after for name, pool in pools.items() if (after := pool.without(freed)) is not pool}
         for chain_name, step in claimed:
@@ -64,7 +64,7 @@ class Pools:
         return self._refs.decide(write, pull=False)
 
     def existing(self, name: str) -> Pool:
-        """Return the pool that a person has named, or say why there is none. An unreadable one looks empty."""
+        """Return the pool that a person has named, or raise if it is missing. An unreadable pool reads as empty."""
         if name not in (found := self._shelf.current()):
             raise KarrError(f"there is no pool {checking.shown(name)}{checking.suggestion(name, found)}")
         return self.all().get(name, Pool())

@@ -23,7 +23,7 @@ from .folder import Folder
 from .history import History
 from .layout import CLEARED, HISTORY, LAYOUT, LOGS, POOLS, QUESTIONS, read_pool, read_step, step_payload
 
-_RECENT = 7 * 86400  # This lies well within the time for which run logs are kept.
+_RECENT = 7 * 86400  # A run log this young counts as recent. That is well within the retention of run logs.
 _FOLDER = re.compile(r"chain/|chains/[^/]+/|questions/|jobs/|machines/|pools/")
 _STEP = re.compile(r"(?:chain|chains/[^/]+)/step/(.+)")
 _HEADER = re.compile(r"(?:chain|chains/[^/]+)/meta")
@@ -36,7 +36,7 @@ class HubRefs(Namespace):
     def __init__(self, git: Git, warn: Warn) -> None:
         super().__init__(git, LAYOUT, warn)
         self.folders: dict[str, Folder] = {}
-        """The refs of each chain, of the mailbox and of each shelf, by prefix. An empty folder is dropped."""
+        """The refs of each chain, of the mailbox and of each shelf, by prefix. A prefix with no refs is dropped."""
 
     def notice(self, names: Collection[str]) -> None:
         for name in names:
@@ -49,7 +49,7 @@ class HubRefs(Namespace):
                     del self.folders[prefix]
 
     def document(self, name: str, described: str) -> dict[str, Any]:
-        """Return the fields of a ref, checked by that schema. A missing one has none, nor has an unreadable one."""
+        """Return a ref's fields, checked against the schema `described`. A missing or unreadable ref gives {}."""
         payload = self.read(name)
         try:
             return {} if payload is None else checking.stored(payload, LAYOUT.shared + name, described)
@@ -76,7 +76,7 @@ class HubRefs(Namespace):
             )
 
     def fetch(self, remote: Remote) -> Refs:
-        """Fetch the histories apart, and only if one can have changed, since only they are worth negotiating about.
+        """Fetch the histories separately, and only if they may have changed. Only they gain from git's negotiation.
 
         Whatever adds to a history, or drops one, also changes a header or the ref that `clear` rewrites.
         """
@@ -100,7 +100,7 @@ class HubRefs(Namespace):
     def settle_rewind(self, *, restore: bool) -> int:
         """Pull from a remote that has gone back, and return how many chains that concerns.
 
-        With `restore`, what this clone has seen stays, for the next push to put back. Otherwise the remote stands.
+        With `restore`, this clone's state is kept, and the next push puts it back. Otherwise the remote's state wins.
         """
         found: list[rewinds.Rewind] = []
 
@@ -162,7 +162,7 @@ class HubRefs(Namespace):
         return step_payload(step) if step else None
 
     def after_pull(self) -> None:
-        """Seal the bookkeeping with a ref, whose name a file remembers. Whatever wipes the refs takes it too."""
+        """Create the seal ref if it is missing, and store its name in a file, so that a wipe of the refs shows."""
         if state.read(self.git.state_directory / _SEAL).get("ref") not in tuple(self._seals):
             seal = stamps.token()
             self.git.update_refs([RefUpdate(f"{LAYOUT.seals}{seal}", self.git.store([b"seal\n"])[0])])
@@ -180,7 +180,7 @@ class HubRefs(Namespace):
         return any(map(_HEADER.fullmatch, self.refs)) and any(name.startswith(LOGS) for name in shared)
 
     def _seen(self, remote: Refs) -> Refs:
-        """Return what this clone knows that the remote once had. A result that has yet to land is no part of that."""
+        """Return the refs that this clone knows the remote once had. Unpublished results are left out."""
         if not self._seal_is_broken():
             return self._mirror
         return {**self.refs, **{name: remote[name] for name in self._mergeable(remote)}}
@@ -191,14 +191,14 @@ class HubRefs(Namespace):
         return {n for n in differing if self.merge(n, self.read(n) or b"", self.git.read(remote[n]) or b"")}
 
     def _without_bookkeeping(self, remote: Refs) -> Reconciliation:
-        """Take the remote's word on everything, but for results that still fit and logs that it lacks."""
+        """Plan a pull without the mirror. The remote wins, except for refs that can be merged and logs it lacks."""
         mergeable = self._mergeable(remote)
         own_logs = {name for name in self.refs.keys() - remote.keys() if remote and name.startswith(LOGS)}
         differing = {name for name, _ in self.refs.items() ^ remote.items()}
         return Reconciliation(tuple(sorted(differing - mergeable - own_logs)), tuple(sorted(mergeable)))
 
     def _refuse_an_empty_remote(self, remote: Refs, plan: Reconciliation) -> None:
-        # `clear` leaves the logs and `prune` the chains, so an empty remote is a new or damaged one.
+        # `clear` keeps the logs and `prune` keeps the chains, so an empty remote must be new or damaged.
         recent = LOGS + stamps.stamp(time.time() - _RECENT)[:10]
         dropped = () if remote else plan.take
         if any(n.endswith("/meta") for n in dropped) and any(n.startswith(LOGS) and n >= recent for n in dropped):

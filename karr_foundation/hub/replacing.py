@@ -1,4 +1,4 @@
-"""Puts a new chain, or none, in the place of the chain of a name."""
+"""Replaces or clears the chain of a name."""
 
 import time
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ class Planned(NamedTuple):
 
 
 def check_name(hub: Hub, name: str) -> None:
-    """Refuse a name that a file system without case would take for another."""
+    """Refuse a name that differs only in case from another, as they clash on a case-insensitive file system."""
     for other in (*hub.names(), *hub.history.tips(), *(job.name for job in hub.jobs.all())):
         if other != name and other.lower() == name.lower():
             raise KarrError(f"the name {name} differs only in case from the chain {other}")
@@ -75,14 +75,14 @@ def replace_chain(hub: Hub, header: Header, steps: Sequence[Step], along: Change
 
 
 def clear_chain(hub: Hub, name: str, by: str | None, *, force: bool = True, forget: bool = False) -> int:
-    """Move a chain into the history, or with `forget` drop that as well. Returns how many of the chain's refs went."""
+    """Move a chain into the history, or with `forget` drop it and its history. Returns how many chain refs went."""
 
     def clear() -> int:
         check_replaceable(hub, name, force=force)
         count, chain = len(hub.chain_refs(name)), hub.chain(name)
         forgotten = hub.history.forgetting(name) if forget else {}
-        # Other clones fetch the histories when a header changes. If this one came and went between two of their
-        # pulls they would see no change, so another ref is rewritten for them.
+        # Other clones fetch the histories when a header changes. If this header came and went between two of their
+        # pulls they would see no change, so the ref CLEARED is rewritten too.
         mark = {CLEARED: dump({"token": stamps.token()})} if forgotten or (chain.header and not forget) else {}
         after = NextChain(Header(), keeps_history=not forget)
         what = f"the clearing of {chain.label}"

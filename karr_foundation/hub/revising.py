@@ -28,7 +28,7 @@ def changeable(hub: Hub, name: str) -> Chain:
 
 
 def store_amendment(hub: Hub, chain: Chain, header: Header, change: Amendment, who: str) -> None:
-    """Publish an amendment with its new header. The questions of the steps that start afresh or go are spent."""
+    """Publish an amendment with its new header. The questions of restarted or removed steps are marked as spent."""
     renewed, written = {*change.renewed}, {*change.renewed, *change.touched}
     steps = [step for step in change.steps if step.id in written]
     asked = (q for id in (*change.renewed, *change.removed) for q in on_step(hub.mailbox.all(), chain, id))

@@ -67,7 +67,7 @@ def find(history: History, git: Git, seen: Refs, remote: Refs) -> list[Rewind]:
 def to_restore(git: Git, found: Iterable[Rewind], seen: Refs, remote: Refs) -> set[str]:
     """Return the refs that must be put back as this clone has them, once the remote is known to have gone back.
 
-    Whatever it lacks is then taken to be newer than it. Pools and the like show no order of their own.
+    A ref that the remote lacks then counts as lost. Pools, notices and the question counter have no version: ours win.
     """
     keep = {name for rewind in found for name in rewind.keep} | {*_lost_answers(git, seen, remote)}
     for name in seen.keys() - remote.keys():
@@ -82,7 +82,7 @@ def to_restore(git: Git, found: Iterable[Rewind], seen: Refs, remote: Refs) -> s
 def _job_went_back(git: Git, ref: str, seen: Refs, remote: Refs) -> bool:
     with contextlib.suppress(KarrError):
         ours, theirs = (read_job(git.read(refs[ref]) or b"", ref[len(JOBS) :]) for refs in (seen, remote))
-        # A time that a fast clock has passed over is opened again, so only the others count.
+        # A due time that was passed over may be reopened after a fast clock, so it is no evidence of a rewind.
         settled = {last for _, last in ours.handled} - {passed["last"] for passed in ours.passed_over}
         return ours.added == theirs.added and not all(map(theirs.has_handled, settled))
     return False
@@ -100,7 +100,7 @@ def _name_of(prefix: str) -> str:
 def retire(git: Git, headers: Iterable[tuple[str | None, str | None]]) -> None:
     """Remember the chains that have been replaced or cleared, given each header's old and new commit.
 
-    One that a person has let come back is forgotten.
+    A chain that a person has allowed to come back is taken off the list.
     """
     ids = [(_chain_id(git, old), _chain_id(git, new)) for old, new in headers]
     if changed := [(old, new) for old, new in ids if old != new]:
@@ -125,8 +125,8 @@ def went_back(seen: Step, now: Step) -> bool:
     if (now.revision or 0) < (seen.revision or 0):
         return True
     if (seen.state == "running" or seen.result.lost) and now.attempts == seen.attempts - 1:
-        # A claim that never started gives its attempt back, even once it was called lost. It leaves its token,
-        # and a result of its own that tells of no command.
+        # A claim whose command never started is not counted in `attempts`, even if it was declared lost. That is no
+        # rewind: the step then has a token, and a new result that shows no command.
         has_new_result = now.result != seen.result and not (now.result.lost or now.ran_command)
         return not (now.token and now.state != "running" and has_new_result)
     if now.attempts != seen.attempts:
@@ -135,11 +135,11 @@ def went_back(seen: Step, now: Step) -> bool:
 
 
 def _why_older(history: History, git: Git, name: str, ours: Header, theirs: Header) -> str | None:
-    """Say what shows the remote's header to be an earlier one than ours, if anything does."""
+    """Return the evidence that the remote's header is older than ours, or None."""
     if not theirs.id:
         return None
     if theirs.id != ours.id:
-        # This clone may never have seen that chain live. The history is searched only if its date is suspect.
+        # This clone may know that chain only from the history. Search there only if it is no newer than ours.
         past = history.all_entries(name) if (theirs.created or "") <= (ours.created or "~") else ()
         is_back = theirs.id in _retired(state.read(git.state_directory / _RETIRED))
         is_back = is_back or any(entry.header.id == theirs.id for entry in past)
@@ -150,7 +150,7 @@ def _why_older(history: History, git: Git, name: str, ours: Header, theirs: Head
 
 
 def _steps_behind(git: Git, names: Iterable[str], seen: Refs, remote: Refs) -> dict[str, str]:
-    """Return the refs of the steps that have gone back, each with the words for that."""
+    """Return the refs of the steps that have gone back, each with a message that says how."""
     behind = {}
     for name in (name for name in names if "/step/" in name):
         ours = _step(git, name, seen)

@@ -69,7 +69,7 @@ class RunLogs:
     def prune(self, keep_days: float = KEEP_DAYS, keep_runs: int = KEEP_RUNS, *, by_clock: bool) -> list[str]:
         """Drop expired runs here and on the remote, in a push of their own. 0 means no limit.
 
-        Unless this machine's clock is to be trusted, the clone must also have known a day's runs for `keep_days`.
+        Without `by_clock`, a day's runs expire by age only once this clone has also known them for `keep_days`.
         """
         if min(keep_days, keep_runs) < 0:
             raise KarrError("keep_days and keep_runs cannot be negative; 0 means no limit")
@@ -89,7 +89,7 @@ class RunLogs:
 
 
 class RunWriter:
-    """Writes the log of one run. That log exists only once something has been written along with it."""
+    """Writes the log of one run. The log is created with its first entry, so an idle run has no log."""
 
     def __init__(self, refs: Namespace, *, host: str | None = None, by: str | None = None) -> None:
         """A tick gives its `host`, and a person's command says `by` whom it is."""

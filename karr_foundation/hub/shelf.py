@@ -1,4 +1,4 @@
-"""Reads a folder of refs that hold one small document each, parsing only those that have changed."""
+"""Reads the refs under one prefix, which hold one small document each, and parses only those that have changed."""
 
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class Shelf(Generic[T]):
-    """Jobs, machine records and pools each lie on one of these."""
+    """A cache of the parsed documents under one prefix. Jobs, machine records and pools each have a shelf."""
 
     def __init__(self, refs: HubRefs, prefix: str, parse: Callable[[bytes, str], T]) -> None:
         """`parse` gets a payload and the rest of its ref's name, and may raise InvalidDocument."""

@@ -15,7 +15,7 @@ from .layout import header_ref, read_step, step_ref
 
 
 def update_step(hub: Hub, address: StepAddress, change: Callable[[Step], Mapping[str, Any] | None]) -> Step | None:
-    """Store the fields that `change` makes of a step, unless it declines with None. A lost race asks it again."""
+    """Store the fields that `change` returns for a step, unless it returns None. A lost race calls it again."""
     refs, ref, header = hub.refs, step_ref(*address), header_ref(address.name)
 
     def versions() -> tuple[str | None, str | None]:
@@ -26,7 +26,7 @@ def update_step(hub: Hub, address: StepAddress, change: Callable[[Step], Mapping
         wanted = change(step) if step else None  # This is not under the lock: it may be slow, or use the hub.
         if step is None or wanted is None:
             return None
-        # The header vouches for `chain` and `revision`; without them the whole chain would look torn.
+        # `chain` and `revision` must match the header, or the whole chain would look partly pushed.
         kept = {"id": step.id, "chain": wanted.get("chain") or step.chain, "revision": step.revision}
         after = read_step(dump(updated(wanted, kept)), ref)
         if (needed := formats.of_step(after)) > max(formats.of_step(step), hub.header(address.name).format or 1):

@@ -54,12 +54,12 @@ class StepWriter:
     def record(self, attempts: Sequence[EndedAttempt]) -> list[tuple[EndedAttempt, Step | None]]:
         """Store outcomes in this clone, for the next `publish` to take to the remote.
 
-        Returns those that were news, each with its step as it is now, or with None if only the log took it.
+        Returns the attempts not recorded before, each with its updated step, or with None if it was only logged.
         """
         hub = self._hub
 
         def write() -> list[tuple[EndedAttempt, Step | None]]:
-            writes = hub.pools.changing((), [ended.token for ended in attempts])  # A superseded attempt frees too.
+            writes = hub.pools.changing((), [ended.token for ended in attempts])  # This includes superseded attempts.
             entries, written = [], []
             for ended in attempts:
                 (name, step_id), token, outcome = ended
@@ -76,7 +76,7 @@ class StepWriter:
                     entry = LogEntry(event="superseded", ts=now_stamp(), name=name or None, step=step_id)
                     entries.append(replace(entry, detail=outcome.detail, extra={"result": outcome.result.fields}))
                 written.append((ended, after))
-            # Without a remote the next write follows at once, and one rewrite of the log serves both.
+            # Without a remote, postpone the log entries: the next write follows at once, and takes them along.
             if hub.refs.remote:
                 writes, entries = writes | self._log.writes(entries), []
             hub.refs.record(writes)
@@ -105,7 +105,7 @@ class StepWriter:
             writes |= hub.pools.changing(claimed, ended)
             beat = self._heartbeat.writes(early=True) if self._heartbeat and transitions else {}
             entries = [*self._postponed, *(self._entry(t.chain.name, t.after) for t in transitions)]
-            # With no push to share, the log is written just after a claim, while the command runs.
+            # Without a remote, postpone a claim's log entry until its command is running, so that it starts sooner.
             postponed = entries if transitions and not hub.refs.remote and len(entries) < _MOST_POSTPONED else []
             log = {} if postponed else self._log.writes(entries)
             # With the machine's record as a guard, a claim loses to a pause that we have not pulled yet.
