@@ -36,8 +36,8 @@ class CloneBusy(GitError):
 class RemoteError(GitError):
     """A fetch or push failed.
 
-    `rejected` means that the push certainly did not land, and `contended` that it only met another push there.
-    `busy` means that the remote is overloaded or stumbling, and is worth another try within seconds.
+    `rejected` means that the push certainly did not land, and `contended` that it only collided with another push.
+    `busy` means that the remote is overloaded or briefly failing, and is worth another try within seconds.
     `passing` is false if no wait will help, as when the remote refuses us.
     """
 
@@ -64,7 +64,7 @@ def will_pass(error: BaseException) -> bool:
 
 
 def log_warning(message: str) -> None:
-    """Send a warning to the package's logger, for a library caller that names no other place."""
+    """Send a warning to the package's logger. This is the default when a library caller gives no `warn`."""
     import logging
 
     logging.getLogger("karr_foundation").warning("%s", message)

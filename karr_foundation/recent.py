@@ -1,4 +1,4 @@
-"""A cache that cannot grow, for a process that lives for months."""
+"""A cache of bounded size, for a process that lives for months."""
 
 import threading
 from collections import OrderedDict

@@ -1,4 +1,4 @@
-"""Makes files and folders that the other users of a shared clone can use too, as git does with its own."""
+"""Makes files and directories that the other users of a shared clone can use too, as git does with its own."""
 
 import contextlib
 import os
@@ -10,18 +10,18 @@ from pathlib import Path
 
 
 def make_state_directory(path: Path, shared_repository: str) -> None:
-    """Make the clone's state directory, shared as git's `core.sharedRepository` says. All below it follows suit."""
+    """Make the clone's state directory, shared as `core.sharedRepository` says. Its contents inherit the sharing."""
     setting = shared_repository.lower()
     octal = int(setting, 8) if len(setting) > 2 and set(setting) <= set("01234567") else 0
     by_group = setting in ("1", "2", "true", "yes", "on", "group", "all", "world", "everybody") or octal & stat.S_IWGRP
     path.mkdir(exist_ok=True)
     if by_group and not _is_shared(path):
-        with contextlib.suppress(PermissionError):  # It is another user's; `unusable` names it.
+        with contextlib.suppress(PermissionError):  # Another user owns the directory; `unusable` reports that.
             path.chmod(path.stat().st_mode | stat.S_ISGID | stat.S_IRWXG)
 
 
 def make_folder(path: Path, mode: int = 0o777) -> None:
-    """Make a folder and its missing parents, each with `mode`, and open to the group if its parent is shared."""
+    """Make a directory and its missing parents, each with `mode`, and open to the group if its parent is shared."""
     if not path.is_dir():
         make_folder(path.parent, mode)
         with contextlib.suppress(FileExistsError):
@@ -31,10 +31,10 @@ def make_folder(path: Path, mode: int = 0o777) -> None:
 
 
 def open_file(path: str | os.PathLike[str], flags: int, mode: int = 0o666) -> int:
-    """Open or create a file, and return its descriptor. In a shared folder the group may read and write it."""
+    """Open or create a file, and return its descriptor. In a shared directory the group may read and write it."""
     descriptor = os.open(path, flags | os.O_CREAT, mode)
     if _is_shared(Path(path).parent):
-        with contextlib.suppress(PermissionError):  # Another user has made it, and has done this.
+        with contextlib.suppress(PermissionError):  # Another user owns the file, and has already set its mode.
             os.fchmod(descriptor, os.fstat(descriptor).st_mode | stat.S_IRGRP | stat.S_IWGRP)
     return descriptor
 

@@ -1,4 +1,4 @@
-"""Tells this clone, this boot and a process from others that look the same."""
+"""Identifiers for this clone, this boot and a process, which tell them from a copy, a reboot or a reused pid."""
 
 import contextlib
 import functools

@@ -1,4 +1,4 @@
-"""Measures how long this clone has itself known something. No wall clock, ours or another's, comes into it."""
+"""Measures how long this clone has itself known something, on the monotonic clock. No wall clock is used."""
 
 import time
 from collections.abc import Collection
@@ -13,8 +13,8 @@ _FILE = "observations.json"
 def observe(folder: Path, scope: str, keys: Collection[str], *, every: float = 60) -> dict[str, float]:
     """Note that `keys` are all that `scope` holds now, and return for how many seconds each has been known.
 
-    The file is rewritten when the keys change, and otherwise `every` so many seconds. A restart of the machine costs
-    the time since then, so an age can be too low but never too high.
+    The file is rewritten when the keys change, and otherwise after `every` seconds. A reboot loses the time since
+    the last write, so an age can be too low but never too high.
     """
     known = state.read(folder / _FILE).get(scope)
     if not keys and not known:
@@ -60,6 +60,6 @@ def _is_recent(folder: Path, known: dict[str, Any], seconds: float) -> bool:
 
 
 def _elapsed(folder: Path, known: dict[str, Any]) -> float | None:
-    """Return the seconds since the last look, or None if that was taken on another monotonic clock."""
+    """Return the seconds since the scope was stored, or None if that was on another monotonic clock."""
     elapsed = time.monotonic() - state.number(known, "at")
     return elapsed if known and elapsed >= 0 and known.get("clock") == identity.clock(folder) else None

@@ -82,7 +82,7 @@ def roster(config: Config) -> Roster:
             bypasses=fields.get("kind") == "claude-code" and fields.get("permission_mode", _BYPASS) == _BYPASS,
         )
     roles = {name: raw["role"] for name, raw in given.items() if isinstance(raw, dict) and raw.get("role")}
-    # A misspelled role must be named as broken, not pass for having no coordinator.
+    # If no role is `coordinator`, take an agent with a misspelled role, so that it is reported as broken.
     coordinators = [name for name, role in roles.items() if role == "coordinator"] or list(roles)[:1]
     return Roster(agents, broken, tuple(coordinators), tuple(warnings))
 
@@ -167,5 +167,5 @@ def _claude_code_command(fields: Mapping[str, Any]) -> str:
 
 
 def _seconds(duration: str) -> int:
-    """Convert a duration that has passed the schema to seconds. Perl karr also takes spaces and capitals in one."""
+    """Convert a duration that has passed the schema to seconds. As in Perl karr, it may have spaces and capitals."""
     return int(durations.seconds("".join(duration.lower().split())) or 0)

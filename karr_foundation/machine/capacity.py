@@ -1,4 +1,4 @@
-"""Works out how many commands one tick can follow within the limits that `ulimit` has set for it."""
+"""Works out how many commands one tick can run at once within the limits that `ulimit` has set for it."""
 
 import os
 import resource
@@ -32,5 +32,5 @@ def capacity(wanted: int) -> Capacity:
 
 
 def _memory_for(jobs: int) -> int:
-    own_threads = 10  # Each plumbing process has some, and so have the leases and the terminal.
+    own_threads = 10  # The threads for the git processes, lease renewal and the terminal.
     return _MEMORY_RESERVED + jobs * _MEMORY_PER_JOB + min(jobs + own_threads, 8 * (os.cpu_count() or 1)) * _ARENA

@@ -19,8 +19,8 @@ from . import groups
 
 PROGRAM = "git-karr-chain"
 
-# The command starts only when a line arrives. Until then its process id can be noted, and if we die
-# first it never runs. The gate shares the command's first line, which saves a shell and keeps line numbers.
+# The gate: the shell waits for a line on stdin before the command. So we can record its pid first, and if we die
+# before that, the command never runs. The gate is on the command's first line, to save a shell and keep line numbers.
 _GATE = "read -r karr_gate || exit; exec <{stdin}; "
 _CHUNK_BYTES = 2**16
 _TIMED_OUT_CODE = 143  # What a shell reports after SIGTERM.
@@ -91,7 +91,7 @@ def run(
 
     `output` gets an empty chunk when the pipe closes. `must_stop` is polled, and the command is ended once it returns
     true. `before_start` gets the id of the process group first; if it raises, the command does not run.
-    If the group outlives our signals, as another user's does, its output is passed on while `waits_for` is true of it.
+    If the group survives our signals, as under sudo, we keep passing on its output while `waits_for` returns true.
     """
     gate_reader, gate_writer = os.pipe()
     output_reader, output_writer = os.pipe()

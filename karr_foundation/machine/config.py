@@ -38,7 +38,7 @@ class Config(NamedTuple):
 
     @property
     def scan(self) -> Sequence[str]:
-        """The folders whose direct children count as `dirs`, as written."""
+        """The directories whose direct children count as `dirs`, as written."""
         return cast(Sequence[str], self.values.get("scan", ()))
 
     @property
@@ -58,7 +58,7 @@ class Config(NamedTuple):
 
     @property
     def poll(self) -> float:
-        """The seconds between two looks of an idle worker at the hub."""
+        """The seconds between an idle worker's pulls of the hub."""
         return cast(float, self.values.get("poll", 10))
 
     @property
@@ -135,7 +135,7 @@ class Config(NamedTuple):
         return self.resolve(self.values["trust"]["allowed_signers"]) if "trust" in self.values else None
 
     def resolve(self, path: str) -> Path:
-        """Expand a path from the config. A relative one starts at the file's folder, wherever we are run from."""
+        """Expand a path from the config. A relative path starts at the config file's directory."""
         return self.path.parent / os.path.expanduser(path)
 
     def repositories(self) -> list[Path]:
@@ -158,17 +158,16 @@ class Config(NamedTuple):
 
 
 def host_name() -> str:
-    """Return this machine's host name."""
     return os.uname().nodename
 
 
 def state_folder() -> Path:
-    """Return the folder for what belongs to this user and to no clone: worktrees, and the private hub."""
+    """Return the directory for what belongs to this user and to no clone: worktrees, and the private hub."""
     return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "karr-foundation"
 
 
 def cache_folder() -> Path:
-    """Return the folder for this user's files that only save time, and may be deleted."""
+    """Return this user's cache directory, which may be deleted at any time."""
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "karr-foundation"
 
 
@@ -180,7 +179,7 @@ def default_path() -> Path:
 def load(path: str | os.PathLike[str] | None = None) -> Config:
     """Read and check the config file at `path`, or else at $KARR_CONFIG, or else at the default path.
 
-    Only the default file may be absent. One that was asked for may turn on `trust`, so we must not run without it.
+    Only the default file may be absent. A file that was asked for may turn on `trust`, so we must not run without it.
     """
     given = path or os.environ.get("KARR_CONFIG")
     file = Path(os.path.abspath(os.path.expanduser(given or default_path())))
@@ -192,7 +191,7 @@ def load(path: str | os.PathLike[str] | None = None) -> Config:
     if not isinstance(document.value, dict):
         raise KarrError(f"{file}: the config must be a mapping, not {checking.shown(document.value)}")
     for key, value in document.value.items():
-        # Any other unknown key is only a warning, but this slip would switch trust off.
+        # Other unknown keys only get a warning, but a misplaced `allowed_signers` would switch trust off.
         inner = value if isinstance(value, dict) and key != "trust" and not key.startswith("x-") else ()
         if key == "allowed_signers" or "allowed_signers" in inner:
             raise KarrError(document.message((key,), "allowed_signers belongs under 'trust:'"))

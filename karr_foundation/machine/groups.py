@@ -18,7 +18,7 @@ _STATE_FIELD, _GROUP_FIELD = 0, 2  # These are indexes into the result of `stat_
 def end(group: int, reap: Callable[[], object] = lambda: None) -> None:
     """Send the group SIGTERM, then SIGKILL if it outlives the grace period.
 
-    `reap` is called while we wait. If the leader is our own child it must collect it, or the group never goes away.
+    `reap` is called while we wait. It must reap a leader that is our own child, or the zombie keeps the group alive.
     """
     for signal_number, patience in ((signal.SIGTERM, GRACE), (signal.SIGKILL, 0.5)):
         limit = time.monotonic() + patience
@@ -46,7 +46,7 @@ def is_alive(group: int) -> bool:
         return False
     except PermissionError:
         pass
-    members = _members(group)  # There are none to see if /proc is missing, or hides other users' processes.
+    members = _members(group)  # This is empty if /proc is missing, or hides other users' processes.
     return not members or any(state != b"Z" for state in members.values())
 
 
@@ -59,7 +59,7 @@ def is_orphan(group: int, born: str | None, token: str) -> bool:
         return False
     if (leader := birth(group)) is not None:
         return leader == born
-    # The token is part of $KARR_OUTPUT, which the members inherit. One that is beyond our reach counts as ours.
+    # The group's processes inherit the token in $KARR_OUTPUT. A group that we may not signal counts as ours.
     return _is_out_of_reach(group) or any(
         token.encode() in read_or_empty(f"/proc/{p}/environ") for p in _members(group)
     )

@@ -1,4 +1,4 @@
-"""What a tick has claimed, started and finished, noted before it matters so that a crash leaves a trail.
+"""A write-ahead log of what a tick has claimed, started and finished, for recovery after a crash.
 
 Each tick holds a flock on its own file. A file that can be locked therefore belongs to a tick that is gone.
 """
@@ -18,8 +18,8 @@ from ..model.running.attempt import Ending, Outcome
 from ..model.step import ID, Result, StepAddress
 from ..model.work import AgentRun, Work
 
-_ROOM = 2**14  # So many blank lines are written ahead for each claim, and its outcome fits even on a full disk.
-_RESTART_FROM = 2**20  # A longer file starts again from its beginning as soon as no claim is open.
+_ROOM = 2**14  # Bytes preallocated as blank lines for each claim, so that its outcome fits even on a full disk.
+_RESTART_FROM = 2**20  # A file larger than this is truncated as soon as no claim is open.
 
 
 class JournalEntry(NamedTuple):
@@ -28,7 +28,7 @@ class JournalEntry(NamedTuple):
     token: str
     subject: Claimable
     base: str | None
-    """The claim was leased against this commit. While the ref is still there, the push may yet land."""
+    """The commit that the claim's push expected. While the ref still points at it, the push may yet land."""
     boot: str | None = None
     group: int | None = None
     born: str | None = None
@@ -36,7 +36,7 @@ class JournalEntry(NamedTuple):
 
     @property
     def may_have_started(self) -> bool:
-        # Entries are not synced to disk, so a power cut may have taken the one about the start.
+        # The journal is not synced to disk, so after a reboot the line that records the start may be missing.
         return self.group is not None or self.boot != identity.boot()
 
 
@@ -116,7 +116,7 @@ class Journal:
             self._descriptor = None
 
     def _append_anyway(self, token: str, **fields: Any) -> None:
-        """Note what has already happened. With a full disk it is still remembered by this process."""
+        """Append a record of what has already happened. If the write fails, the record is still kept in memory."""
         try:
             self._append(token, 0, **fields)
         except OSError:
@@ -124,7 +124,7 @@ class Journal:
 
     def _append(self, token: str, room: int, **fields: Any) -> None:
         record = {"token": token, **fields}
-        line = f"\n{json.dumps(record)}".encode()  # Leading, so that a torn line spoils only itself.
+        line = f"\n{json.dumps(record)}".encode()  # The newline comes first, so a torn line spoils only itself.
         with self._writing:
             if self._descriptor is None:
                 self._descriptor = self._create()
@@ -151,7 +151,7 @@ class Journal:
         draft = self._path.with_suffix(".new")
         descriptor = files.open_file(draft, os.O_RDWR, 0o600)
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        draft.rename(self._path)  # Only now, or another tick could take it for abandoned.
+        draft.rename(self._path)  # Rename only once it is locked, or another tick could take it for abandoned.
         return descriptor
 
     def _replay(self, content: bytes) -> None:
@@ -161,7 +161,7 @@ class Journal:
             with contextlib.suppress(ValueError, TypeError, KeyError, AttributeError):
                 record = json.loads(line)
                 group = record.get("group", 2)
-                if type(group) is int and group > 1:  # Signalling a lower number would reach other processes.
+                if type(group) is int and group > 1:  # Signalling process group 1 or lower would hit others.
                     self._apply(record)
 
     def _apply(self, record: dict[str, Any]) -> None:

@@ -13,11 +13,11 @@ from ..local import files
 
 
 class Resource(NamedTuple):
-    """Something that only one step, or only so many `places`, may hold on this machine at a time."""
+    """Something on this machine that only one step may hold at a time, or as many steps as it has `places`."""
 
     path: Path
     busy: str
-    """These words say that it cannot be had."""
+    """The message for when the resource is taken."""
     shared: bool = False
     places: int = 1
     perl: bool = False
@@ -56,7 +56,7 @@ class HeldLocks:
         raise Busy(resource)
 
     def release(self) -> None:
-        # The files stay: removing one would let two processes lock two different files of one name.
+        # The files stay: if a lock file were removed, two processes could lock different files of the same name.
         while self._descriptors:
             descriptor = self._descriptors.pop()
             fcntl.flock(descriptor, fcntl.LOCK_UN)  # A child between fork and exec shares the descriptor.
@@ -68,7 +68,7 @@ class HeldLocks:
             return
         try:
             fcntl.flock(descriptor, (fcntl.LOCK_SH if resource.shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-            if not os.fstat(descriptor).st_nlink:  # Perl removed it as we opened it.
+            if not os.fstat(descriptor).st_nlink:  # Perl karr removed the file as we opened it.
                 raise BlockingIOError
         except OSError:
             os.close(descriptor)
@@ -77,7 +77,7 @@ class HeldLocks:
         if self.probing:
             self.release()
         elif resource.perl:
-            # Perl removes the file on release unless it names another process.
+            # Write our pid, since Perl karr removes the file on release unless it names another process.
             holder = {"pid": os.getpid(), "pgid": None, "agent_pid": None, "started": int(time.time())}
             with contextlib.suppress(OSError):
                 os.ftruncate(descriptor, os.pwrite(descriptor, json.dumps(holder).encode(), 0))

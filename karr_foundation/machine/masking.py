@@ -31,7 +31,7 @@ class Masker:
         return self._pattern.sub(MASK, text.encode(errors="replace")).decode(errors="replace")
 
     def feed(self, chunk: bytes, *, last: bool = False) -> bytes:
-        """Return what can be shown so far. An end that may be the start of a secret waits for the next chunk."""
+        """Return what can be shown so far. A suffix that may start a secret is held back until the next chunk."""
         if not self._spellings:
             return chunk
         content = self._held + chunk
@@ -69,7 +69,7 @@ def _as_bash_escapes(match: re.Match[bytes]) -> bytes:
 
 
 def _unfinished_from(content: bytes, form: bytes) -> int:
-    """Return where `content` ends in a part of `form`, or its length if it does not."""
+    """Return the index of the longest suffix of `content` that is a proper prefix of `form`, or else its length."""
     position = max(0, len(content) - len(form) + 1)
     while (position := content.find(form[:1], position)) >= 0:
         if form.startswith(content[position:]):

@@ -15,8 +15,8 @@ from . import child, locks
 TIMEOUT = 60
 MAX_WAITING = 1000
 
-# Hours for which something has not been seen. A warning that comes back is news again, but an event is
-# merely out of sight while ticks work on other chains.
+# Hours after which an unseen key is forgotten. A warning that comes back after a day is printed again. Events are
+# remembered longer, since they go unseen while ticks work on other chains.
 _FORGET_NEWS, _FORGET_EVENTS = 24, 24 * 35
 
 
@@ -49,7 +49,7 @@ def waiting_in(content: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 
 
 def deliver(folder: Path, command: child.Command, warn: Warn, must_stop: Callable[[], bool]) -> None:
-    """Run the command for each waiting event. One that it does not accept waits for a later tick."""
+    """Run the command for each waiting event. If the command fails, the event waits for a later tick."""
     held = locks.HeldLocks()
     try:
         held.take(locks.local(folder, "notify", "another tick is delivering"))

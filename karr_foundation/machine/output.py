@@ -25,7 +25,7 @@ _END_BYTES = 2**15
 
 
 def folder(state: Path, chain_id: str) -> Path:
-    """Return the folder under the state directory that holds a chain's output."""
+    """Return the directory that holds a chain's output."""
     return state / "output" / re.sub(r"[^A-Za-z0-9_-]", "_", chain_id)[:200]
 
 
@@ -35,7 +35,7 @@ def path_of(state: Path, chain_id: str, step_id: str, attempt: int) -> Path:
 
 
 def dropped_before(stream: IO[bytes]) -> int:
-    """Return how many bytes were cut from the start of this file, and leave the stream at the first that was kept."""
+    """Return how many bytes were cut from the start of this file, and seek to the first byte that was kept."""
     match = re.fullmatch(rb"\[karr-chain: the first ([0-9]+) bytes of output were dropped\]\n", stream.readline(100))
     if not match:
         stream.seek(0)
@@ -70,7 +70,7 @@ class OutputFile:
         self._dropped = 0
 
     def open(self) -> None:
-        """Make the file, in a folder that must exist."""
+        """Make the file. Its directory must exist."""
         self._stream = open(self._path, "wb", buffering=0, opener=files.open_file)  # noqa: SIM115
 
     def write(self, chunk: bytes) -> None:

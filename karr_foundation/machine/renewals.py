@@ -14,14 +14,14 @@ from ..model.step import StepAddress
 class SharedRenewals:
     """A file in which each tick lists its claims, and finds when they were last renewed. Times are monotonic.
 
-    A listing runs out unless its tick repeats it, so nobody keeps the claims of a dead or frozen tick alive.
+    An entry expires unless its tick posts it again, so nobody keeps the claims of a dead or frozen tick alive.
     """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def post(self, held: Mapping[str, Claimable], seconds: float) -> dict[str, float]:
-        """Ask for claims to be renewed for that long, and return when the last push of each began, if any has."""
+        """Ask other ticks to renew claims for the next `seconds`. Returns when each claim's last renewal began."""
         with self._claims() as claims:
             for token, subject in held.items():
                 address = list(subject) if isinstance(subject, StepAddress) else None
@@ -42,7 +42,7 @@ class SharedRenewals:
 
     @contextmanager
     def _claims(self) -> Iterator[dict[str, Any]]:
-        """Yield the listings that have not run out. Those of another boot, or of a clone that was copied, are void."""
+        """Yield the entries that have not expired. Entries from another boot or from a copied clone are dropped."""
         with state.editing(self._folder / "renewals.json") as content:
             clone, now = identity.clock(self._folder), time.monotonic()
             listed = state.section(content, "claims") if content.get("clone") == clone else {}

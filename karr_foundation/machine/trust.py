@@ -55,14 +55,14 @@ def refusal(chain: Chain, allowed_signers: Path, folder: Path) -> str | None:
 
 
 def remember(chain: Chain, folder: Path) -> None:
-    """Note that a signed chain is about to run here. From now on, older ones of its name are refused."""
+    """Note that a signed chain is about to run here. From now on, older chains of its name are refused."""
     with state.editing(folder / _RECORD) as highest:
         _check_sequence(chain, folder / _RECORD)  # Another tick here may have run a newer one meanwhile.
         highest[_series(chain)] = chain.header.sequence
 
 
 def _check_sequence(chain: Chain, record: Path) -> None:
-    """Refuse a chain that is older than one of its name that has run here."""
+    """Refuse a chain if a newer chain of its name has run here."""
     exists, highest = record.exists(), state.read(record)
     if exists and not (highest and all(isinstance(number, int) for number in highest.values())):
         raise KarrError(f"{record} is damaged, so a replayed chain would go unnoticed; remove it to start afresh")
@@ -71,7 +71,7 @@ def _check_sequence(chain: Chain, record: Path) -> None:
 
 
 def _series(chain: Chain) -> str:
-    """Name the sequence that a chain belongs to. A job has its own, so that an amendment does not outdate it."""
+    """Return the key of a chain's sequence. A job has its own, so amending its chain does not make the job look old."""
     return chain.name if chain.header.signature else f"job {chain.name}"
 
 

@@ -37,7 +37,7 @@ class Watchdog:
         return time.monotonic() >= self._deadline
 
     def guard(self, group: int) -> None:
-        """Start the watchdog process for the command's process group, or raise OSError unless it reports for duty."""
+        """Start the watchdog process for the command's process group. Raises OSError unless it confirms its start."""
         import subprocess  # Not at the top, so that the script starts quickly.
 
         grace = min(2, self._lease * 0.1)

@@ -16,7 +16,6 @@ _SUFFIX_ALPHABET = "0123456789abcdefghijklmnopqrstuvwxyz"
 
 
 def has_settings(directory: Path) -> bool:
-    """Tell whether the directory has a .karr file."""
     return os.path.isfile(directory / ".karr")
 
 
