@@ -20,24 +20,24 @@ if TYPE_CHECKING:
     from ..board.links import Link
 
 _OPEN_BOARDS = 16
-_RECENT = 30  # A pull will do for this many seconds, for a step that only minds whether the board is disabled.
+_RECENT = 30  # Seconds for which a pull stays fresh, for a step that only checks whether the board is disabled.
 
 
 class OpenBoards:
-    """Keeps the boards that one tick or command has opened, each with plumbing of its own."""
+    """Caches the boards that one tick or command has opened, each with its own git processes."""
 
     def __init__(self, config: Config, home: Git, warn: Warn) -> None:
-        """`home` is a repository that is open already. Its board shares its plumbing."""
+        """`home` is a repository that is open already. Its board reuses that repository's git processes."""
         self.config = config
         self._home, self._warn = home, warn
         self._open: dict[tuple[Path, bool], Board | None] = {}
         self._pulled_at: dict[Path, float] = {}
         self._unpushed = home.state_directory / "boards.json"
         self.unreachable: dict[Path, str] = {}
-        """Why each board that could not be pulled was not. It is not tried again in this tick."""
+        """The error for each board that could not be pulled. Such a board is not tried again in this tick."""
 
     def at(self, directory: Path, *, ask_again: bool = False) -> Board | None:
-        """Return the board of the repository that holds `directory`, which may have no config, or None outside one."""
+        """Return the board, configured or not, of the repository around `directory`; or None outside a repository."""
         if directory == self._home.directory:
             return self._home_board
         key = directory, os.path.exists(directory / ".git")  # A step may have made it a repository.
@@ -50,7 +50,7 @@ class OpenBoards:
         return self._open[key]
 
     def refresh(self, board: Board, *, needed: bool) -> None:
-        """Pull a board whose cards are `needed`, or raise; any other only now and then, and if it can be."""
+        """Pull a board. If its cards are `needed`, a failure raises; if not, it is pulled rarely and may fail."""
         root, now = board.git.directory, time.monotonic()
         old = now - self._pulled_at.get(root, -math.inf) > _RECENT
         if root not in self.unreachable and (needed or (old and board.refs.remote and board.config())):
@@ -95,7 +95,7 @@ class OpenBoards:
         except KarrError as error:
             self._warn(str(error))
             return "no-board"
-        if not board or not config or board.git.directory != directories[0]:  # Not that of a repository around it.
+        if not board or not config or board.git.directory != directories[0]:  # Ignore an enclosing repository.
             return "no-board"
         try:
             card = board.card(link.card)
@@ -105,7 +105,7 @@ class OpenBoards:
         return "missing" if not card else "settled" if card.status in config.terminal else "open"
 
     def cut_patience_to(self, seconds: float) -> None:
-        """Wait for no board's remote beyond that many seconds from now."""
+        """Make every wait for a board's remote time out that many seconds from now, at the latest."""
         for board in filter(None, list(self._open.values())):
             board.git.patience.cut_to(seconds)
 

@@ -1,4 +1,4 @@
-"""This machine as a place to run steps."""
+"""This machine's context for running steps, and how its hub is found."""
 
 import functools
 import os
@@ -23,13 +23,13 @@ from .wakeup import StopRequest, Wakeup
 if TYPE_CHECKING:
     from ..machine.agents import Roster
 
-_AFTER_SIGNAL = 10  # The remote still gets this many seconds.
+_AFTER_SIGNAL = 10  # Seconds for which we still wait for the remote after a signal.
 
 
 def find_hub(given: str | os.PathLike[str] | None, config: Config, *, or_private: bool = False) -> Git:
-    """Open the repository that is given, or named by $KARR_HUB or the config, or else the one that we stand in.
+    """Open the repository that is given, or named by $KARR_HUB or the config, or else the current directory's.
 
-    Outside any repository, the private hub will do if there is one. With `or_private`, it is used wherever we stand.
+    Outside any repository, the private hub is used if it exists. With `or_private`, it is used unless a hub is named.
     """
     named = given or os.environ.get("KARR_HUB") or (config.hub and config.resolve(config.hub))
     if or_private and not named:
@@ -63,7 +63,7 @@ class MachineContext:
         self.hub = hub
         self.config = config
         self.lease = config.lease
-        """The lease of this tick's claims. It follows the config only between ticks, as their keeper does."""
+        """The lease of this tick's claims. Like `LeaseKeeper`, it follows a config change only between ticks."""
         self.agent_command = agent_command
         self.warn = hub.warn
         self.state = hub.state_directory
@@ -164,7 +164,7 @@ class MachineContext:
         self.stop.make(signal)
 
     def forget(self) -> None:
-        """Close the boards and drop what is known about trust, so that the next tick looks at both anew."""
+        """Close the boards and clear the trust caches, so that the next tick reads both anew."""
         self.boards.close()
         self._trust.clear()
         self._remembered.clear()

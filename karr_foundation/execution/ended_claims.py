@@ -1,4 +1,4 @@
-"""Tells a card's claim that one of the fleet's own steps has left behind from one that somebody still means."""
+"""Detects a claim on a card that was left behind by one of the fleet's own steps, and is no longer in use."""
 
 import itertools
 from collections.abc import Iterator

@@ -25,11 +25,11 @@ from .upkeep.retention import Retention
 
 
 class Ticked(NamedTuple):
-    """Says how a tick has left things."""
+    """The result of a tick."""
 
     alerts: Alerts
     unattended: Sequence[ReplanRequest]
-    """No coordinator here will take these requests for a new plan."""
+    """The requests for a new plan that no coordinator on this machine will take."""
     trouble: str | None
     again_at: float | None
     """When another tick could do more here, on the monotonic clock."""
@@ -53,7 +53,7 @@ class Engine:
     """Ticks on one machine, once or until a chain can go no further."""
 
     def __init__(self, machine: MachineContext, options: TickOptions, report: Report, keep: Retention | None) -> None:
-        """A tick that has written a log prunes by `keep`, unless that is None."""
+        """`keep` is the retention by which a tick prunes after writing a log. None turns pruning off."""
         self._machine = machine
         self._options = options
         self._report = report
@@ -218,14 +218,14 @@ class _Tick:
             tally = self._publisher.tally(summary.name)
             if (
                 tally or self._name is not None or self._hub.live_chain(summary.name)
-            ):  # A hub may have hundreds of jobs.
+            ):  # Skip idle folded chains, since a hub may have hundreds of jobs.
                 idle = "nothing ready" if summary.header.paused is None else f"paused by {summary.header.paused}"
                 idle += "; it is done" if summary.state == "done" else ""
                 self._report(TickEvent("summary", f"{summary.label}: {tallied(tally) or idle}", summary.name))
 
     @contextlib.contextmanager
     def _tolerated(self) -> Iterator[None]:
-        """Report a failure in the block and go on, as a tick does once its first pull has worked."""
+        """Report a failure in the block, and go on. After its first pull, a tick survives such failures."""
         try:
             yield
         except (KarrError, OSError) as error:

@@ -24,7 +24,7 @@ class TickEvent(NamedTuple):
     """The name of the chain that the event is about."""
     step: Step | None = None
     topic: str | None = None
-    """If the text holds a countdown, these words stay the same while it runs, so that a repeat can be recognised."""
+    """If `text` holds a countdown, this is a fixed key for it, so that a repeated message can be recognised."""
 
 
 Report = Callable[[TickEvent], None]

@@ -32,7 +32,7 @@ def finder(machine: MachineContext, name: str) -> Finder:
 
 
 def cards(machine: MachineContext, name: str, selector: Mapping[str, Any], planned: Collection[str] = ()) -> Found:
-    """Pull the selector's boards, and return their cards but for the `planned` items. The boards take turns."""
+    """Pull the selector's boards, and return their cards, interleaved by board, except for the `planned` items."""
     backlogs = {repo: _backlog(machine, name, repo, selector, planned) for repo in dict.fromkeys(selector["cards"])}
     turns = itertools.zip_longest(*([card_item(repo, id) for id in b.cards] for repo, b in backlogs.items()))
     found = Found(
@@ -59,7 +59,7 @@ def _backlog(
     if config.disabled:
         machine.warn(f"no card of {repo} is taken: {config.disabled}")
         return picking.Backlog((), {}, {})
-    if len(selector["cards"]) == 1:  # Of several boards, each may have statuses of its own.
+    if len(selector["cards"]) == 1:  # With several boards, a status need not exist on each.
         for status in statuses:
             check_listed("status", status, config.statuses)
     others = (chain for chain in machine.hub.live_chains() if chain.name != name and chain.is_still_going())

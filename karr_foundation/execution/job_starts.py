@@ -38,8 +38,8 @@ def by_hand(hub: Hub, name: str, given: Mapping[str, str], find: Finder, by: str
 
 
 def at_due_time(hub: Hub, name: str, find: Finder) -> rules.Turnout | None:
-    """Start, skip or pass over a job's due time, unless another machine has. A lost race is decided again."""
-    first_seen: dict[str | None, float] = {}  # The time that expanding takes must not turn a start into a miss.
+    """Start, skip or pass over a job's due time, unless another machine has. After a lost race, decide again."""
+    first_seen: dict[str | None, float] = {}  # Fixes `now`, so that slow expansion cannot turn a start into a miss.
 
     def start(plan_of: PlanOf) -> rules.Turnout | None:
         if not (job := hub.jobs.find(name)):
@@ -47,7 +47,7 @@ def at_due_time(hub: Hub, name: str, find: Finder) -> rules.Turnout | None:
         if (due := job.due_time(now := first_seen.setdefault(job.token, time.time()))) is None:
             return None
         if hub.summary(name).fault:
-            hub.pull(name)  # Half a push must not pass for a chain that is still going.
+            hub.pull(name)  # A partly fetched push must not look like a chain that is still going.
             if hub.jobs.find(name) != job:
                 return start(plan_of)
         turnout = rules.at_due_time(job, due, now, still_going=hub.summary(name).is_still_going)
@@ -87,12 +87,12 @@ def _decide(hub: Hub, decision: Callable[[PlanOf], T], given: Mapping[str, str],
             return hub.decide(lambda: decision(plan_of), pull=False)
         except _NotExpanded as wanted:
             job = wanted.job
-        key = version(job)  # Expanding may pull, and so must come second.
+        key = version(job)  # Read the version first, since expanding may pull.
         plans[key] = job_plans.plan_of(job, given, find)
 
 
 def _write_chain(hub: Hub, job: Job, plan: Plan, *, by: str | None = None, scheduled: int | None = None) -> str:
-    """Write the job's next chain. The job is rewritten too, so that a start on an old view of it loses."""
+    """Write the job's next chain. The job's ref is rewritten too, so a start from a stale view loses the race."""
     header, steps = replacing.new_chain(job.name, plan)
     header = replace(header, paused=job.paused, trigger="manual", by=by)
     if scheduled:

@@ -27,7 +27,7 @@ _UNRENEWED = Outcome("interrupted", "stopped: its lease could not be renewed")
 
 
 def unendable(group: int) -> str:
-    """Say why a step stays running although its time is up."""
+    """Say why a step stays running: its process group cannot be ended."""
     return f"its process group {group} cannot be ended, as under sudo; end it there (sudo kill -- -{group})"
 
 
@@ -104,11 +104,11 @@ class Attempt:
             self._thread.start()
 
     def stop(self, outcome: Outcome) -> None:
-        """End the command. The attempt comes to `outcome`, unless it has finished already."""
+        """End the command, and make `outcome` the attempt's outcome unless it has finished already."""
         self._stopped_as = self._stopped_as or outcome
 
     def abandon(self) -> None:
-        """End the command because the tick has failed, and do not wait for one that cannot be ended."""
+        """End the command because the tick has failed. If the command cannot be ended, do not wait for it."""
         self._is_let_go = True
         self.stop(Outcome("interrupted", "interrupted: its tick failed"))
 
@@ -134,7 +134,7 @@ class Attempt:
         return outcome
 
     def _follow(self) -> None:
-        """This is the attempt's thread. An outcome that needs no judge is in the journal before the tick hears."""
+        """Run the attempt's thread. An outcome that needs no judge goes into the journal before the tick is woken."""
         try:
             self._outcome = self._run()
         except _NotStarted as refusal:
@@ -166,7 +166,7 @@ class Attempt:
         self._keep(b"")
         values = Path(process.environment["KARR_OUTPUT"])
         if ended.abandoned:
-            self._is_abandoned = True  # The journal's entry stays open, and a later tick waits for the group.
+            self._is_abandoned = True  # The journal entry stays open; a later tick waits for the process group.
             return Outcome("interrupted", unendable(int(self._journal.entries[self._token].group or 0)))
         if self._watchdog and not ended.error and self._watchdog.dismiss():
             self.stop(_UNRENEWED)
@@ -223,13 +223,13 @@ class Attempt:
 
     def _before_start(self, group: int) -> None:
         self._await_claim()
-        self._file.open()  # No sooner, since a rival for the claim would have a file of the same name.
+        self._file.open()  # Not before the claim has landed: a rival tick would use the same file name.
         if self._watchdog:
             self._watchdog.guard(group)
         self._journal.starting(self._token, group)
 
     def _waits_for(self, group: int) -> bool:
-        """Keep the step running, and say why, for as long as its group lives and this tick may."""
+        """Say whether to keep waiting for a process group that cannot be ended. The first call reports it as stuck."""
         if self._lease and not self._is_stuck:
             self._is_stuck = True
             self._leases.report_stuck(self._lease, unendable(group))

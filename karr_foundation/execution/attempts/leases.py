@@ -37,13 +37,13 @@ class Lease:
 class LeaseKeeper:
     """Renews the claims of steps and of the coordinator's turn. One push serves all the ticks of a clone.
 
-    It has a thread and a view of the hub of its own, so nothing that holds up the tick, such as a slow board or a
+    It has its own thread and its own view of the hub, so nothing that holds up the tick, such as a slow board or a
     stalled terminal, can cost a lease.
     """
 
     def __init__(self, machine: MachineContext, tell_failure: Callable[[Exception], None]) -> None:
         self.failure: str | None = None
-        """Why a renewal has failed, once one has for a reason that will not pass."""
+        """Why a renewal failed, if the cause was anything but an outage of the remote."""
         self._machine, self._tell_failure = machine, tell_failure
         self._warnings: queue.SimpleQueue[str | Exception] = queue.SimpleQueue()
         self._seconds = machine.config.lease
@@ -58,7 +58,7 @@ class LeaseKeeper:
         self._thread: threading.Thread | None = None
 
     def hold(self, token: str, subject: Claimable, claimed_at: float, *, guarded: bool = False) -> Lease:
-        """Keep a claim that was pushed at the monotonic time `claimed_at`. A `guarded` one gets a watchdog."""
+        """Start renewing a claim pushed at the monotonic time `claimed_at`. With `guarded`, it gets a watchdog."""
         if not self._thread:
             thread = threading.Thread(target=self._keep, daemon=True)
             thread.start()
@@ -68,7 +68,7 @@ class LeaseKeeper:
             self._leases[token] = lease
             self._wake_by(
                 claimed_at + min(1, self._interval / 2)
-            )  # Other ticks learn of it then; a quick step is over.
+            )  # Wait before sharing the claim with other ticks, so that a quick step ends first.
         return lease
 
     def report_stuck(self, lease: Lease, why: str) -> None:
@@ -78,14 +78,14 @@ class LeaseKeeper:
             self._wake_by(0)
 
     def release_all_but(self, tokens: Collection[str]) -> None:
-        """Stop renewing every other claim. Their commands must have ended."""
+        """Stop renewing every claim that is not in `tokens`. The commands of those claims must have ended."""
         with self._changed:
             for token in [token for token in self._leases if token not in tokens]:
                 if watchdog := self._leases.pop(token).watchdog:
                     watchdog.close()
 
     def pass_on_warnings(self) -> None:
-        """Give the warnings that renewals have met. Their own thread must not, since a terminal can stall it."""
+        """Report the queued warnings. The renewal thread must not do so, since a stalled terminal would block it."""
         while not self._warnings.empty():
             warning = self._warnings.get()
             if isinstance(warning, str):
@@ -119,13 +119,13 @@ class LeaseKeeper:
                 self._failures = 0
                 self._wake_by(min(lease.renewed_at for lease in leases) + self._interval)
             except CloneBusy:
-                # The wait is cut short, so that we go on asking for renewals, and hear of those that others make.
+                # The lock's timeout is short, so that we keep asking for renewals and see those of other ticks.
                 self._wake_by(time.monotonic() + 0.01)
             except Exception as error:  # Even after a bug this thread must live, or every claim would run out.
                 self._failed(error)
 
     def _sleep(self) -> list[Lease]:
-        """Sleep until there are claims to look after, and return them. There are none once the keeper is closed."""
+        """Sleep until the leases need attention, and return them. Returns an empty list once the keeper is closed."""
         with self._changed:
             while not self._closed:
                 if (left := self._wake_at - time.monotonic()) > 0:
@@ -137,8 +137,8 @@ class LeaseKeeper:
             return []
 
     def _is_due(self, leases: Sequence[Lease]) -> bool:
-        """Ask the clone's other ticks to renew these claims, take in what they have done, and say if more is due."""
-        with contextlib.suppress(OSError):  # With a full disk we renew alone.
+        """Ask the clone's other ticks to renew these claims, read their renewals, and say if we must renew too."""
+        with contextlib.suppress(OSError):  # With a full disk, each tick renews only its own claims.
             self._take_in(self._shared.post({lease.token: lease.subject for lease in leases}, 2 * self._interval))
         return any(lease.stuck or time.monotonic() >= lease.renewed_at + self._interval for lease in leases)
 
@@ -154,7 +154,7 @@ class LeaseKeeper:
             if lease.token in stuck:
                 lease.stuck = None
             if lease.superseded:
-                lease.renewed_at = began  # It is tried again along with the others, but its watchdog is not fed.
+                lease.renewed_at = began  # Retry it with the next renewal, but do not extend its watchdog's deadline.
                 self._machine.wakeup.wake()
         with contextlib.suppress(OSError):
             self._shared.note_renewed(renewed, began)

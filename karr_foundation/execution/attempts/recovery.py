@@ -42,18 +42,18 @@ class Recovery:
         self.journal.claiming(token, subject, claims.version(self._machine.hub, subject))
 
     def adopt_dead_ticks(self) -> bool:
-        """Take over the journals of dead ticks, end what those left running, and say whether we hold any."""
+        """Take over the journals of dead ticks, end their leftover commands, and say whether we hold such a journal."""
         for journal in Journal.abandoned(self._machine.state):
             self._adopted.append(journal)
             for entry in [entry for entry in journal.entries.values() if not entry.outcome]:
                 if not self._proves_death(journal, entry):
-                    journal.accounted_for(entry.token)  # The claim's lease decides, as for any other machine's.
+                    journal.accounted_for(entry.token)  # Wait for its lease to run out, as for a remote claim.
                 elif entry.group and groups.is_orphan(entry.group, entry.born, entry.token):
                     groups.end(entry.group)
         return bool(self._adopted)
 
     def account(self, record: Callable[[Sequence[EndedAttempt]], None], *, busy: Collection[str], pulled: bool) -> None:
-        """Pass `record` the outcome of each claim in the journals, but for the `busy` ones that still run.
+        """Pass `record` the outcome of each claim in the journals, except for the `busy` claims, which still run.
 
         Without a fresh pull our refs may not show a claim that did land, so only our own finished work counts then.
         """
@@ -104,7 +104,7 @@ class Recovery:
         """Say whether an unlocked journal shows that its tick is dead, and not merely that it was copied.
 
         A restarted machine looks just like a machine image that was taken during the step and started elsewhere.
-        Only a clone without a remote, which has no fleet, can be sure then.
+        So after a reboot, death is certain only in a clone without a remote, where no other machine takes part.
         """
         if entry.boot == identity.boot():
             return journal.is_from_this_clone

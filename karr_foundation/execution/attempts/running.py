@@ -51,9 +51,9 @@ class RunningSteps:
 
     @contextlib.contextmanager
     def spawning_ahead(self, steps: Iterable[AdmittedStep]) -> Iterator[None]:
-        """Start the shells of steps that the block is about to claim. If it raises, they end without a command.
+        """Start the shells of steps that the block is about to claim. If the block raises, they exit unused.
 
-        That saves a millisecond or two a step, which only matters where no push takes fifty.
+        That saves 1-2 ms a step. It is done only without a remote, since a push takes some 50 ms anyway.
         """
         for step in steps:
             if step.command and not self._machine.hub.remote_url:
@@ -108,7 +108,7 @@ class RunningSteps:
             self._machine.wakeup.sleep(limit - time.monotonic())
 
     def abandon(self) -> None:
-        """End every command that still runs, which only an unexpected error leaves. The journal tells the next tick."""
+        """End the commands that an unexpected error has left running. The next tick finds them in the journal."""
         self._discard_spawned()
         for _, attempt in self._running.values():
             attempt.abandon()
@@ -139,7 +139,7 @@ class RunningSteps:
         hub, address = self._machine.hub, admitted.transition.address
         step = hub.stored_step(address)
         if not step or not rules.awaits(step, admitted.token):
-            # Half a push, or garbage in the ref, is no reason to end running work.
+            # A partly fetched push, or an unreadable ref, is no reason to end running work.
             chain = hub.chain(address.name)
             if step or not (chain.fault or address.step in chain.broken):
                 attempt.stop(Outcome("failed", "stopped: its step was replaced or reset"))

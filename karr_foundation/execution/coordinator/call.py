@@ -27,16 +27,16 @@ from .prompt import coordinator_prompt
 
 
 class CallReport(NamedTuple):
-    """Says what came of wanting the coordinator."""
+    """The result of trying to call the coordinator."""
 
     text: str
     changed_something: bool = False
     topic: str | None = None
-    """If the text holds a countdown, this names it without one, so that `run` prints it only once."""
+    """If `text` holds a countdown, this is a fixed key for it, so that `run` prints the message only once."""
 
 
 class CoordinatorCall:
-    """Takes the fleet's one turn, runs the agent under a lease as a step would be, and records the end."""
+    """Claims the fleet-wide coordinator turn, runs the agent under a lease like a step, and records the end."""
 
     def __init__(self, machine: MachineContext, recovery: Recovery, leases: LeaseKeeper, agent: Agent) -> None:
         self._machine, self._hub = machine, machine.hub
@@ -78,7 +78,7 @@ class CoordinatorCall:
         standing = {r.key for chain in hub.live_chains() for r in replanning.requests(chain, questions, now)}
         if not standing.issuperset(keys):
             return "that has changed meanwhile"
-        # Another machine may trust more chains; leaving its requests out would make them new again.
+        # Keep the last turn's requests that still stand, or a machine that trusts more chains would see them as new.
         keys = sorted({*keys, *standing.intersection(turn.request_keys)})
         if not replanning.call_due(turn, keys, now):
             again = f"; next call at {turn.not_before}" if turn.fruitless else ""
@@ -133,7 +133,7 @@ class CoordinatorCall:
         return RunCommand(agent.command, directory, variables, timeout, streams_json=streams_json, judge=judge)
 
     def _changeable(self, names: Sequence[str]) -> object:
-        """Return all that a coordinator can change for these chains, to tell afterwards whether it has."""
+        """Return all that a coordinator can change for these chains, for comparing before and after its call."""
         hub, assignment = self._hub, agents.assignment_path(self._machine.config)
         headers = [hub.chain(name).header for name in names]
         questions = [question for question in hub.mailbox.all() if question.chain_name in names]

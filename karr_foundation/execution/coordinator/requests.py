@@ -21,11 +21,11 @@ class Handled(NamedTuple):
 
     changed_something: bool = False
     unattended: Sequence[ReplanRequest] = ()
-    """These are left to a person."""
+    """The requests that are left to a person."""
 
 
 def standing(machine: MachineContext, chains: Iterable[Chain]) -> list[ReplanRequest]:
-    """Return the requests of these chains. What this machine will not run, it does not put to its coordinator."""
+    """Return these chains' requests for a new plan, leaving out the chains that are faulty or not trusted here."""
     trusted = [chain for chain in chains if not chain.fault and not machine.distrust(chain)]
     questions = machine.questions() if trusted else []
     return [request for chain in trusted for request in replanning.requests(chain, questions, time.time())]
@@ -34,7 +34,7 @@ def standing(machine: MachineContext, chains: Iterable[Chain]) -> list[ReplanReq
 def handle(
     machine: MachineContext, requests: Sequence[ReplanRequest], recovery: Recovery, leases: LeaseKeeper, report: Report
 ) -> Handled:
-    """Put the requests to this machine's coordinator as far as it may take them, and report on each."""
+    """Pass this machine's coordinator the requests that it may take, and report what became of each request."""
 
     def tell(about: Sequence[ReplanRequest], answer: str, topic: str | None = None) -> None:
         if about:
@@ -58,7 +58,7 @@ def handle(
     tell(exhausted, f"the coordinator has replanned {most} times with no step done (max_replans), so a person must act")
     tell([r for r in requests if r.name not in spent and chains[r.name].paused], "its chain is paused")
     due = [r for r in requests if r.name not in spent and not chains[r.name].paused]
-    # Answering a question replaces nothing, and the clean-up may well be waiting for that answer.
+    # Escalated questions are not held back: an answer replaces no chain, and the clean-up may be waiting for it.
     owed = {name: cleanups.owed(chain) for name, chain in chains.items()}
     for name in (name for name, steps in owed.items() if steps):
         held = [r for r in due if r.name == name and r.policy != "escalate_to_ai"]

@@ -1,4 +1,4 @@
-"""What shell and ticket steps have in common: a directory to lock, a board to mind, and variables to pass."""
+"""What shell and ticket steps have in common: a directory to lock, a board to check, and variables to pass."""
 
 import os
 from pathlib import Path
@@ -44,7 +44,7 @@ def lock_and_precheck(ready: ReadyStep) -> Board | Defer | GoStale | None:
 def with_variables(ready: ReadyStep, command: RunCommand) -> RunCommand | Finish:
     """Add the parameters, the step's `env` and secrets, and what its needs pass on, to a command.
 
-    A value that cannot be had fails the step. A secret that cannot be read raises, which leaves the step pending.
+    A value that is missing or too big fails the step. An unreadable secret raises, which leaves the step pending.
     """
     machine, chain, step, _, held = ready
     parameters = {**chain.header.params, **step.item_variables}

@@ -34,7 +34,7 @@ class Defer(NamedTuple):
     due_in: float | None = None
     """The seconds until the step can run, if only time is missing."""
     topic: str | None = None
-    """If the reason holds a countdown, this names it without one, so that `run` prints it only once."""
+    """If `reason` holds a countdown, this is a fixed key for it, so that `run` prints the message only once."""
 
 
 class GoStale(NamedTuple):
@@ -48,7 +48,7 @@ class Finish(NamedTuple):
 
     outcome: Outcome
     questions: tuple[Question, ...] = ()
-    """The questions that settle it, and are spent."""
+    """The questions that settle the step. They are marked as spent."""
     is_attempt: bool = True
     """Whether this counts as an attempt by this machine. Ruling a step out by its `if` or `when` does not."""
 
@@ -58,7 +58,7 @@ class AskQuestion(NamedTuple):
 
     ask: Ask
     superseded: tuple[Question, ...]
-    """The step has asked these before a retry. They are spent, so that an old answer approves nothing."""
+    """The questions that the step asked before a retry. They are spent, so that an old answer approves nothing."""
 
 
 class RunCommand(NamedTuple):
@@ -84,7 +84,7 @@ class RunCommand(NamedTuple):
     """This runs once the claim has landed, and may use git. If it raises KarrError, the command does not start."""
     agent: str | None = None
     work: Work | None = None
-    """What the claim stores of the step's work, so that a crash leaves a trail."""
+    """The step's work as it is stored with the claim, so that it is known after a crash."""
     questions: tuple[Question, ...] = ()
     """The answered questions that the command takes in, and that the claim spends."""
 

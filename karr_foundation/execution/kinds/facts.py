@@ -1,4 +1,4 @@
-"""Measures the facts that prechecks ask about. One that cannot be measured is left out."""
+"""Measures the facts that prechecks ask about. A fact that cannot be measured is left out."""
 
 import time
 from collections.abc import Collection
@@ -29,7 +29,7 @@ def board_of(ready: ReadyStep) -> Board | None:
 
 
 def precheck_failure(ready: ReadyStep, board: Board | None) -> str | None:
-    """Say why the step's precheck does not hold, if it has one and it does not."""
+    """Say why the step's precheck fails, or return None if it holds or the step has no precheck."""
     try:
         check = precheck.parse(ready.step.precheck)
     except KarrError as error:

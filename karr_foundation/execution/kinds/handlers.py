@@ -8,14 +8,14 @@ from .decisions import Decision, Defer, ReadyStep
 
 Handler = Callable[[ReadyStep], Decision]
 
-# Each of these modules has a function `consider`. It is imported on first use, which most ticks never come to.
+# Each of these modules has a function `consider`. They are imported on first use, since most ticks need no handler.
 _MODULES = {Performer.SHELL: ".shell", Performer.AGENT: ".ticket.step", Performer.PERSON: ".question"}
 
 
 def handler_for(kind: Kind) -> Handler:
     """Return the function that decides on ready steps of this kind.
 
-    A kind without one is left to the planner. A sound group never gets here, since its members' results decide it.
+    A kind with no handler is left to the planner. A valid group never gets here, since its members' results decide it.
     """
     if kind.performer not in _MODULES:
         return _leave_to_planner

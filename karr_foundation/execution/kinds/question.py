@@ -1,4 +1,4 @@
-"""Question steps. They put their own question if they have one, and wait for the answers to all that name them."""
+"""Question steps. Each asks its own question, if any, and waits until all questions that name the step are answered."""
 
 import time
 
@@ -13,7 +13,7 @@ from .decisions import AskQuestion, Decision, Defer, Finish, GoStale, ReadyStep
 
 
 def consider(ready: ReadyStep) -> Decision:
-    """Put the step's own question, or finish the step if all questions on it are answered."""
+    """Ask the step's own question, or finish the step if all questions on it are answered."""
     machine, chain, step, _, _ = ready
     board = facts.board_of(ready) if step.repo and precheck.asks_the_board(step.precheck) else None
     if failure := facts.precheck_failure(ready, board):
@@ -24,7 +24,7 @@ def consider(ready: ReadyStep) -> Decision:
         return AskQuestion(ask, tuple(question for question in questions if question.ask.asked_in == step.id))
     if step.ask and not any(question.ask.asked_in == step.id for question in questions):
         if not ready.locks.probing:
-            machine.hub.pull()  # A fetch can see the step of a push, and not yet its question.
+            machine.hub.pull()  # A fetch in mid-push can see the updated step without its question.
             questions = on_step(machine.questions(), chain, step.id)
         if not any(question.ask.asked_in == step.id for question in questions):
             return GoStale("its question has been withdrawn")

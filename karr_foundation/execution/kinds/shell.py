@@ -36,7 +36,7 @@ def consider(ready: ReadyStep) -> Decision:
 
 
 def _judge(worktree: Worktree, ended: Exit, output: bytes) -> Outcome:
-    """Push the commits that a command has made in its worktree. One that has failed keeps it, for a look."""
+    """Push the commits that a command has made in its worktree. After a failure the worktree is kept to inspect."""
     if ended.code or ended.stopped:
         return Outcome("errored", f"{ended.detail}; its worktree is kept in {worktree.directory}")
     try:

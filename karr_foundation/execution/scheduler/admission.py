@@ -1,4 +1,4 @@
-"""Considers one ready step on this machine: first the gates that all kinds share, and then the kind's own."""
+"""Considers one ready step on this machine: first the checks that all kinds share, and then the kind's own."""
 
 import time
 
@@ -24,9 +24,9 @@ def consider(machine: MachineContext, chain: Chain, step: Step, locks: HeldLocks
     if why := holds.why_held(step):
         return GoStale(why)
     if outcome := conditions.outcome_without_running(chain, step):
-        return Finish(outcome, is_attempt=False)  # Any machine can say so, whichever the step is meant for.
+        return Finish(outcome, is_attempt=False)  # Any machine may decide this, not only the step's own.
     directory = machine.hub.directory
-    if not step.traits.awaits_plan:  # That is the same on every machine.
+    if not step.traits.awaits_plan:  # A step that waits for a plan does so on every machine.
         if why := machine.why_not_meant(step):
             return Defer(why, "skipped")
         if step.expires and stamps.stamp(time.time()) > step.expires:

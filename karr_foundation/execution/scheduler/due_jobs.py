@@ -1,4 +1,4 @@
-"""Starts the jobs whose time has come. Any tick does, and the remote lets one of them win."""
+"""Starts the jobs that are due. Any tick may try, and the remote accepts only the first push."""
 
 import time
 
@@ -9,13 +9,13 @@ from ..events import Report, TickEvent
 
 
 def due(machine: MachineContext, only: str | None) -> list[Job]:
-    """Return the jobs with a time to deal with. A machine with `trust` leaves unsigned ones to others."""
+    """Return the jobs that are due. A machine with `trust` leaves unsigned jobs to other machines."""
     now, jobs = time.time(), (job for job in machine.hub.jobs.all() if only in (None, job.name))
     return [job for job in jobs if job.due_time(now) and (job.signature or not machine.config.allowed_signers)]
 
 
 def start(machine: MachineContext, only: str | None, report: Report) -> None:
-    """Deal with each due time. A job that cannot be read or expanded is named, and stops no other."""
+    """Deal with each due job. A job that cannot be read or expanded gets a warning, and the other jobs go on."""
     for name, why in machine.hub.jobs.broken().items():
         if only in (None, name):
             machine.warn(why)

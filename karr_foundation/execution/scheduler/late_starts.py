@@ -30,7 +30,7 @@ def overdue(machine: MachineContext, chains: Iterable[Chain], run: str) -> list[
 
 
 def _waiting(machine: MachineContext, chain: Chain, now: float) -> list[Step]:
-    """Return the steps with a limit that wait for nothing but a machine."""
+    """Return the steps with `start_within` that wait for nothing but a machine."""
     if chain.paused or (chain.header.format or 1) < 2 or machine.distrust(chain):
         return []
     return [

@@ -28,7 +28,7 @@ class WorkerHooks(Protocol):
     """What a worker adds to each of its ticks, which may last for as long as steps overlap."""
 
     def before_pull(self) -> None:
-        """Take note that a look at the hub begins, which answers every call so far."""
+        """Note that a pull begins, which satisfies every request so far to look at the hub."""
 
     def after_pull(self) -> None:
         """Do what must not wait for the tick's end."""
@@ -37,7 +37,7 @@ class WorkerHooks(Protocol):
         """Return the seconds from the last pull to the next, given the tokens of the steps that run here."""
 
     def failed(self, error: Exception) -> None:
-        """Tell people of a failure that the tick goes on after."""
+        """Report a failure that does not end the tick."""
 
 
 class TickOptions(NamedTuple):
@@ -57,12 +57,12 @@ class TickOptions(NamedTuple):
     """Once this is true, nothing further is claimed. Unlike `seconds`, it can hold for a series of ticks."""
 
     def failure_report(self, warn: Warn) -> Callable[[Exception], None]:
-        """Return the function that tells of a failure. A worker's keeps quiet about a lasting outage."""
+        """Return the function that reports a failure. A worker reports a lasting outage only once."""
         return self.worker.failed if self.worker else lambda error: warn(str(error))
 
 
 class SchedulerEnd(NamedTuple):
-    """How the scheduler has left things."""
+    """The result of a scheduler's run."""
 
     trouble: str | None
     passing: bool
@@ -102,7 +102,7 @@ class Scheduler:
         self._running = RunningSteps(machine, recovery.journal, leases, report if options.echo else None)
         self._picker = Picker(machine, publisher)
         self._failures_found: list[Transition] = []
-        """The last pull has found these steps lost or too late, and they are yet to be published."""
+        """Transitions, not yet published, for the steps that the last pull found lost or past `start_within`."""
         self._catch_ups = self._hub.catch_ups
 
     @property
@@ -174,7 +174,7 @@ class Scheduler:
         self._review_pull()
 
     def _review_pull(self) -> None:
-        """Recover the claims of dead ticks, and find those that have gone silent. This follows each pull."""
+        """Recover the claims of dead ticks, start due jobs, and find lost or late steps. This follows each pull."""
         if torn := [chain.name for chain in self._chains() if chain.header and chain.fault]:
             self._hub.pull(*torn)
         self._recovery.adopt_dead_ticks()
@@ -200,7 +200,7 @@ class Scheduler:
             self._picker.reconsider()
         admitted, pull_wanted = self._picker.pick(
             self._chains(),
-            0 if self._failures_found else action.slots,  # A step that is too late must not be claimed instead.
+            0 if self._failures_found else action.slots,  # Claim nothing yet, or a step that is too late could start.
             batch=self._state.batch,
             view_age=self._state.view_age(time.monotonic()),
             may_go_on=lambda: self._state.is_claiming(time.monotonic(), stopping=bool(self._machine.stop)),
@@ -217,7 +217,7 @@ class Scheduler:
         transitions, self._failures_found = [*self._failures_found, *(step.transition for step in admitted)], []
         began = time.monotonic()
         try:
-            self._recovery.adopt_dead_ticks()  # One that has just died gave up its locks, but its commands may run on.
+            self._recovery.adopt_dead_ticks()  # A tick that just died has freed its locks, but its commands may run on.
             for step in admitted:
                 self._machine.remember_signed(step.transition.chain)
                 if step.command:
@@ -265,7 +265,7 @@ class Scheduler:
             self._picker.offer_again(admitted)
             self._picker.shuffle()
             if self._publisher.has_unsent and time.monotonic() >= self._state.resend_at:
-                self._send()  # Results go alone now, so that they cannot lose for ever along with claims.
+                self._send()  # Push the results alone, so that they do not keep losing races along with claims.
             self._tolerate(lambda: self._account(pulled=True))
             return
         if locked and len(admitted) > 1:

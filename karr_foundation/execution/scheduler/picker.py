@@ -45,14 +45,14 @@ class Picker:
         self._holders: collections.Counter[Path] = collections.Counter()
         self._last_batch: dict[str, Candidate] = {}
         self._outside_pools: dict[tuple[str, str | None], set[Candidate]] = {}
-        """The steps that wait for a place, by their pool's name and the version of it that kept them out."""
+        """The steps that wait for a place in a pool, by the pool's name and its version when they found it full."""
 
     def pick(
         self, chains: Sequence[Chain], slots: int, *, batch: int, view_age: float, may_go_on: Callable[[], bool]
     ) -> Picked:
         """Admit up to `batch` steps, `slots` of them with a command.
 
-        `view_age` is the time since the last pull, and endless if a step has ended here since.
+        `view_age` is the time since the last pull, or infinity if a step has ended here since then.
         """
         workable = {c.name: c for c in chains if not (c.fault or c.paused or self._machine.distrust(c))}
         self._queue.feed(chains, workable.values())
@@ -65,7 +65,7 @@ class Picker:
         while slots > 0 and len(admitted) < batch and (candidate := self._queue.pop()):
             chain = workable.get(candidate.name)
             if any(taken.transition.address == (candidate.name, candidate.step) for taken in admitted):
-                continue  # It was put first, and has also come up in its turn.
+                continue  # The step was queued twice: by `put_first`, and in the normal way.
             if not chain or chain.id != candidate.chain or candidate.step not in chain.progress.ready:
                 self._queue.withdraw(candidate)
                 continue
@@ -74,14 +74,14 @@ class Picker:
                 self._queue.put_back(candidate)
                 return Picked(admitted, pull_wanted=True)
             if step.pool and any(taken.transition.after.pool.name == step.pool.name for taken in admitted):
-                self._queue.put_back(candidate)  # It is judged on the pool as this batch leaves it.
+                self._queue.put_back(candidate)  # Wait until the pool shows this batch's claims.
                 break
             if (
                 step.traits.works_card
                 and chain.header.limits.spending
                 and any(taken.transition.after.claim.agent for taken in admitted)
             ):
-                self._queue.put_back(candidate)  # It is judged on a count that includes this batch.
+                self._queue.put_back(candidate)  # Wait until the spending count includes this batch.
                 break
             if taken := self._consider(candidate, chain, step):
                 admitted.append(taken)
@@ -100,7 +100,7 @@ class Picker:
             self._queue.wake(locks.paths)
 
     def go_on_with(self, step: AdmittedStep) -> None:
-        """Let a step whose attempt has only ended a phase come up next, so that no other gets between its phases."""
+        """Queue a step first when it has only ended a phase, so that no other step runs between its phases."""
         chain = step.transition.chain
         self._queue.put_first(
             Candidate((0, 0, order(step.transition.after.id)), chain.name, chain.id, step.transition.after.id)
@@ -179,7 +179,7 @@ class Picker:
 
 
 def _oldest_view_for(chain: Chain, step: Step) -> float:
-    """Return how old a view may be for a step. Answers and others' failures move no ref that a claim leases."""
+    """Return the maximum view age for a step. Its push cannot detect new answers or other steps' failures."""
     window = chain.progress.windows.get(step.member.group)
     if step.traits.works_card and chain.header.limits.spending:
         return _FRESH_FOR

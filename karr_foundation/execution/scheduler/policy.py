@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 IDLE = 0.25  # This is the longest sleep while steps run, and so how soon a cancel from this clone is seen.
-MOST_LOCKED_REFS = 3  # So many decisions may fail on a locked ref before the tick stops claiming.
+MOST_LOCKED_REFS = 3  # This many decisions may fail on a locked ref before the tick stops claiming.
 RECONSIDER_EVERY = 2
 BATCH = 100  # One push takes at most this many decisions.
 
@@ -30,11 +30,11 @@ class TickState(NamedTuple):
     active_at: float
     """When a step last started or ended."""
     reconsider_at: float
-    """When the steps that were deferred come up again while others run. A plain tick never gets there."""
+    """When deferred steps are next considered while others run. It is infinity unless the tick is persistent."""
     first_poll: float = 5
     """The shortest pause between two pulls while steps run."""
     poll: float | None = None
-    """A worker sets the pause after the last pull itself."""
+    """The pause from the last pull to the next, if a worker has set it."""
     resend_at: float = 0
     push_seconds: float = 0
     """How long the last push of claims took. It stays 0 without a remote."""
@@ -58,12 +58,12 @@ class TickState(NamedTuple):
         return not (self.trouble or self.outage or stopping) and now < self.claim_until
 
     def view_age(self, now: float) -> float:
-        """Return the seconds since the last pull. Once an attempt has ended, that pull counts for nothing."""
+        """Return the seconds since the last pull, or infinity if an attempt has ended since then."""
         return now - self.pulled_at if self.fresh else math.inf
 
 
 class Linger(NamedTuple):
-    """Give attempts that are about to end the chance to share a push with those that have."""
+    """Wait briefly for more attempts to end, so that their results share one push."""
 
     seconds: float
 
@@ -92,7 +92,7 @@ class Pull:
     """Fetch the hub, and look for claims whose holders are gone."""
 
     max_age: float = 0
-    """A pull that another tick of this clone began at most so long ago will do."""
+    """Reuse a pull that another tick of this clone began at most this many seconds ago."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def next_action(state: TickState, activity: Activity, now: float) -> Action:
         if activity.unsent and not state.outage and now >= state.resend_at:
             return Send()
         return Sleep(min(IDLE, state.poll or IDLE))
-    # What has run here may have released steps elsewhere, and those in turn steps for us.
+    # Steps that ended here may have unblocked steps elsewhere, which may have unblocked more for us. So pull again.
     return Pull() if claiming and not state.fresh else Stop()
 
 
@@ -144,7 +144,7 @@ def after_linger(state: TickState) -> TickState:
 
 
 def after_collect(state: TickState, now: float) -> TickState:
-    """A result is sent at once. With no remote to push to, only log lines wait, and quick steps share one write."""
+    """Make results due for sending at once. Without a remote only log lines are unsent, and they are batched."""
     resend_at = state.resend_at if state.trouble or not state.push_seconds else 0
     return state._replace(fresh=False, examined=False, lingered=False, active_at=now, resend_at=resend_at)
 
@@ -172,7 +172,7 @@ def after_claims(state: TickState, now: float, push_seconds: float) -> TickState
 
 
 def after_locked_ref(state: TickState, reason: str) -> TickState:
-    """A stale lock file may bar only one step, so the tick tries a few others before it gives up."""
+    """A stale lock file may block only one step, so the tick tries a few other steps before it gives up."""
     if state.locked_refs >= MOST_LOCKED_REFS:
         return after_trouble(state, reason)
     return state._replace(locked_refs=state.locked_refs + 1)
@@ -194,7 +194,7 @@ def after_locked_batch(state: TickState) -> TickState:
 
 
 def after_no_room(state: TickState, running: int) -> TickState:
-    """The process could start no further attempt, so it makes do with fewer."""
+    """Lower the number of jobs, since the process had no resources for another attempt."""
     return state._replace(jobs=max(1, running - 1))
 
 
@@ -207,5 +207,5 @@ def after_trouble(state: TickState, reason: str) -> TickState:
 
 
 def after_unreadable_clone(state: TickState, reason: str) -> TickState:
-    """A clone that cannot be read or written ends no running step. The tick sleeps, and then tries again."""
+    """Stop claiming when the clone cannot be read or written. Running steps go on; the tick sleeps and retries."""
     return after_trouble(state, reason)._replace(examined=True, pull_wanted=False)

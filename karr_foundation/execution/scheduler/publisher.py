@@ -16,11 +16,11 @@ _COUNTED_AS: dict[StepEventKind, str] = {"requeued": "pending", "left pending": 
 
 
 class StepPublisher:
-    """Every change that one command makes to a step goes through here, so that none is stored and not told."""
+    """Stores and reports every change that one command makes to a step, so that no change goes unreported."""
 
     def __init__(self, machine: MachineContext, report: Report, heartbeat: Heartbeat | None = None) -> None:
         self.moves = 0
-        """How often a step has moved in a way that may leave more to do."""
+        """The number of step changes that may have left more work to do."""
         self._ends: dict[str, dict[tuple[str | None, str], str]] = collections.defaultdict(dict)
         self._earlier: collections.Counter[str] = collections.Counter()
         self._writer = StepWriter(machine.hub, host_name(), machine.config.name, heartbeat)
@@ -41,7 +41,7 @@ class StepPublisher:
         return collections.Counter(self._ends[name].values())
 
     def forget_all_but(self, chains: Collection[str | None]) -> None:
-        """Keep only the counts of the steps of every other chain id, so that a worker's memory stays flat."""
+        """Reduce the steps of chain ids not in `chains` to plain counts, so that a worker's memory does not grow."""
         for name, ends in list(self._ends.items()):
             if not ends or next(iter(ends))[0] not in chains:
                 self._earlier.update(ends.pop(key) for key in [key for key in ends if key[0] not in chains])

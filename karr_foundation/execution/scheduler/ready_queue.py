@@ -19,7 +19,7 @@ class Candidate(NamedTuple):
     """A step that was ready when it was queued."""
 
     rank: tuple[int, int, tuple[int, int, str]]
-    """The round in which it became ready, then its item's position in a fan-out, and then the order of its id."""
+    """The sort key: the round in which it became ready, then its item's position in a fan-out, and then its id."""
     name: str
     chain: str | None
     step: str
@@ -35,12 +35,12 @@ class _Seen:
     deferred: set[tuple[str, Deferral]] = dataclasses.field(default_factory=set)
 
 
-# Shared steps wait apart from exclusive ones, or one that cannot have the lock would hold up those that can.
+# A lock has separate queues for shared and exclusive use, so that a blocked step does not hold up the other kind.
 _Line = tuple[Path, bool]
 
 
 class ReadyQueue:
-    """Hands `Picker` the steps in rounds and by id, until a lost race shows that other machines do the same."""
+    """Gives `Picker` the ready steps by rank; or at random, once a lost race shows that other ticks compete."""
 
     def __init__(self) -> None:
         self._heap: list[tuple[Any, Candidate]] = []
@@ -68,7 +68,7 @@ class ReadyQueue:
             seen.ready = ready
             fed.add(chain.name)
         for name in self._seen.keys() - fed:
-            self._seen[name].ready = None  # Its steps are withdrawn as they come up, so all must be fed again.
+            self._seen[name].ready = None  # Its steps get dropped from the queue, so feed them all again later.
 
     def pop(self) -> Candidate | None:
         """Take the next step. Those that have waited for a lock which is now free come first."""
@@ -92,7 +92,7 @@ class ReadyQueue:
             seen.offered.discard(candidate.step)
 
     def is_first_deferral(self, candidate: Candidate, kind: Deferral) -> bool:
-        """Note that a step was deferred, and say whether that is the first time in this way."""
+        """Note that a step was deferred, and say whether this is its first deferral of that kind."""
         deferred = self._seen[candidate.name].deferred
         first = (candidate.step, kind) not in deferred
         deferred.add((candidate.step, kind))

@@ -65,7 +65,7 @@ class Notifier:
                 self._deliver()
 
     def _silent_machines(self, now: float) -> Alerts:
-        """Return an alert for each. After an outage of the remote all look silent, so each gets a while to renew."""
+        """Return an alert for each silent machine, after a grace period: an outage makes all machines look silent."""
         records = [r for r in self._machine.hub.machines.all() if r.seen and r.state(now) == "silent"]
         silent = {f"{record.name} {record.seen}": record for record in records}
         known = observations.observe(self._machine.state, "silent machines", silent)

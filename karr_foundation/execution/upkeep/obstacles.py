@@ -1,4 +1,4 @@
-"""Keeps what the last tick ran into that only a pull or a push would show, so that `status` can say it."""
+"""Stores the last tick's pull and push failures, so that `status` can show them without contacting the remote."""
 
 import contextlib
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ class Obstacles(NamedTuple):
 
 
 def remember(machine: MachineContext, trouble: str | None) -> None:
-    """Store this tick's obstacles in directory of the last one's. A failure to do so costs only the explanation."""
+    """Replace the stored obstacles with this tick's. A failed write is ignored: it only costs an explanation."""
     found = {
         str(directory): f"its board could not be pulled: {why}" for directory, why in machine.boards.unreachable.items()
     }

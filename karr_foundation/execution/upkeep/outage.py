@@ -1,4 +1,4 @@
-"""Remembers from tick to tick that the hub cannot be pulled, so that cron does not mail the same each minute."""
+"""Remembers across ticks that the hub cannot be pulled, so that cron does not mail the same error each minute."""
 
 import contextlib
 import time
@@ -13,7 +13,7 @@ _REMIND_AFTER = 3600
 
 
 def failed(machine: MachineContext, error: GitError) -> str | None:
-    """Note a failed first pull. Returns what to add to its message, or None if a person has heard of it lately."""
+    """Note that a tick's first pull failed. Returns a suffix for the error, or None if it was reported recently."""
     now, kind = time.time(), type(error).__name__
     try:
         with state.editing(machine.state / _FILE) as outage:
@@ -29,7 +29,7 @@ def failed(machine: MachineContext, error: GitError) -> str | None:
 
 
 def ended(machine: MachineContext) -> str | None:
-    """Note a pull that has worked. Returns the words for that, if it ends an outage."""
+    """Note that a pull has worked. Returns a message if that ends an outage."""
     with contextlib.suppress(OSError):
         if outage := state.read(machine.state / _FILE):
             (machine.state / _FILE).unlink()

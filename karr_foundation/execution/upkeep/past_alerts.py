@@ -16,7 +16,7 @@ _FILE = "history.json"
 
 @contextlib.contextmanager
 def unseen(machine: MachineContext, only: str | None, last_lines: Callable[[Step], Sequence[str]]) -> Iterator[Alerts]:
-    """Yield those alerts. They count as seen once the block has ended well. The first look of all finds none."""
+    """Yield unseen alerts, and mark them seen unless the block raises. A clone's first call only sets a baseline."""
     history, path = machine.hub.history, machine.state / _FILE
     stored, tips = state.read(path), history.tips()
     is_first, seen = "names" not in stored, state.section(stored, "names")

@@ -7,7 +7,7 @@ from ...hub import folding, replacing, runlog
 from ...machine import output
 from ..context import MachineContext
 
-_EXEC_LEFT = 3600  # `exec` clears its own chain, unless it is killed.
+_EXEC_LEFT = 3600  # Seconds after which an `exec` chain counts as left over. `exec` clears it unless it is killed.
 
 
 class Retention(NamedTuple):
@@ -18,7 +18,7 @@ class Retention(NamedTuple):
 
 
 def tidy(machine: MachineContext, only: str | None) -> None:
-    """Push the boards that are behind, fold the chains that are done, and clear those that an `exec` has left."""
+    """Push unpublished boards, fold the chains that are done, and clear the chains that an `exec` has left."""
     hub = machine.hub
     machine.boards.publish_pending()
     folding.fold_finished(hub, only)

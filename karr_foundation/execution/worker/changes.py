@@ -47,7 +47,7 @@ class Changes:
         return _version_of(self._machine.config.path) != self._config
 
     def take_up_config(self) -> None:
-        """Load the changed config. A bad one is named, and the old one stays, since it may be what turns on `trust`."""
+        """Load the changed config. If it is invalid, warn and keep the old config, which may have `trust` on."""
         machine = self._machine
         self._config = _version_of(machine.config.path)
         try:
@@ -62,7 +62,7 @@ class Changes:
     def new_program_is_ready(self) -> bool:
         """Say whether another version is installed, has stayed the same since the last call, and starts.
 
-        With a bad config it would not, so the old version goes on until that is mended.
+        The new version would not start with an invalid config, so the old version runs on until the config is fixed.
         """
         last, self._last_package = self._last_package, _version_of(_PACKAGE_FILE)
         if self._last_package in (None, self._package) or self._last_package != last or self._config_is_bad:

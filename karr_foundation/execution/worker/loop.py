@@ -23,9 +23,9 @@ from ..upkeep import retention
 from .changes import Changes, load_everything
 from .pace import Pace
 
-_RUN_LASTS = 3600  # The ticks of so many seconds write one run log.
+_RUN_LASTS = 3600  # Seconds after which a worker starts a new run log.
 _TIDY_EVERY, _PRUNE_EVERY = 30, 300
-_LISTEN_EVERY = 0.25  # So often an idle worker looks whether a command in its clone has written something.
+_LISTEN_EVERY = 0.25  # Seconds between an idle worker's checks for writes by other commands in its clone.
 
 Ending = Literal["stopped", "upgraded"]
 
@@ -70,7 +70,7 @@ class Worker:
         return "stopped"
 
     def before_pull(self) -> None:
-        """Forget the calls so far. One that comes during the pull may be about something that the pull misses."""
+        """Clear the flag that `call` sets. A call during the pull sets it again, as the pull may miss its cause."""
         self._is_called = False
 
     def after_pull(self) -> None:
@@ -102,7 +102,7 @@ class Worker:
         return 0 if self._is_called else min(self._pace.pause(ours), self._heartbeat.own.heartbeat)
 
     def failed(self, error: Exception) -> None:
-        """Tell of a failure. Of an outage of the remote, people hear only once."""
+        """Report a failure. An outage of the remote is reported only once."""
         self._has_failed_since_pull = True
         if not will_pass(error):
             self._machine.warn(str(error))

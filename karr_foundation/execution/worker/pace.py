@@ -46,7 +46,7 @@ class Pace:
         return chain, ours, {(chain.id, id, chain.steps[id].token) for id in ids}
 
     def _holders_awaited(self, chains: Collection[Chain], ours: Collection[str]) -> set[object]:
-        """Return the claims of other machines that hold a pool which a step for this one waits for."""
+        """Return the tokens of other ticks' claims in the pools that this machine's ready steps need."""
         held = {name: pool.holders.keys() - ours for name, pool in self._machine.hub.pools.all().items()}
         ready = (step for chain in chains for step in chain.ready()) if any(held.values()) else ()
         wanted = {step.pool.name for step in ready if step.pool and self._could_take(step)}

@@ -62,7 +62,7 @@ class TicketMode:
         """Find an agent for a card. `ours` are the names under which the fleet's ended runs have claimed it."""
         if isinstance(agent := self.agent(), Defer):
             return agent
-        # Under a new name the agent could not touch the card that its last run left claimed.
+        # Reuse the name: under a new name the agent could not edit the card that its last run left claimed.
         name = card.claimed_by if card.claimed_by in ours else workdir.claim_name(self._directory)
         return Assignment(card, self._board.existing_config(), agent, name, {*ours, name})
 
@@ -106,12 +106,12 @@ class TicketMode:
         return int(self._settings.get("max_runtime", DEFAULT_TIMEOUT))
 
     def before(self, card: Card) -> BeforeRun:
-        """Note how the board stands as a run on this card begins."""
+        """Take a snapshot of the board before an agent's run on this card."""
         logged = self._board.activity("agent", card.id)
         return BeforeRun(dict(self._board.refs.refs), logged)
 
     def judge(self, run: Assignment, earlier: BeforeRun, ended: Exit, output: bytes, *, has_asked: bool) -> Outcome:
-        """Judge the run by its card, and count it for the cooldown and against stalls."""
+        """Judge the run by its card, and update the cooldown and the stall counts."""
         refs, logged = earlier
         before, config, agent = run[:3]
         entries = self._board.activity("agent", before.id)[len(logged) :]

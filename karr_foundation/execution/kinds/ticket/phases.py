@@ -1,4 +1,4 @@
-"""Takes a ticket step through its phases: the agent's run, the check, and the pushes without which it is not done."""
+"""Takes a ticket step through its phases: the agent's run, the check, and pushing the branch and the board."""
 
 import functools
 import time
@@ -26,7 +26,7 @@ from .mode import Assignment, BeforeRun, TicketMode
 from .prompt import ticket_prompt
 
 _FEEDBACK_LINES = 60
-_MOST_QUESTIONS = 10  # Answers may come by default, so an agent could otherwise ask for ever.
+_MOST_QUESTIONS = 10  # A question may be answered by its default, so with no cap an agent could ask for ever.
 
 
 class Phases:
@@ -70,7 +70,7 @@ class Phases:
         )
 
     def handed_off(self, work: Work, card: Card | None) -> tuple[Work, list[str]]:
-        """Take in the code of a card that has reached its end. Returns the work, and the commits of the last run."""
+        """Collect the code of a card that is handed off or finished. Returns the work, and the last run's commits."""
         work, commits = self._workplace.after_agent(work)
         in_review = bool(card and card.status == self._board.existing_config().handoff)
         work = replace(work, phase="verify" if self._step.verify else "deliver", card=card.status if card else None)
@@ -123,12 +123,12 @@ class Phases:
         else:
             work, commits = self._workplace.after_agent(replace(work, phase=None, in_review=False))
             suspended = judged.ending == "continued"
-            # The answer lifts a block that the agent has set along with its question, and no later one.
+            # Note whether the agent blocked the card when it asked. The answer lifts only that block.
             blocked = suspended and self._board.existing_card(run.card.id).blocked
             outcome = judged._replace(work=self._put_aside(replace(work, suspended=suspended, blocked=blocked)))
             has_run_out = judged.ending == "unfinished" and step.unfinished + 1 >= attempt.MAX_UNFINISHED
             if step.member.group and (judged.result.outcome == "card-error" or has_run_out) and not ended.stopped:
-                outcome = self._blocking(outcome, run.claim_name)  # Or the next fan-out would pay for it again.
+                outcome = self._blocking(outcome, run.claim_name)  # Or the next fan-out would run this card again.
         report = agent_output.report(output)
         turns, cost = (agent_output.figure(report, key) for key in ("turns", "cost_usd"))
         verdict = (
@@ -159,7 +159,7 @@ class Phases:
         return self._blocking(Outcome("failed", detail, result, work=self._put_aside(work)), self._claim_name())
 
     def _put_aside(self, work: Work) -> Work:
-        """Make unfinished work safe, so that any machine can go on with it. Failing that, it stays tied to this one."""
+        """Deliver unfinished work, so that any machine can continue it. If that fails, it stays on this machine."""
         try:
             return self._workplace.deliver(work)
         except KarrError as error:

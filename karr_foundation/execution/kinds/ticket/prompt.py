@@ -30,7 +30,7 @@ def ticket_prompt(opening: str | None, card: Card, config: BoardConfig, claim: s
     statuses, handoff = config.statuses, config.handoff
     ahead = statuses[statuses.index(card.status) :] if card.status in statuses else statuses
     hands_off = handoff in ahead and handoff != card.status and not config.holds_back(str(handoff))
-    # Reaching the hand-off status ends the step, so the claim must be made short of it.
+    # Reaching the hand-off status ends the step, so the agent must claim the card in an earlier status.
     workplaces = ahead[: ahead.index(handoff)] if hands_off else ahead[:1]
     usable = [status for status in workplaces if not (status in config.terminal or config.holds_back(status))]
     start = next((status for status in usable if status in config.needs_claim), usable[0] if usable else None)

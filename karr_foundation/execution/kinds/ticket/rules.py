@@ -20,7 +20,7 @@ class Signs(NamedTuple):
     timed_out: bool = False
     has_asked: bool = False
     has_handed_off: bool = False
-    """Whether the activity log shows a hand-off, which is the only sign of one for a card that was there already."""
+    """Whether the activity log shows a hand-off. For a card that began in the hand-off status, nothing else does."""
 
 
 def before_run(
@@ -37,14 +37,14 @@ def before_run(
 
 
 def was_handed_off_unseen(step: Step, card: Card, config: BoardConfig) -> bool:
-    """Say whether the step's last run got the card to its end, and was cut off before anybody judged that."""
+    """Say whether the step's last run handed off or finished the card, but was cut off before it was judged."""
     is_unjudged = step.work.phase == "agent" or (step.result.lost and not step.work)  # Release 0.1 kept no phase.
     has_moved = card.status != step.work.card and (step.work.card is not None or card.claimed_by in step.claim_names)
     return is_unjudged and has_moved and (card.status in config.terminal or card.status == config.handoff)
 
 
 def must_go_back(step: Step, card: Card, config: BoardConfig) -> bool:
-    """Say whether the card must leave the hand-off status before the agent starts, so that its return shows."""
+    """Say whether the card must be sent back before the agent starts, so that a new hand-off can be detected."""
     was_ours = step.work.in_review or card.claimed_by in step.claim_names
     return bool(step.work.note or step.work.feedback or step.work.blocked) or (
         card.status == config.handoff and was_ours

@@ -1,4 +1,4 @@
-"""Decides on a ticket step: which of its phases comes next, and whether this machine may take it there."""
+"""Decides on a ticket step: which of its phases comes next, and whether this machine may run that phase."""
 
 import time
 
@@ -19,7 +19,7 @@ from .phases import Phases
 
 
 def consider(ready: ReadyStep) -> Decision:
-    """Hand the step's card to an agent, if the card still wants work and an agent is free; or finish what one began."""
+    """Hand the step's card to an agent if it needs work and an agent is free, or finish work that is handed off."""
     machine, chain, step, directory, held = ready
     work, now = step.work, time.time()
     elsewhere = None
@@ -34,7 +34,7 @@ def consider(ready: ReadyStep) -> Decision:
     assert board is not None, "a ticket step without a board is deferred"
     if not isinstance(board, Board):
         return board
-    # The step may end on a change that only this clone has.
+    # Push the board first, or the step might end because of a change that only this clone has.
     if board.refs.unpublished and not held.probing and (why := machine.boards.publish(directory)):
         return Defer(f"its board is not pushed yet: {why}")
     try:

@@ -1,4 +1,4 @@
-"""Steps that work in the user's own checkout. We never change it, but see that it holds the right code."""
+"""Steps that work in the user's own checkout. We never change it, and only check that it holds the right code."""
 
 import contextlib
 from pathlib import Path
@@ -81,7 +81,7 @@ class SharedCheckout:
         return work if goes_on else replace(work, where=here(self._ready), base=head, commit=None)
 
     def enter(self) -> None:
-        """Note whose changes the next ones are. That outlives a crash, after which nobody judges the run."""
+        """Record which card the coming changes belong to. The record is a file, so it survives a crash in mid-run."""
         self._start, self._changes_at_start = self._checkout.commit_of(), self._changes()
         if self._mark().get("card") != self._card:
             self._set_mark(self._changes_at_start)
@@ -93,7 +93,7 @@ class SharedCheckout:
         return replace(work, commit=head if head != work.base else None), commits
 
     def after_check(self, work: Work) -> None:
-        """Count what the check has written, such as build files, as nobody's leftovers."""
+        """Record the files that the check has written, such as build output, so they do not count as leftovers."""
         self._set_mark([*self._mark().get("before", ()), *set(self._changes()).difference(self._changes_at_start)])
 
     def deliver(self, work: Work) -> Work:

@@ -1,4 +1,4 @@
-"""Steps with `worktree: true`. Each gets a checkout of its own, which goes once its commits are safe elsewhere."""
+"""Steps with `worktree: true`. Each gets its own worktree, which is removed once its commits are safe elsewhere."""
 
 import hashlib
 import os
@@ -22,7 +22,7 @@ _FETCHED = "refs/karr-local/branches/"
 
 
 class Worktree:
-    """The workplace of one step. A ticket step's is on its card's branch, and a shell step's on none."""
+    """The workplace of one step. A ticket step works on its card's branch, and a shell step on a detached HEAD."""
 
     def __init__(self, ready: ReadyStep, git: Git) -> None:
         step = ready.step
@@ -39,7 +39,7 @@ class Worktree:
         self._start: str | None = None
 
     def obstacle(self) -> Defer | None:
-        """Lock the worktree, fetch what it starts from, and say if any of that is not to be had here."""
+        """Lock the worktree, fetch the commits that it starts from, and defer the step if any is missing here."""
         _, _, step, directory, held = self._ready
         held.take(locks.local(self._git.state_directory, self._branch, f"another step works on {self._branch}"))
         if self._remote and not held.probing and not step.work.is_handed_off:
@@ -56,7 +56,7 @@ class Worktree:
         return replace(work, where=here(self._ready), branch=self._branch)
 
     def enter(self) -> None:
-        """Make the worktree, unless a run has left it, and bring in the commits that it must build on."""
+        """Make the worktree, unless an earlier run has left it, and merge the commits that it must build on."""
         wanted = {f"step {source.id}": str(code_sources.commit_of(source)) for source in self._sources}
         if self._is_for_card and (pushed := self._repository.commit_of(_FETCHED + self._branch)):
             wanted = {f"{self._branch} on the remote": pushed, **wanted}
@@ -75,7 +75,7 @@ class Worktree:
         self._start = self._checkout.commit_of()
 
     def after_agent(self, work: Work) -> tuple[Work, list[str]]:
-        """Put all that was left onto the branch. Returns the work as it then is, and the commits of this run."""
+        """Commit what an agent has left to its card's branch. Returns the updated work, and this run's commits."""
         if not self._top.exists():
             return replace(work, commit=self._repository.commit_of(f"refs/heads/{self._branch}")), []
         if self._is_for_card:
@@ -93,7 +93,7 @@ class Worktree:
             raise KarrError(f"the branch {self._branch} is gone")
         inherited = next((source for source in self._sources if code_sources.commit_of(source) == work.commit), None)
         if not self._is_for_card and (inherited or work.commit == self._start and not self._sources):
-            work = replace(work, branch=inherited.work.branch if inherited else None)  # It has made nothing to push.
+            work = replace(work, branch=inherited.work.branch if inherited else None)  # No new commit to push.
         elif self._remote:
             self._remote.push_branch(commit, self._branch)
         elif not self._is_for_card:
