@@ -51,7 +51,7 @@ class Header(Record):
 
     @property
     def is_signed(self) -> bool:
-        """Whether the chain carries a signature, its own or its job's. That says nothing of whether it holds."""
+        """Whether the chain carries a signature, its own or its job's. The signature may still be invalid."""
         return bool(self.signature or self.job)
 
     @property
@@ -61,7 +61,7 @@ class Header(Record):
 
 
 class Chain(NamedTuple):
-    """A snapshot of one chain, which stays as it is however the hub changes. Every decision is made on one."""
+    """An immutable snapshot of one chain. Every decision is made on a snapshot."""
 
     name: str
     """The name is empty for the default chain."""
@@ -69,7 +69,7 @@ class Chain(NamedTuple):
     """The header is empty when there is no chain."""
     steps: Mapping[str, Step]
     broken: Mapping[str, str]
-    """For each step that could not be read, why not."""
+    """The error message of each unreadable step, by id."""
     progress: Progress
     fault: str | None = None
     """Why none of the chain may be trusted: its header is unreadable, or a change is only partly here."""
@@ -88,7 +88,7 @@ class Chain(NamedTuple):
 
     @property
     def is_exec(self) -> bool:
-        """Whether `exec` has made the chain, for one person and one moment."""
+        """Whether this is the temporary chain of an `exec` command."""
         return self.header.trigger == "exec"
 
     @property
@@ -106,7 +106,7 @@ class Chain(NamedTuple):
         return self.header.paused is not None
 
     def ready(self) -> list[Step]:
-        """Return the pending steps that no need holds back, by id. A chain with a fault has none."""
+        """Return the pending steps that wait for no need or window, by id. A chain with a fault has none."""
         return [] if self.fault else [self.steps[step_id] for step_id in sorted(self.progress.ready, key=order)]
 
     def having(self, *states: State) -> list[Step]:
@@ -123,7 +123,7 @@ class Chain(NamedTuple):
         return [] if step is None else self.members(step) if step.is_group else [step]
 
     def with_steps(self, changed: Iterable[Step]) -> "Chain":
-        """Return the chain as it would be with these steps in place of those of their ids."""
+        """Return a copy in which these steps replace the steps with the same ids."""
         steps = {**self.steps, **{step.id: step for step in changed}}
         return self._replace(steps=steps, progress=Progress.of(steps))
 
@@ -150,11 +150,11 @@ class Chain(NamedTuple):
         return "paused" if self.paused else "running" if counts["running"] else "waiting"
 
     def is_still_going(self) -> bool:
-        """Say whether a step may be running, or can still start without an operator. If we cannot tell, one can."""
+        """Say whether a step may be running, or can still start without an operator. True if the chain has a fault."""
         return bool(self.fault or self.progress.ready) or any(step.may_be_running for step in self.steps.values())
 
     def seconds(self) -> int | None:
-        """Return the time from planning until the last step so far has ended, if any has."""
+        """Return the seconds from planning until the latest end of a step, or None if no step has ended."""
         created = stamps.seconds(self.header.created)
         ended = stamps.seconds(max((step.finished or "" for step in self.steps.values()), default=""))
         return None if created is None or ended is None else max(0, ended - created)

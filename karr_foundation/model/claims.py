@@ -6,7 +6,7 @@ from .step import StepAddress
 
 
 class Singleton(enum.Enum):
-    """Something of which the whole fleet has one."""
+    """A claimable thing that exists once in the whole fleet."""
 
     COORDINATOR_TURN = enum.auto()
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from ..errors import KarrError
 
 MAX_VALUE = 100_000
-"""The most bytes in one variable or argument. Linux refuses to start a program with one of 128 KiB."""
+"""The most bytes in one variable or argument. Linux refuses to start a program if any reaches 128 KiB."""
 
 EnvValue = str | Mapping[str, str]
 
@@ -40,7 +40,7 @@ def names_in(text: str) -> list[str]:
 
 
 def resolved(env: Mapping[str, EnvValue], known: Mapping[str, str], home: str) -> dict[str, str]:
-    """Return the value of each variable but the secrets. What is filled in from `known` is not looked at again."""
+    """Return the value of each variable except the secrets. Values taken from `known` are not expanded again."""
     values = {}
     for name, value in env.items():
         if isinstance(value, str):

@@ -53,7 +53,7 @@ def in_running_order(steps: Mapping[str, Step]) -> list[Step]:
 
 
 def reached(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    """Return every step that lies one or more moves away from one of `starts`."""
+    """Return every step that can be reached from `starts` along one or more edges."""
     found, queue = set(), list(starts)
     while queue:
         for step_id in neighbours(queue.pop()):

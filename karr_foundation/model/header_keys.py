@@ -4,7 +4,7 @@ import enum
 from typing import Literal, NamedTuple
 
 Signed = Literal["format 1", "job"]
-"""The two kinds of signed chain whose signature leaves out most of the header. In format 2 it covers all of it."""
+"""The two kinds of chain whose signature omits most of the header. A format 2 chain signs all planned keys."""
 
 
 class Origin(enum.Enum):

@@ -44,18 +44,18 @@ class Job(Record):
     handled: tuple[Sequence[int], ...] = ()
     """Ranges of time, as [first, last], in which nothing is left to start.
 
-    One cursor would do if all clocks were right. With ranges, a time that a fast clock has claimed lies apart.
+    A single cursor would not do: a machine with a fast clock could move it past times that have yet to start.
     """
     passed_over: tuple[Mapping[str, Any], ...] = ()
     waiting: bool = False
-    """Whether a time is held back until the last chain has ended."""
+    """Whether a scheduled start is waiting for the job's last chain to end."""
 
     @property
     def schedule(self) -> Schedule:
         return Schedule(self.expressions, self.timezone)
 
     def passed(self, now: float) -> list[Passed]:
-        """Return what was missed or skipped, oldest first, less what only a fast clock took for missed."""
+        """Return the missed and skipped times, oldest first. Future times, recorded by a fast clock, are left out."""
         found = (Passed(*(entry[key] for key in Passed._fields)) for entry in self.passed_over)
         return [entry for entry in found if entry.last <= now + CLOCK_SLACK]
 
@@ -67,7 +67,7 @@ class Job(Record):
         return max((last for first, last in self.handled if first <= now), default=None)
 
     def due_time(self, now: float) -> int | None:
-        """Return the newest scheduled time, if nothing has become of it yet."""
+        """Return the latest scheduled time up to `now`, unless it has been dealt with."""
         if self.paused is not None or not self.expressions or (cursor := self.cursor(now)) is None:
             return None
         latest = self.schedule.latest(now)
@@ -83,7 +83,7 @@ class Job(Record):
 
 
 class Turnout(NamedTuple):
-    """A job's record after a due time has been dealt with, and that time if a chain is to start for it."""
+    """A job's record after a due time has been dealt with. `starts` is that time, if a chain is to start for it."""
 
     job: Job
     starts: int | None = None
@@ -107,7 +107,7 @@ def at_due_time(job: Job, time: int, now: float, *, still_going: bool) -> Turnou
 
 
 def from_now_on(job: Job, now: float) -> Job:
-    """Return the job with no time left to start that lies before `now`, as when it is added or resumed."""
+    """Return the job with all times up to `now` marked as dealt with, as when it is added or resumed."""
     return _handling(replace(job, waiting=False), int(now), int(now))
 
 
@@ -119,7 +119,7 @@ def signed_text(name: str, document: str, sequence: int | None) -> bytes:
 
 
 def _reopened(job: Job, now: float) -> Job:
-    """Free the future times that a fast clock has missed or skipped. Nothing ran for them, so they can still start."""
+    """Unmark the future times that a fast clock recorded as missed or skipped. Nothing ran, so they can still start."""
     ranges = list(job.handled)
     for time in (entry["last"] for entry in job.passed_over if entry["last"] > now + CLOCK_SLACK):
         if around := next((span for span in ranges if span[0] <= time <= span[1]), None):
@@ -130,7 +130,7 @@ def _reopened(job: Job, now: float) -> Job:
 
 
 def _handling(job: Job, first: int, last: int) -> Job:
-    """Add a range. If there are then too many, the two nearest are joined, which leaves a fast clock's gap open."""
+    """Mark a range as dealt with. Past the limit, merge the two closest ranges, so that a fast clock's gap survives."""
     ranges: list[list[int]] = []
     for start, end in sorted([*map(list, job.handled), [first, last]]):
         if ranges and start <= ranges[-1][1]:

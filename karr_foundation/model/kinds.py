@@ -22,7 +22,7 @@ class Kind(NamedTuple):
     required: tuple[str, ...] = ()
     """The keys without which a stored step of this kind is unreadable. Any one of the keys around a | will do."""
     implied_by: tuple[str, ...] = ()
-    """The keys that give this kind to a step that names none."""
+    """The keys that imply this kind for a step that has no `kind`."""
     without_repo: Mapping[str, Any] = {}
     """What planning adds to a step that names no `repo`."""
     shape: str = "box"
@@ -68,5 +68,5 @@ _UNKNOWN = Kind(Performer.PLANNER, known=False)
 
 
 def kind_named(name: str) -> Kind:
-    """Look a kind up. One that another program has stored, and we do not know, is left to the planner."""
+    """Look a kind up. An unknown kind, which another program may have stored, is left to the planner."""
     return KINDS.get(name, _UNKNOWN)

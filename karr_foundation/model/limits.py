@@ -11,7 +11,7 @@ _KEYS = ("concurrent", "per_agent", *_SPENDING_KEYS)
 
 
 class Limits(NamedTuple):
-    """Holds the limits that count. `schemas/chain.json` describes each key."""
+    """Holds the limits that are valid. `schemas/chain.json` describes each key."""
 
     concurrent: int | None
     per_agent: Mapping[str, int | None]
@@ -20,7 +20,7 @@ class Limits(NamedTuple):
     spending: Mapping[str, object]
     """The limits on cost and runs as they were written, valid or not."""
     warnings: Sequence[str]
-    """Why each limit that is ignored is."""
+    """A message for each limit that is ignored."""
 
     @classmethod
     def of(cls, written: Mapping[str, Any]) -> "Limits":
@@ -36,7 +36,7 @@ class Limits(NamedTuple):
 
     @property
     def problems(self) -> list[Problem]:
-        """The invalid limits on cost and runs. A plan with one is refused, since ignoring it could cost money."""
+        """The invalid limits on cost and runs. They make a plan invalid, since ignoring them could cost money."""
         return [
             Problem(("limits", key), f"limits.{key} must be a {_SPENDING_KEYS[key]}, not {shown(value)}")
             for key, value in self.spending.items()

@@ -11,7 +11,7 @@ from .record import Record, record, replace
 from .step import Step
 
 SILENT_AFTER = 3
-"""A machine is silent after this many heartbeats."""
+"""A machine counts as silent after this many missed heartbeats."""
 
 MachineState = Literal["alive", "silent", "paused"]
 
@@ -75,14 +75,14 @@ class MachineRecord(Record):
         return self.has_labels(step.runs_on) and step.machine.casefold() in ("", self.name.casefold())
 
     def lacks(self, chain: Chain, step: Step) -> str | None:
-        """Say why this machine would leave a step alone that is meant for it, as far as its record tells."""
+        """Say why this machine cannot run a step that is meant for it, judging only by its record."""
         if missing := sorted(set(secrets_in(step.env).values()) - set(self.secrets)):
             return f"lacks the secret {', '.join(missing)}"
         return "runs only signed chains" if self.trust and not chain.header.is_signed else None
 
 
 def renewed(own: MachineRecord, stored: MachineRecord | None, now: float, *, overwritten: bool) -> MachineRecord:
-    """Return a worker's next record. A pause stays, and a clone that has `overwritten` its last one is named."""
+    """Return a worker's next record, keeping any pause. If another clone has `overwritten` it, note that rival."""
     record = replace(own, seen=stamps.stamp(now))
     if not stored:
         return record

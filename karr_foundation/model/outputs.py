@@ -13,7 +13,7 @@ MAX_OUTPUT_FILE = 64 * 1024
 RESERVED_VARIABLES = re.compile(
     r"KARR_(HUB|CONFIG|CHAIN|CHAIN_NAME|STEP|ATTEMPT|OUTPUT|ROLE|REPO|TASK|CLAIM|IN_.*|STATE_.*)", re.DOTALL
 )
-"""A step's `env` may not set these. Over variables that came after release 0.1 it wins, as it did then."""
+"""A step's `env` may not set these. It may override variables added after release 0.1, so old chains still work."""
 OUR_VARIABLES = re.compile(rf"{RESERVED_VARIABLES.pattern}|KARR_(INPUTS|CALLED_FOR|ITEM)", re.DOTALL)
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]*")
@@ -112,7 +112,7 @@ def inputs(step: Step, steps: Mapping[str, Step]) -> dict[str, str]:
 
 
 def taken_over(step: Step, replaced: Mapping[str, Step]) -> Step:
-    """Give a step that is planned as done, with no outputs of its own, those of the replaced chain's done step."""
+    """Copy the outputs of the replaced chain's done step to a step that is planned as done and has no outputs."""
     before = replaced.get(step.id)
     if step.state == "done" and not step.result.outputs and before and before.state == "done":
         return replace(step, result=Result(outputs=before.result.outputs))

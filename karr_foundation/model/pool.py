@@ -24,7 +24,7 @@ class Holder(NamedTuple):
 
 @record
 class Pool(Record):
-    """A pool as its ref holds it. One ref has all places, so that no fetch can see only some of them."""
+    """A pool as its ref holds it. All places are in one ref, so that a fetch never sees a partial update."""
 
     holders: Mapping[str, Mapping[str, Any]] = mapping()
     freed: tuple[str, ...] = ()
@@ -33,7 +33,7 @@ class Pool(Record):
         return {token: Holder(*(fields[key] for key in Holder._fields)) for token, fields in self.holders.items()}
 
     def why_full(self, step: Step) -> str | None:
-        """Say who keeps the step out, if anybody does. It counts all holders against its own size."""
+        """Say who holds the pool, if it is full. The limit is the pool size that this step declares."""
         if len(self.holders) < step.pool.size:
             return None
         return f"the pool {step.pool.name} is held by {listed(map(str, self.by_token().values()), 3)}"
@@ -45,7 +45,7 @@ class Pool(Record):
         return replace(self, holders={**self.holders, str(claimed.token): holder._asdict()}, freed=())
 
     def without(self, tokens: Collection[str | None]) -> "Pool":
-        """Return the pool with the places of these claims free. Merging applies this to the remote's side."""
+        """Return the pool with these claims' places freed. A merge applies this to the remote's version of the pool."""
         gone = tuple(token for token in self.holders if token in tokens)
         kept = {token: fields for token, fields in self.holders.items() if token not in tokens}
         return replace(self, holders=kept, freed=self.freed + gone) if gone else self

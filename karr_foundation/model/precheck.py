@@ -25,7 +25,7 @@ class Precheck(NamedTuple):
         return f"{self.fact} {self.op} {self.value or repr('')}"
 
     def holds(self, facts: Mapping[str, str]) -> bool:
-        """Make the comparison. A fact that could not be measured holds under neither operator."""
+        """Make the comparison. If the fact could not be measured, both == and != are false."""
         measured = facts.get(self.fact)
         return measured is not None and (str(measured) == self.value) == (self.op == "==")
 
@@ -38,7 +38,7 @@ class Precheck(NamedTuple):
 
 
 def parse(expression: str | None, what: str = "precheck") -> Precheck | None:
-    """Read a precheck, or the condition of an `if`. Blank text is none, and anything but one comparison is refused."""
+    """Parse a precheck or an `if` condition. Blank text gives None, and anything but a single comparison raises."""
     text = (expression or "").strip()
     if not text:
         return None
@@ -56,7 +56,7 @@ def parse(expression: str | None, what: str = "precheck") -> Precheck | None:
 
 
 def asks_the_board(text: str | None) -> bool:
-    """Say whether a precheck is about a board. An invalid one is about nothing."""
+    """Say whether a precheck tests a fact about a board. False if the precheck is invalid."""
     try:
         check = parse(text)
     except KarrError:

@@ -1,4 +1,4 @@
-"""Works out which steps are ready, at a cost that follows the edges of what changed and not the whole graph."""
+"""Works out which steps are ready. An update visits only the steps that a change affects, not the whole graph."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from .shared_map import SharedMap
 from .step import Step
 from .window import Window, windows_of
 
-# What a step is to the steps that need it. A missing or unreadable step is none of these.
+# Flags that a step passes to the steps that need it. A missing or unreadable step has no flags.
 _CLEAR = 1  # It is done, or excused. A clean-up step is clear only if all of its needs are clear too.
 _DEAD = 2  # It will never be clear unless somebody steps in.
 _OVER = 4  # It has ended, or can never run.
@@ -39,7 +39,7 @@ class Progress(NamedTuple):
     stopping: frozenset[str] = frozenset()
     """The steps that are cancelled and still running."""
     behind_stopping: Mapping[str, str] = {}
-    """For each step after one of those, that one. A clean-up waits for it, even if its own needs are cancelled."""
+    """Maps each step downstream of a `stopping` step to that step. A clean-up waits until it has stopped."""
 
     @classmethod
     def of(cls, steps: Mapping[str, Step]) -> "Progress":
@@ -55,7 +55,7 @@ class Progress(NamedTuple):
         return blank._replace(stopping=stopping, behind_stopping=behind)._spread(steps, list(steps))
 
     def after(self, steps: Mapping[str, Step], changed: Collection[str]) -> "Progress":
-        """Index `steps`, which differ from the indexed ones only in the runtime fields of those that `changed`."""
+        """Update the index for `steps`, in which only the runtime fields of the `changed` steps are different."""
         if any(steps[id].is_stopping != (id in self.stopping) for id in changed):
             return Progress.of(steps)
         windows = dict(self.windows)
@@ -66,7 +66,7 @@ class Progress(NamedTuple):
                 position in before.begun or any(self._has(id, _DEAD) for id in window.items[position])
                 for position in turned
             ):
-                return Progress.of(steps)  # Steps that have not changed themselves gain or lose their chance.
+                return Progress.of(steps)  # This changes whether other, unchanged steps can still run.
             windows[group] = window
         progress = self._replace(windows=windows)
         for step_id in changed:
@@ -80,7 +80,7 @@ class Progress(NamedTuple):
         return step.state == "pending" and self._has(step.id, _OVER)
 
     def awaited(self, step: Step) -> list[str]:
-        """Return the needs that hold the step back, or else the cancelled step that a clean-up must see stopped."""
+        """Return the needs that the step waits for, or else the cancelled step that must stop before this clean-up."""
         wanted = _wanted_of_needs(step, self.standings.get(step.id) or _Standing())
         needs = [id for id in step.needs if not self._has(id, _OVER if self.group_of.get(id) == step.id else wanted)]
         return needs or ([self.behind_stopping[step.id]] if self._awaits_a_stop(step) else [])
@@ -90,11 +90,11 @@ class Progress(NamedTuple):
         return [need for need in step.needs if self.group_of.get(need) != step.id]
 
     def dead_needs(self, step: Step) -> list[str]:
-        """Return the needs that will never release the step by themselves. A group's own members never are such."""
+        """Return the needs that will not release the step unless somebody steps in. A group's members are left out."""
         return [need for need in self.outer_needs(step) if self._has(need, _DEAD)]
 
     def dead_members(self, group: Step) -> list[str]:
-        """Return the members of a group that have failed, or lie behind a failure. Any other step has none."""
+        """Return the members of a group that have failed, or lie behind a failure. Empty if the step is no group."""
         return [id for id in group.needs if self.group_of.get(id) == group.id and self._has(id, _DEAD)]
 
     def _awaits_a_stop(self, step: Step) -> bool:
@@ -104,7 +104,7 @@ class Progress(NamedTuple):
         return step_id in self.standings and bool(self.standings[step_id].flags & flag)
 
     def _spread(self, steps: Mapping[str, Step], queue: list[str]) -> "Progress":
-        """Pass the flags of the queued steps on. Flags are only gained, so this ends even on a graph with a cycle."""
+        """Propagate the flags of the queued steps. Flags are never removed, so this ends even if there is a cycle."""
         examined: set[str] = set()
         standings: dict[str, _Standing] = {}
         while queue:
@@ -114,7 +114,7 @@ class Progress(NamedTuple):
             if gained := self._flags(step, standing) & ~standing.flags:
                 standings[step.id] = standing._replace(flags=standing.flags | gained)
                 for later in self.dependents.get(step.id, ()):
-                    # However a member ends, its group goes on to sum up.
+                    # A group sums up its members however they end, so a member that is over counts as clear.
                     passed = gained if step.member.group != later else _CLEAR | _OVER if gained & _OVER else 0
                     flags, clear, dead, over = standings.get(later) or self.standings[later]
                     standings[later] = _Standing(
@@ -124,7 +124,7 @@ class Progress(NamedTuple):
         return self._replace(standings=self.standings.changed(standings))._with_ready(steps, examined)
 
     def _with_ready(self, steps: Mapping[str, Step], examined: set[str]) -> "Progress":
-        """Slide the windows, and work out anew whether the `examined` steps, and those let in or out, are ready."""
+        """Slide the windows, and recompute readiness for the `examined` steps and the items that enter or leave."""
         windows = dict(self.windows)
         for group, positions in _positions(steps, examined).items():
             before = windows[group]
@@ -166,7 +166,7 @@ class Progress(NamedTuple):
 def _wanted_of_needs(step: Step, standing: _Standing) -> int:
     """Return the flag that each need must have for the step to be ready.
 
-    A clean-up that is done can be over while the work before it runs again. A handler waits to see how that ends.
+    A handler needs _CLEAR until a need is dead. _OVER would not do: a done clean-up is over while its needs are rerun.
     """
     return _OVER if step.is_cleanup and (step.when == "always" or standing.dead_needs) else _CLEAR
 

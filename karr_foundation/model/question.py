@@ -56,13 +56,13 @@ class Question(NamedTuple):
     id: int
     ask: Ask
     reply: Reply | None = None
-    """There is no reply until somebody has answered this very text."""
+    """None until somebody has answered this exact question text."""
     too_new: bool = False
     """Whether this machine has known the question for less than its `waiting_time`. It is then not overdue here."""
 
     @property
     def waiting_time(self) -> float | None:
-        """The seconds that people get before a default or the coordinator takes over, if one still may."""
+        """The seconds that people have to answer before the policy applies. None if it cannot apply any more."""
         asked, deadline = seconds(self.ask.asked), seconds(self.ask.deadline)
         if self.reply or self.is_spent or self.policy == "block" or asked is None or deadline is None:
             return None
@@ -87,13 +87,13 @@ class Question(NamedTuple):
 
     @property
     def is_spent(self) -> bool:
-        """Whether the question has settled its step, after which it counts for nothing."""
+        """Whether the question has settled its step. A spent question has no further effect."""
         return self.ask.spent is not None
 
     def state(self, now: float) -> QuestionState:
         if self.reply:
             return "answered"
-        # With `answer_token` somebody has answered, and no default may stand in for what we cannot read.
+        # `answer_token` shows that somebody has answered, so the default must not apply even if we lack the reply.
         late = self.ask.deadline is not None and self.ask.deadline <= stamp(now)
         return "overdue" if late and not self.too_new and self.ask.answer_token is None else "open"
 
@@ -116,7 +116,7 @@ class Question(NamedTuple):
         return {"state": self.state(now), "policy": self.policy, **({} if default is None else {"answer": default})}
 
     def counts_for(self, chain_id: str | None) -> bool:
-        """Say whether the question can still settle a step of that chain: it is unspent, and bound to no other."""
+        """Say whether the question can settle a step of that chain: it is unspent, and not bound to another chain."""
         return not self.is_spent and self.ask.chain in (None, chain_id)
 
 
@@ -138,7 +138,7 @@ def on_step(questions: Iterable[Question], chain: Chain, step_id: str) -> list[Q
 
 
 def unread_answers(questions: Iterable[Question], chain: Chain, step: Step) -> list[Question]:
-    """Return the answers about a card that came too late for an earlier chain. In a fan-out, the id names the card."""
+    """Return the answers about this step's card that an earlier chain never used. A member's id identifies its card."""
     is_first_run_on_a_card = step.member.item.endswith(f"#{step.ticket}") and not (step.runs or step.work.answers)
     return [
         question
@@ -183,7 +183,7 @@ def question_state(questions: Sequence[Question], now: float) -> QuestionState |
 
 
 def own_ask(step: Step, now: float, context: str | None = None) -> Ask:
-    """Return the question that a step with `ask` puts at that time. `context` is for one that has none of its own."""
+    """Return the question that a step with `ask` asks at time `now`. `context` is used if the step gives none."""
     fields = {"policy": "block", **step.ask.fields_without(["wait"])}
     ask = replace(Ask.of(fields), step=step.id, asked_in=step.id, chain=step.chain, asked=stamp(now))
     deadline = stamp(now + step.ask.wait) if step.ask.wait else ask.deadline
@@ -191,7 +191,7 @@ def own_ask(step: Step, now: float, context: str | None = None) -> Ask:
 
 
 def check_ask(ask: Ask, *, flags: bool = True) -> None:
-    """Refuse a new question whose fields contradict each other. The advice names `flags`, or else keys."""
+    """Refuse a new question whose fields conflict. With `flags`, the message names options and not document keys."""
     if ask.options and ask.default not in (None, *ask.options):
         raise KarrError(f"the default {shown(ask.default)} is not among the options: {', '.join(ask.options)}")
     if ask.policy != "block" and ask.deadline is None:
@@ -211,7 +211,7 @@ def check_answer(question: Question, answer: str) -> None:
 
 
 def closed_at(question: Question, chain_id: str | None) -> str | None:
-    """Return when retention began to count for the question. One that somebody may still have to answer is open."""
+    """Return when the question was closed, which starts its retention period. None if it may still need an answer."""
     closed = question.ask.spent or (question.reply.answered if question.reply else None)
     return closed or (None if question.counts_for(chain_id) else question.ask.asked)
 

@@ -36,8 +36,8 @@ if TYPE_CHECKING:
     def record(cls: type[T]) -> type[T]: ...
 
 else:
-    # To mypy, records are frozen dataclasses. The methods that `dataclasses` would generate go through all 50
-    # attributes of a step, so at run time a record holds only those that are set, and its class has the defaults.
+    # To mypy, records are frozen dataclasses. Generated dataclass methods would be slow on a step's 50 attributes,
+    # so at run time an instance stores only the attributes that are set, and the class holds the defaults.
 
     def record(cls):
         """Declare a subclass of `Record`."""
@@ -76,7 +76,7 @@ class Record:
     """The name of the attribute for each key of the document."""
 
     extra: Mapping[str, Any] = mapping()
-    """The keys that this class does not know, and those that only spell out a default."""
+    """The keys that this class does not know, and known keys that were stored with their default value."""
 
     @classmethod
     def of(cls: type[R], fields: Mapping[str, Any]) -> R:

@@ -58,7 +58,7 @@ class Schedule(NamedTuple):
         earlier = (next(self._times(expression, int(now) + 1, reverse=True), None) for expression in self.expressions)
         found = max((time for time in earlier if time is not None and time <= now), default=None)
         if found is not None and datetime.datetime.fromtimestamp(int(now), self._zone()).fold:
-            # In an hour that comes twice, cronsim looks back by the wall clock, and overlooks the hour's first pass.
+            # When DST ends and an hour repeats, cronsim searches back by wall clock and misses the first pass.
             return max(itertools.takewhile(lambda time: time <= now, self.after(found)), default=found)
         return found
 
@@ -67,7 +67,7 @@ class Schedule(NamedTuple):
         return datetime.datetime.fromtimestamp(moment, self._zone()).strftime("%a %Y-%m-%d %H:%M %Z")
 
     def _zone(self) -> datetime.tzinfo:
-        if self.timezone in ("localtime", "posixrules"):  # These are files of one machine.
+        if self.timezone in ("localtime", "posixrules"):  # These zones differ from machine to machine.
             raise ValueError(self.timezone)
         return datetime.timezone.utc if self.timezone == "UTC" else zoneinfo.ZoneInfo(self.timezone)
 

@@ -10,11 +10,11 @@ V = TypeVar("V")
 class SharedMap(Mapping[str, V]):
     """Copies share one large base, and each holds only its differences from that. None is not a value.
 
-    A chain is seen anew after each claim. Copying its 10,000 steps each time would make a run quadratic.
+    Each claim makes a new snapshot. Copying its 10,000 steps each time would make a run quadratic.
     """
 
     def __init__(self, base: Mapping[str, V], differences: Mapping[str, V | None] = {}) -> None:
-        """The caller gives up both mappings. None among the differences hides a key of the base."""
+        """The caller must not change either mapping afterwards. None in `differences` hides a key of the base."""
         self._base = base
         self._differences = differences
 

@@ -45,7 +45,7 @@ def took(length: float | None) -> str:
 
 
 def token() -> str:
-    """Return random text that makes a write unique. The same bytes in the same second would be the same commit."""
+    """Return random text that makes a write unique. Without it, equal writes in one second would share a commit id."""
     return os.urandom(12).hex()
 
 

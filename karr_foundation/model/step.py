@@ -47,7 +47,7 @@ class Claim(Record):
     beat: int | None = None
     """How often the claim has been renewed."""
     stuck: str | None = None
-    """Why the holder cannot end the command, although it should."""
+    """Why the holder has failed to stop the command."""
 
     @property
     def holder(self) -> str | None:
@@ -236,7 +236,7 @@ class Step(Record):
         return {"KARR_ITEM": self.member.item} if self.member.group else {}
 
     def name_of(self, need: "Step") -> str:
-        """Return the id under which this step knows a need. Within one item of a group, that is the short one."""
+        """Return the id by which this step refers to a need: the short id if both belong to the same item."""
         is_sibling = (need.member.group, need.member.position) == (self.member.group, self.member.position)
         return need.member.step if is_sibling and need.member.step else need.id
 
@@ -248,7 +248,7 @@ class Step(Record):
 
     @property
     def is_ruled_out(self) -> bool:
-        """Whether a tick has skipped the step, for its `if` or its `when`. An operator's `skip` belongs to no run."""
+        """Whether a tick has skipped the step for its `if` or `when`. An operator's `skip` sets no `result.run`."""
         return self.state == "done" and self.result.skipped and self.result.run is not None
 
     @property
@@ -268,7 +268,7 @@ class Step(Record):
 
     @property
     def may_be_running(self) -> bool:
-        """Whether the command may be at work. A lost one may, unless a watchdog has surely ended it."""
+        """Whether the command may still be running. A lost step's may, unless a watchdog must have killed it."""
         return self.state == "running" or (
             self.state == "failed" and self.result.lost and self.result.silent and not self.rerun_if_lost
         )

@@ -48,7 +48,7 @@ class ChainSummary(NamedTuple):
         return label(self.name, self.header.id)
 
     def health(self, max_age: float | None = None) -> Health:
-        """Judge the chain. One that was planned more than `max_age` seconds ago counts as failed."""
+        """Judge the chain. It counts as failed if it was planned more than `max_age` seconds ago."""
         too_old = max_age is not None and bool(self.header) and (self.age is None or self.age > max_age)
         if self.state == "failed" or self.overdue or too_old:
             return Health.FAILED

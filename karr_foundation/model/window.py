@@ -1,8 +1,8 @@
-"""Decides which items of a fan-out may begin. That needs no lock, since every machine comes to a safe answer.
+"""Decides which items of a fan-out may begin. No lock is needed, since even an old snapshot gives a safe answer.
 
-An item may begin when fewer than `max_parallel` are unfinished before it, or under way after it. An item that finishes
-only makes that truer, so an old view holds back too much and never too little. Steering can undo that,
-so `steering/places.py` checks it again.
+An item may begin if the unfinished items before it, plus those under way after it, number fewer than `max_parallel`.
+As items finish that number only falls, so an old snapshot can only be too cautious. Steering can raise the number,
+so `steering/places.py` checks the window again.
 """
 
 import heapq
@@ -22,12 +22,12 @@ class Window(NamedTuple):
     begun: frozenset[int] = frozenset()
     failed: frozenset[int] = frozenset()
     excused: frozenset[int] = frozenset()
-    """These items have a failure that `may_fail` allows. It uses up none of the budget."""
+    """The items with a failure that `may_fail` allows. They do not count against `max_failures`."""
     admitted: frozenset[int] = frozenset()
     """These items have not begun, and the window has room for them. It is empty if there is no `max_parallel`."""
 
     follows: Mapping[int, int] = {}
-    """Each key is the first item that depends on its value. The two never run together, so they count as one."""
+    """Maps an item to an earlier item that it depends on. The two never run together, so they share one place."""
     cleans_up: bool = False
     """Whether each item starts with a clean-up or a handler, which is owed whatever becomes of the other items."""
 
@@ -62,7 +62,7 @@ class Window(NamedTuple):
         return [item for position in sorted(positions) for item in self.group.items[position - 1 : position]]
 
     def after_steps(self, steps: Mapping[str, Step], positions: Collection[int]) -> "Window":
-        """Take in which of the items at `positions` have begun or failed."""
+        """Update which of the items at `positions` have begun or failed."""
         begun = self._those(positions, lambda id: _has_begun(steps[id]))
         failed = self._those(positions, lambda id: steps[id].state in ("failed", "stale") and not steps[id].is_excused)
         excused = self._those(positions, lambda id: steps[id].is_excused)
@@ -73,7 +73,7 @@ class Window(NamedTuple):
         )
 
     def after_endings(self, is_open: Callable[[str], bool], positions: Collection[int]) -> "Window":
-        """Take in which of the items at `positions` still have a step that `is_open`, and slide the window."""
+        """Update which of the items at `positions` still have a step that `is_open`, and slide the window."""
         window = self._replace(unfinished=_with(self.unfinished, positions, self._those(positions, is_open)))
         if (size := self.group.max_parallel) is None:
             return window
@@ -107,7 +107,7 @@ def windows_of(steps: Mapping[str, Step]) -> dict[str, Window]:
 
 
 def first_steps(steps: Mapping[str, Step], item: Collection[str]) -> list[str]:
-    """Return those of an item's steps that need no other of the given ones."""
+    """Return the steps in `item` that need no other step in `item`."""
     own = set(item)
     return [id for id in item if own.isdisjoint(steps[id].needs)]
 
@@ -128,5 +128,5 @@ def _has_begun(step: Step) -> bool:
 
 
 def _with(known: frozenset[int], positions: Collection[int], holding: set[int]) -> frozenset[int]:
-    """Return `known` with just those of `positions` that are `holding`. It is copied only if that changes it."""
+    """Return `known` with each of `positions` added if it is in `holding`, or else removed. Copies only on a change."""
     return known if all((p in known) == (p in holding) for p in positions) else known.difference(positions) | holding

@@ -19,7 +19,7 @@ def listed(items: Iterable[str], most: int = 5) -> str:
 
 
 def event_words(kind: str) -> str:
-    """Name a kind of event for people. The log keeps Perl's "skipped", which they would take for the `skip` command."""
+    """Name a kind of event for people. Perl karr's word "skipped" is reworded, since it suggests the `skip` command."""
     return "left for another machine" if kind == "skipped" else kind
 
 

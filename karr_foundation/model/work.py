@@ -6,7 +6,7 @@ from typing import Literal
 from .record import Record, mapping, record
 
 LIMIT, COMMON_ERROR = "limit", "common-error"
-"""As a result's `outcome`, these say that a chain's limit kept the agent from starting, and that it had trouble."""
+"""Values of a result's `outcome`: a chain's limit kept the agent from starting, or the agent itself had trouble."""
 
 
 @record
@@ -14,7 +14,7 @@ class Work(Record):
     """The state of a step's work between its attempts. `schemas/step.json` describes each key."""
 
     phase: Literal["agent", "verify", "deliver"] | None = None
-    """A pending step in the phase `agent` has had a run that nobody judged, as after a crash."""
+    """If a pending step is in the phase `agent`, its last run was never evaluated, such as after a crash."""
     where: str | None = None
     base: str | None = None
     commit: str | None = None
@@ -36,7 +36,7 @@ class Work(Record):
 
     @property
     def is_in_mid_card(self) -> bool:
-        """Whether the step's own work has moved the card, so that its precheck no longer says anything."""
+        """Whether the step's own work has moved the card, so that its precheck no longer applies."""
         return self.is_handed_off or self.suspended or bool(self.rounds or self.note)
 
 

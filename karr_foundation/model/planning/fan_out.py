@@ -15,7 +15,7 @@ from .sizes import Size
 GROUP_SCHEMA = "chain#/$defs/group"
 _OWN_KEYS = ("id", "needs", "for_each", "max_parallel", "max_failures", "steps", "done", "when", "note")
 SINGLE_KEYS = ("kind", "command", "script", "ask", "expect", "ticket")
-"""These keys make a group's one step, and so cannot stand beside `steps`."""
+"""These keys describe the only step of a group without `steps`, so they cannot be combined with `steps`."""
 _SELECTORS = ("machines", "param", "cards")
 _LONGEST_SLUG = 64
 
@@ -27,9 +27,9 @@ class Found(NamedTuple):
 
     items: Sequence[str]
     after: Mapping[str, Sequence[str]] = {}
-    """For each item that must wait for others, those."""
+    """For each item that has dependencies, the items that it waits for."""
     left_out: Mapping[str, str] = {}
-    """Why each item that was passed over was."""
+    """The reason for each item that was left out."""
 
 
 Finder = Callable[[str, Fields], Found | None]
@@ -41,7 +41,7 @@ def find_nothing(group: str, selector: Fields) -> None:
 
 
 def keeping(steps: Mapping[str, Step], otherwise: Finder) -> Finder:
-    """Return a finder that gives the items which these steps were planned with, wherever the selector is the same."""
+    """Return a finder that reuses the items of the groups in `steps`, unless a group's `for_each` has changed."""
 
     def find(group: str, selector: Fields) -> Found | None:
         if group in steps and steps[group].is_group and source_of(steps[group]).get("for_each") == selector:
@@ -81,13 +81,13 @@ def templates(group: Fields) -> Iterator[Any]:
     single = {"id": group["id"], **{key: group[key] for key in SINGLE_KEYS if key in group}}
     steps = group.get("steps", [single])
     if _is_over_cards(group):
-        # Each item puts its own board and card in the place of these.
+        # These are placeholders for each item's own board and card.
         steps = [{**step, "repo": ".", "ticket": "1"} if isinstance(step, dict) else step for step in steps]
     inner = {step.get("id") for step in steps if isinstance(step, dict) and isinstance(step.get("id"), str)}
     for step in steps:
         needs = step.get("needs", []) if isinstance(step, dict) else None
         if isinstance(needs, list) and not any(isinstance(need, str) and need in inner for need in needs):
-            # It is a first step, so the group's needs and `when` are its own.
+            # The step needs no other step of its item, so it inherits the group's needs and `when`.
             own = {need for need in needs if isinstance(need, str)}
             when = {"when": group["when"]} if "when" in group else {}
             step = {**when, **step, "needs": [*needs, *(n for n in group.get("needs", ()) if n not in own)]}
@@ -95,7 +95,7 @@ def templates(group: Fields) -> Iterator[Any]:
 
 
 def items_of(group: Fields, parameters: Mapping[str, str], find: Finder, *, may_lack: bool) -> Found:
-    """Return a group's items, or raise if it has none. One stands in for those that cannot be known yet."""
+    """Return a group's items, or raise if it has none. If they cannot be known yet, return one placeholder."""
     selector = group["for_each"]
     if isinstance(selector, list):
         if not selector:
@@ -160,7 +160,7 @@ class Expansion(NamedTuple):
         return size
 
     def steps(self) -> list[Step]:
-        """Return the steps of every item, and last the group's own."""
+        """Return the steps of every item, followed by the group step."""
         members = [
             self._member(step, position, item)
             for position, item in enumerate(self.found.items, 1)
@@ -193,7 +193,7 @@ class Expansion(NamedTuple):
             "member": member | ({"step": template.id} if "steps" in group else {}),
         }
         if isinstance(selector, Mapping) and "machines" in selector and template.traits.runs_command:
-            # Items are not signed. With the label, a machine checks by itself that the selector means it.
+            # Items are not signed, but the labels are, so each machine can verify that the selector covers it.
             fields |= {"machine": item, "runs_on": list(dict.fromkeys([*selector["machines"], *template.runs_on]))}
         if _is_over_cards(group):
             fields |= dict(zip(("repo", "ticket"), card_of(item), strict=True))
@@ -204,7 +204,7 @@ class Expansion(NamedTuple):
     def _ids(self, item: str) -> dict[str, str]:
         """Return the full id of each of an item's steps, by its short one."""
         repo, card = card_of(item)
-        # A board goes by the end of its path, and the card's number is never cut off.
+        # A board is named by the last part of its path. Only that name is shortened, never the card's number.
         name = (
             f"{slug(repo.rstrip('/').rpartition('/')[2].strip('.') or 'card')}-{card}"
             if _is_over_cards(self.group)
@@ -215,13 +215,13 @@ class Expansion(NamedTuple):
 
 
 def slug(item: str) -> str:
-    """Spell an item as part of a step's id. One with no letter or digit of ASCII goes by a hash."""
+    """Spell an item as part of a step's id. An item with no ASCII letter, digit or _ is replaced by its hash."""
     plain = re.sub("[^A-Za-z0-9_]+", "-", item).strip("-")[:_LONGEST_SLUG]
     return plain or hashlib.sha256(item.encode(errors="replace")).hexdigest()[:8]
 
 
 def check_ids(steps: Iterable[Step], taken: dict[str, str]) -> None:
-    """Refuse members whose ids are too long or already `taken`, and add them. Its keys are ids in lower case."""
+    """Add the members' ids to `taken`, in lower case. Raise if an id is too long or is already there."""
     for step in (step for step in steps if step.member.group):
         item = f"the item {shown(step.member.item)}"
         if len(step.id) > 200:

@@ -8,7 +8,7 @@ from .. import graph
 from ..outputs import variable
 from ..step import ID
 
-_SEARCHED = 100_000  # So many characters of ids are searched for near misses, over all unknown needs.
+_SEARCHED = 100_000  # The search for "did you mean" hints stops after this many characters of ids in total.
 
 
 def id_of(step: Any) -> str | None:
@@ -58,12 +58,12 @@ def graph_problems(steps: Sequence[Any], outside: Collection[str | None] = ()) -
 
 
 def group_problems(group: Mapping[str, Any]) -> Iterator[Problem]:
-    """Find the keys of a group with `steps` that would not mean for those steps what they say."""
+    """Find the `needs` and `when` of a group with `steps` that would not work as written for those steps."""
     inner = list(filter(None, map(id_of, group["steps"])))
     for position, need in enumerate(group.get("needs", ())):
         if need in inner:
             yield Problem(("needs", position), f"it needs '{need}', which is also the id of one of its own steps")
-    # A later step would run after a first one that `when` has skipped, and never after the failure that it is for.
+    # Only an item's first steps inherit `when`. Later steps would run when those are skipped, and not on a failure.
     needs = (step.get("needs") for step in group["steps"] if isinstance(step, dict))
     if "when" in group and any(need in inner for own in needs if isinstance(own, list) for need in own):
         yield Problem(("when",), "the steps of a group with 'when' cannot need each other; join them into one script")

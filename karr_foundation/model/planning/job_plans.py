@@ -50,7 +50,7 @@ def parameters_of(job: Job) -> Mapping[str, Parameter]:
 
 
 def difference(chain: Chain) -> str | None:
-    """Say how a chain departs from the job document in its header, if it does. That document is known to be signed."""
+    """Say how a chain differs from the job document in its header, if it does. The caller verifies the signature."""
     try:
         find = keeping(chain.steps, lambda group, selector: Found(()))
         expected = _expanded(chain.name, chain.header.job["document"], chain.header.params, find)

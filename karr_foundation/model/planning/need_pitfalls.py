@@ -13,7 +13,7 @@ _TESTED_OUTPUT = re.compile(r"""-[nz] +"?\$\{?(KARR_IN_\w+)""")
 
 
 def in_step(step: Step, steps: Mapping[str, Step]) -> Iterator[Problem]:
-    """Yield the warnings for a step, given the others by the ids under which it knows them."""
+    """Yield the warnings for a step. `steps` has the other steps, under the ids that its `needs` use."""
     needs = [steps[id] for id in step.needs if id in steps]
     yield from _after_a_handler(step, needs, steps)
     for key, text in (("command", step.command), ("script", step.script), ("verify", step.verify)):
@@ -23,7 +23,7 @@ def in_step(step: Step, steps: Mapping[str, Step]) -> Iterator[Problem]:
 
 
 def _after_a_handler(step: Step, needs: list[Step], steps: Mapping[str, Step]) -> Iterator[Problem]:
-    """Warn of an ordinary step after a handler. A skipped handler releases it, and the failure holds it back."""
+    """Warn of an ordinary step that needs a handler: it runs when the handler is skipped, not only after a failure."""
     if step.when or "KARR_STATE_" in (step.condition or ""):
         return
     for handler in (need for need in needs if need.when == "failed"):

@@ -9,7 +9,7 @@ from ...errors import KarrError
 from .. import environment
 from . import patterns, sizes
 
-# The shell or the loader would run or act on what these hold, and a parameter's value must stay text.
+# The shell, the dynamic loader or a tick would interpret these variables, and a parameter must stay plain text.
 _ACTED_ON = re.compile(r"BASH_ENV|ENV|PS4|SHELLOPTS|BASHOPTS|IFS|PROMPT|(LD|DYLD)_.*|KARR_.*")
 
 

@@ -47,7 +47,7 @@ def matches(pattern: str, value: str) -> bool:
 
 
 def _compiled_by_re(pattern: str) -> re.Pattern[str]:
-    """Compile a pattern as release 0.2 does. A signed pattern must bound a value alike on every machine."""
+    """Compile with `re`, as release 0.2 does. A signed pattern must accept the same values on every machine."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         return re.compile(pattern)
@@ -65,7 +65,7 @@ def _without_extensions(pattern: str) -> str:
 
 
 def _unrolled_length(pattern: str) -> int:
-    """Estimate a pattern's length with each repeat written out. `regex` compiles it so, and no timeout covers that."""
+    """Estimate a pattern's length with repeats unrolled. `regex` unrolls them as it compiles, which has no timeout."""
     open_groups, last = [0], 0
     for token in _TOKEN.finditer(pattern):
         if token[0] == "(":

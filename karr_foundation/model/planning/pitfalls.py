@@ -1,4 +1,4 @@
-"""Finds what a plan may hold, but what will hardly do what its author meant. Each warning gives the better spelling."""
+"""Finds what is valid in a plan but unlikely to do what its author meant. Each warning says what to write instead."""
 
 import json
 import re
@@ -18,7 +18,7 @@ _WITH_DEFAULT = re.compile(r"\b(KARR_\w+):?-")
 def in_step(
     step: Step, parameters: Mapping[str, str], steps: Collection[Step], branched: Collection[Step]
 ) -> Iterator[Problem]:
-    """Yield the warnings for one step, but for those about its `env`. Their locations start at the step.
+    """Yield the warnings for one step, except for its `env`. Locations are relative to the step.
 
     `branched` are those of the `steps` that have a worktree.
     """
@@ -65,7 +65,7 @@ def cut_at_a_hash(document: Document, location: Location, fields: Mapping[str, A
 
 
 def joined_lines(document: Document, location: Location, fields: Mapping[str, Any]) -> Iterator[Problem]:
-    """Warn of lines that YAML has joined into one, where that is hardly meant."""
+    """Warn of lines that YAML has joined into one, where the author probably wanted separate lines."""
     for key in (key for key in ("script", "command") if key in fields):
         text = fields[key].strip()
         written = re.match(rf"[\s-]*{key}:\s*(>[-+]?\s*)?$", document.line_text((*location, key)))

@@ -30,7 +30,7 @@ class Plan(NamedTuple):
 
     steps: tuple[Step, ...]
     header: Header
-    """It has the planned keys and the values of the parameters, but no id yet."""
+    """The planned keys and the values of the parameters. It has no id yet."""
     warnings: tuple[str, ...]
     parameters: Mapping[str, Parameter] = {}
     options: Mapping[str, Any] = {}
@@ -116,7 +116,7 @@ class _Draft(NamedTuple):
     """This is the step with its kind and the defaults filled in."""
 
     def located(self, found: Iterable[Problem]) -> Iterator[Problem]:
-        """Move problems whose locations start at the step to their locations in the document."""
+        """Turn locations that are relative to the step into locations in the document."""
         return _under(self.location, f"step {self.label}: ", found)
 
 
@@ -127,7 +127,7 @@ class _Entry(NamedTuple):
     drafts: Sequence[_Draft]
     group: Mapping[str, Any] | None = None
     problems: Sequence[Problem] = ()
-    """These are the faults in a group's own keys. Its steps are looked at only once there are none."""
+    """The faults in a group's own keys. Its steps are checked only if those keys fit the schema."""
 
 
 def _entry(location: tuple[str | int, ...], raw: Any, defaults: Mapping[str, Any], meter: Meter) -> _Entry:
@@ -206,7 +206,7 @@ def _doubts(
 
 
 def _stand_in(group: Mapping[str, Any]) -> Step:
-    """Return a group as the steps after it see it, before its items are known."""
+    """Return a placeholder for a group's step, for checking the steps that need it before its items are known."""
     seen = {key: group[key] for key in ("id", "needs", "when", "may_fail") if key in group}
     return Step.of({**seen, "kind": "group", "group": {"items": ["item"]}})
 
@@ -243,7 +243,7 @@ def _expanded(
 
 
 def _under(location: tuple[str | int, ...], opening: str, found: Iterable[Problem]) -> Iterator[Problem]:
-    """Move problems that were found in a part of the document to that part's location."""
+    """Prefix each problem's location with `location`, and its text with `opening`."""
     return (Problem((*location, *problem.location), opening + problem.cause) for problem in found)
 
 
@@ -278,7 +278,7 @@ def _step_problems(written: Any, full: Any, declared: Mapping[str, Parameter] | 
         )
     if "kind" not in full:
         yield Problem((), "'kind' is missing, and there is no 'command', 'script', 'ask' or 'ticket' to imply it")
-    # The other checks go on with the keys that are sound, so that one run lists all that there is to mend.
+    # The remaining checks use only the valid keys, so that one run reports as many problems as it can.
     unsound = {problem.location[0] for problem in found if problem.location}
     unsound |= {"if"} if declared is None or "needs" in unsound else set()
     unsound |= {"when"} if "needs" in unsound else set()

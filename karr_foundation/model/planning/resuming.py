@@ -14,7 +14,7 @@ from .plan import Plan, envelope
 
 
 class Finding(NamedTuple):
-    """One thing that is wrong with where a plan starts."""
+    """One problem with the steps that a plan marks as done."""
 
     step: Step
     text: str
@@ -40,7 +40,7 @@ def checked(document: Document, plan: Plan) -> Plan:
 
 
 def findings(header: Header, steps: Sequence[Step]) -> Iterator[Finding]:
-    """Find the windows that would be overfull, and the clean-ups and handlers that are done ahead of their work."""
+    """Find windows that would exceed `max_parallel`, and clean-ups and handlers marked done before their needs run."""
     if not any(step.state == "done" for step in steps):
         return
     chain = _without_skipped_steps(header, steps)
@@ -64,7 +64,7 @@ def findings(header: Header, steps: Sequence[Step]) -> Iterator[Finding]:
 def _without_skipped_steps(header: Header, planned: Sequence[Step]) -> Chain:
     """Return the chain as it is once a tick has ended the steps that need no command, such as those with a false `if`.
 
-    An export leaves those pending, although none of them is work to come.
+    An export leaves such steps pending, but they must not count as work that will run.
     """
     steps = {step.id: step for step in planned}
     chain = Chain("", header, steps, {}, Progress.of(steps))

@@ -1,4 +1,4 @@
-"""Finds the places in shell text where a failure would go unnoticed. It errs on the side of finding none."""
+"""Finds shell text in which a failure would go unnoticed. When in doubt, it reports nothing."""
 
 import re
 import shlex
@@ -31,12 +31,12 @@ def goes_on_after_a_failure(text: str) -> bool:
         return any(_can_fail(line) for line in lines[: guards[0]])
     while lines and lines[-1][0] in ("fi", "done", "esac", "}", ")"):
         lines.pop()
-    branches = any(line[0] in ("else", "elif", "case") for line in lines)  # More than one line is then the last.
+    branches = any(line[0] in ("else", "elif", "case") for line in lines)  # Each branch has a last line.
     return not branches and any(_can_fail(line) for line in lines[:-1])
 
 
 def takes_unset_for_empty(text: str, *, is_script: bool) -> bool:
-    """Say whether a shell runs the text and goes on past an unset variable. A script with no #! line stops at one."""
+    """Say whether the text is shell code that reads an unset variable as empty. A script with no #! line is strict."""
     return (not is_script or bool(SHELL_SHEBANG.match(text))) and not _STOPS_AT_UNSET.search(text[:_LONGEST])
 
 
@@ -65,7 +65,7 @@ def _can_fail(line: list[str]) -> bool:
 
 
 def _lines(text: str) -> Iterator[list[str]]:
-    """Yield the words of each line, with continued lines joined. Text that cannot be split has none."""
+    """Yield the words of each line, with continued lines joined. Yield nothing if the text cannot be tokenized."""
     plain = _COMMENT.sub("", _HERE_DOCUMENT.sub(r"\3", text[:_LONGEST])).replace("\\\n", " ")
     lexer = shlex.shlex(plain, posix=True, punctuation_chars=_OPERATORS)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""

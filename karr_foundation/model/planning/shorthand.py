@@ -1,4 +1,4 @@
-"""Spells out what a plan leaves unsaid, so that a stored step says all that it means."""
+"""Expands a plan's shorthand and defaults, so that each stored step is complete by itself."""
 
 import functools
 from collections.abc import Mapping
@@ -15,14 +15,14 @@ def with_kind(step: Mapping[str, Any]) -> dict[str, Any]:
     implied = [name for name, kind in KINDS.items() if any(key in step for key in kind.implied_by)]
     if "kind" in step or not implied:
         return dict(step)
-    return {**step, "kind": min(implied, key=lambda name: KINDS[name].works_card)}  # Any step may name a card.
+    return {**step, "kind": min(implied, key=lambda name: KINDS[name].works_card)}  # `ticket` ranks last.
 
 
 def with_defaults(step: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
     """Give a step each default that it lacks, and that its kind can take. `env` is merged."""
     refused = _keys_refused_on(str(step.get("kind")))
     if step.get("when"):
-        refused |= {"start_within"}  # A clean-up is wanted however late it comes.
+        refused |= {"start_within"}  # A clean-up must run however late it starts.
     if kind_named(str(step.get("kind"))).awaits_answer:
         refused |= {"may_fail"}  # Or a "no" would release the steps after an approval.
     taken = {key: value for key, value in defaults.items() if key not in refused}

@@ -15,7 +15,7 @@ _MAX_ENV = 1_000_000
 
 
 def in_step(step: Step, parameters: Mapping[str, Parameter]) -> Iterator[Problem]:
-    """Yield the problems of a step that fits the schema, except those in `env`. Locations start at the step."""
+    """Yield the problems of a step that fits the schema, except those in `env`. Locations are relative to it."""
     try:
         precheck.parse(step.precheck)
     except KarrError as error:

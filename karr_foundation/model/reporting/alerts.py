@@ -64,7 +64,7 @@ Alerts = dict[str, Alert]
 
 
 def chain_alerts(chain: Chain, now: float, last_lines: Callable[[Step], Sequence[str]] = lambda step: ()) -> Alerts:
-    """Return the alerts that stand for a chain: its faults, its failed and stale steps, and its end.
+    """Return a chain's current alerts: for its faults, its failed and stale steps, and its end.
 
     `last_lines` gives the end of a step's output, as far as this machine has it.
     """
@@ -122,7 +122,7 @@ def question_alerts(name: str, chain_id: str | None, questions: Iterable[Questio
 
 
 def job_alerts(job: Job, now: float) -> Alerts:
-    """Return an alert for the times that a job has lately passed over, and one if a fast clock has claimed any."""
+    """Return alerts for the times that a job has recently missed or skipped, and for a machine with a fast clock."""
     found: Alerts = {}
     for why, first, last, times in (passed for passed in job.passed(now) if passed.last > now - _LATELY):
         when = job.schedule.local(first) + (

@@ -27,7 +27,7 @@ class Reason(NamedTuple):
     then: tuple[str, ...] = ()
     """The arguments of a second command, which must follow the first."""
     heading: str = USUAL_HEADING
-    """The words that say when the fix is the thing to do."""
+    """The heading above the fix, which says when to apply it."""
     obstructed: bool = False
     """Whether the step is ready, but something on this machine is in its way."""
 
@@ -36,10 +36,10 @@ class FailureEffects(NamedTuple):
     """What a chain's failed and stale steps have done to the steps after them."""
 
     causes: Mapping[str, Sequence[str]]
-    """For each step behind a failed or stale one, however far behind, the first few of those."""
+    """For each step downstream of a failure, the ids of the first few failed or stale steps that block it."""
     set_ups: Mapping[str, Sequence[str]]
     cleanups: Mapping[str, Sequence[str]]
-    """For each failed or stale step, the clean-ups that have begun after it. A retry needs them and their set-ups."""
+    """For each failed or stale step, the clean-ups begun after it. A retry must repeat them and the `set_ups`."""
 
 
 def retry_wait(step: Step, now: float) -> float:
@@ -70,7 +70,7 @@ def failure_effects(chain: Chain) -> FailureEffects:
 def reason(
     chain: Chain, step: Step, questions: Sequence[Question], now: float, effects: FailureEffects
 ) -> Reason | None:
-    """Explain a step. There is no reason for one that is done, or that is ready and only waits for a machine."""
+    """Explain a step. Returns None if it is done, or is ready and only waits for a machine."""
     if step.state == "done":
         return None
     if step.state == "running":
@@ -152,7 +152,7 @@ def _why_unanswered(step: Step, questions: Sequence[Question], now: float) -> Re
 
 
 def ask_again(chain: Chain, step: Step, questions: Sequence[Question]) -> tuple[str, ...]:
-    """Return the `ask` that puts the step's last question again, or a plain one if this chain never had any."""
+    """Return the `ask` command that repeats the step's last question in this chain, or else asks a generic one."""
     for ask in (question.ask for question in reversed(questions) if question.chain_name == chain.name):
         ours = ask.chain == chain.id if ask.chain else (ask.spent or "") >= (chain.header.created or "")
         if ours and ask.step == step.id:
@@ -167,7 +167,7 @@ def ask_again(chain: Chain, step: Step, questions: Sequence[Question]) -> tuple[
 def _with_mend(chain: Chain, step: Step, questions: Sequence[Question], effects: FailureEffects, text: str) -> Reason:
     """Join `text` to the commands that get a failed or stale step going again."""
     group = chain.steps.get(step.member.group)
-    # These members must not go on alone, ahead of their item's other steps or of the set-up of the whole group.
+    # Retry the whole group if this member would otherwise run ahead of its item's other steps or the group's set-up.
     goes_with_group = group and (group.cancel or step.is_held or group.id in effects.set_ups)
     again = _to_retry(step.member.group if goes_with_group else step.id, effects)
     retry = ("retry", *again)
@@ -188,7 +188,7 @@ def _with_mend(chain: Chain, step: Step, questions: Sequence[Question], effects:
 
 
 def _to_retry(step_id: str, effects: FailureEffects) -> list[str]:
-    """Return a failed step with the set-up that it has lost, and the clean-ups that must follow it again."""
+    """Return the ids to retry: the set-up steps that a clean-up has undone, the failed step, and those clean-ups."""
     return list(dict.fromkeys([*effects.set_ups.get(step_id, ()), step_id, *effects.cleanups.get(step_id, ())]))
 
 

@@ -79,7 +79,7 @@ def requests(chain: Chain, questions: Sequence[Question], now: float) -> list[Re
 
 
 def fruitless_replans(chain: Chain) -> int:
-    """Count the coordinator's plans and amendments in a row, up to this one, after which no step got done."""
+    """Count the coordinator's consecutive plans and amendments, up to now, that led to no finished step."""
     latest = (step for step in chain.steps.values() if (step.revision or 0) == chain.header.revision)
     worked = any(step.state == "done" and step.finished for step in latest)
     return 0 if worked else chain.header.replans or 0
@@ -96,13 +96,13 @@ def call_due(last: Turn, keys: Collection[str], now: float) -> bool:
 
 
 def turn_begun(last: Turn, keys: Collection[str], claim: Claim) -> Turn:
-    """Return the record of a new call. Fruitless calls count on only if it is about nothing new."""
+    """Return the record of a new call. The count of fruitless calls is reset if any request is new."""
     fruitless = (last.fruitless or 0) if set(last.request_keys).issuperset(keys) else 0
     return Turn(state="running", claim=claim, request_keys=tuple(sorted(keys)), fruitless=fruitless)
 
 
 def turn_ended(turn: Turn, detail: str, *, fruitful: bool, now: float) -> Turn:
-    """Return the record of a finished call. The rest before a repeat doubles with each fruitless one."""
+    """Return the record of a finished call. The backoff before the next call doubles with each fruitless call."""
     fruitless = 0 if fruitful else (turn.fruitless or 0) + 1
     rest = FIRST_BACKOFF * 2 ** min(max(fruitless - 1, 0), 16)
     return replace(turn, state="done", detail=detail, fruitless=fruitless, not_before=stamps.stamp(now + rest))

@@ -19,7 +19,7 @@ Ending = Literal[
     "errored",  # The command failed, or the agent stalled; retries apply.
     "requeued",  # The agent itself had trouble, so the step is pending again and uses up no retry.
     "unfinished",  # The agent worked on the card but did not finish it.
-    "continued",  # The step has more to do, such as its verify, and that uses up nothing.
+    "continued",  # The step has a further phase, such as its verify. That uses up no retry.
     "interrupted",  # Its own tick stopped the command.
     "lost",  # Its tick died or went silent.
     "unstarted",  # The claim landed, but the command never began.
@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
     claim_name: str | None = None
     """A further name under which the agent claimed the card."""
     work: Work | None = None
-    """What the next attempt is to go on from, if this one has changed that."""
+    """The work that the next attempt starts from, or None if it is unchanged."""
     run: AgentRun | None = None
 
 
@@ -56,7 +56,7 @@ def claimed(step: Step, claim: Claim, now: float, claim_name: str | None = None,
 
 
 def renewed(claim: Claim, stuck: str | None = None) -> Claim:
-    """Return the claim with one more beat, which shows other machines that its holder lives."""
+    """Return the claim with its renewal count raised, which shows other machines that its holder is alive."""
     return replace(claim, beat=(claim.beat or 0) + 1, stuck=stuck or claim.stuck)
 
 
@@ -66,7 +66,7 @@ def gone_stale(step: Step, reason: str, now: float) -> Step:
 
 
 def awaits(step: Step | None, token: str | None) -> bool:
-    """Say whether the step still wants the outcome of that claim. A lost step does, since its result may be late."""
+    """Say whether the step still accepts that claim's outcome. A lost step does, since its result may arrive late."""
     if step is None or token is None or step.token != token:
         return False
     return step.state == "running" or (step.state in ("failed", "pending") and step.result.lost)
@@ -98,7 +98,7 @@ def settled(step: Step, outcome: Outcome, run: str, now: float) -> Step:
 def settled_unclaimed(step: Step, outcome: Outcome, run: str, now: float) -> Step:
     """Return a pending step as it is once it has ended with no attempt, such as by a false `if` or a late push."""
     claim = step.claim if step.work else Claim()
-    # The claim of an earlier attempt is what shows that an item has begun, and so needs its clean-up.
+    # An earlier claim showed that the item has begun and needs its clean-up. `holds_place` keeps that fact.
     holds_place = step.holds_place or bool(step.member.group and step.token)
     return settled(replace(step, claim=claim, not_before=None, holds_place=holds_place), outcome, run, now)
 
@@ -124,7 +124,7 @@ def merged(ours: Step, theirs: Step) -> Step | None:
 
 
 def _counted(step: Step, outcome: Outcome, now: float) -> tuple[Step, str]:
-    """Count the ending against the step's allowances. Returns the step in its next state, and the words for that."""
+    """Count the ending against the step's retry limits. Returns the step in its next state, and the detail text."""
     ending, detail = outcome.ending, outcome.detail
     step = replace(step, errors=step.errors + 1 if ending == "requeued" else 0 if outcome.run else step.errors)
     if ending == "errored":
@@ -156,7 +156,7 @@ def _counted(step: Step, outcome: Outcome, now: float) -> tuple[Step, str]:
 
 def _closed(step: Step, before: Step) -> Step:
     """Finish the bookkeeping of an attempt, given the step as the fleet last saw it."""
-    # What was cancelled, or has been seen as failed and perhaps cleaned up after, never runs again by itself.
+    # A step that was cancelled, or reported as failed, is never requeued: its clean-up may already have run.
     if step.state == "pending" and (before.cancel or before.state == "failed"):
         why = f"cancelled by {before.cancel}" if before.cancel else "already reported as lost"
         result = replace(step.result, detail=f"{step.detail}; not repeated: {why}")
@@ -176,7 +176,7 @@ def _closed(step: Step, before: Step) -> Step:
 
 
 def _with_run(step: Step, outcome: Outcome, now: float) -> tuple[Mapping[str, Any], ...]:
-    """Add the agent's run, if there was one. A lost run counts too, until its late result takes its place."""
+    """Add the agent's run, if there was one. A lost run is recorded too, and its late result replaces that record."""
     claim, run = step.claim, outcome.run
     if run is None and claim.agent and outcome.ending == "lost":
         run = AgentRun(verdict="lost")
@@ -187,12 +187,12 @@ def _with_run(step: Step, outcome: Outcome, now: float) -> tuple[Mapping[str, An
 
 
 def _storable(text: str) -> str:
-    """Replace half characters, which a quoted agent or path may hold and YAML cannot."""
+    """Replace lone surrogates, which an agent's output or a path may contain and YAML cannot store."""
     return text.encode(errors="replace").decode()
 
 
 def _with_claim_name(step: Step, name: str | None) -> tuple[str, ...]:
-    """Add a name to the step's claim names. Only the newest ten are kept, since no older one can hold the card."""
+    """Add a name to the step's claim names. Only the newest ten are kept, since older names cannot hold the card."""
     if not name:
         return step.claim_names
     return (*(known for known in step.claim_names if known != name), name)[-10:]

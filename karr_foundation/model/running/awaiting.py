@@ -1,4 +1,4 @@
-"""Says when a worker should look at the hub again: soon if its next step only waits for work elsewhere."""
+"""Decides how soon a worker polls the hub again: sooner if its next step only waits for other machines."""
 
 from collections.abc import Callable, Collection
 
@@ -10,7 +10,7 @@ _SHARE_OF_THE_WAIT = 1 / 8
 
 
 def awaited_elsewhere(chain: Chain, could_take: Callable[[Step], bool], ours: Collection[str]) -> set[str]:
-    """Return the running or ready steps of other machines that alone hold up a step which this one could take.
+    """Return the running or ready steps of other machines that are all that delays a step this machine could take.
 
     `ours` are the tokens of the steps that run here.
     """
@@ -37,5 +37,5 @@ def awaited_elsewhere(chain: Chain, could_take: Callable[[Step], bool], ours: Co
 
 
 def pause(waited: float | None, poll: float) -> float:
-    """Return the pause between two looks, given for how long the same steps have been awaited, if any are."""
+    """Return the delay until the next poll. `waited` is how long the same steps have been awaited, or None."""
     return poll if waited is None else min(poll, max(_QUICKEST, waited * _SHARE_OF_THE_WAIT))

@@ -35,7 +35,7 @@ def owed(chain: Chain) -> list[Step]:
 
 
 def dropped(chain: Chain, replacement: Iterable[Step]) -> list[Step]:
-    """Return the wanted clean-ups that will never run if these steps take the chain's place.
+    """Return the wanted clean-ups that will never run if `replacement` replaces the chain.
 
     That includes those which a group's `max_failures` has stopped, since a `retry` could still have run them.
     """
@@ -44,7 +44,7 @@ def dropped(chain: Chain, replacement: Iterable[Step]) -> list[Step]:
 
 
 def with_debts_of(replaced: Chain, steps: Iterable[Step]) -> list[Step]:
-    """Mark those of a new plan's steps that take over a clean-up which the replaced chain owes."""
+    """Mark a new plan's steps as `owed` where the replaced chain still owes a clean-up with the same id."""
     debts = {step.id for step in _wanted(replaced) if step.when == "always"}
     return [
         replace(step, result=replace(step.result, owed=True)) if step.id in debts and step.state == "pending" else step
@@ -53,9 +53,9 @@ def with_debts_of(replaced: Chain, steps: Iterable[Step]) -> list[Step]:
 
 
 def undone_by(chain: Chain, cleanup: Step) -> list[str]:
-    """Return the set-up that must run again for a clean-up's unfinished work, once the clean-up has run.
+    """Return the set-up steps that a clean-up has undone, and that must run again before its unfinished needs.
 
-    That is each of its needs that has run and leads to such work. Steps in between go too, or the work would not wait.
+    Those are its done needs upstream of an unfinished need, plus the steps in between, which keep the order intact.
     """
     needs = [chain.steps[need] for need in cleanup.needs if need in chain.steps]
     done = (step for step in needs if step.state == "done" and not step.is_cleanup)
@@ -63,13 +63,13 @@ def undone_by(chain: Chain, cleanup: Step) -> list[str]:
     unfinished = [step.id for step in needs if step.state != "done"] if ran else []
     earlier = {step_id: chain.steps[step_id] for step_id in graph.upstream(chain.steps, unfinished)}
     again = ran | graph.downstream(earlier, ran)
-    # A group that is named stands for its members.
+    # Leave out the members of a listed group, since retrying the group covers them.
     finished = (s for s in graph.in_running_order(earlier) if s.id in again and s.state == "done")
     return [step.id for step in finished if step.member.group not in again]
 
 
 def spent(chain: Chain, will_run: Sequence[str], were_done: Collection[str] = ()) -> SpentCleanups:
-    """Find the clean-ups after the steps that `will_run` that are done, or `were_done` until a moment ago."""
+    """Find the clean-ups downstream of `will_run` that have already run: those that are done or in `were_done`."""
     later = [chain.steps[step_id] for step_id in sorted(graph.downstream(chain.steps, will_run))]
     have_run = [
         step

@@ -10,7 +10,7 @@ _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 def commit_of(step: Step) -> str | None:
-    """Return the commit that a step has left. One that was planned as done has it among its outputs."""
+    """Return the commit that a step has left. For a step that was planned as done, it comes from the outputs."""
     commit = step.result.outputs.get("commit") if step.result.skipped or not step.work else step.work.commit
     return commit if step.leaves_code and commit and _COMMIT.fullmatch(commit) else None
 
@@ -18,7 +18,7 @@ def commit_of(step: Step) -> str | None:
 def sources(chain: Chain, step: Step, is_same_repo: Callable[[Step], bool]) -> list[Step]:
     """Return the nearest done steps before this one that have left work in its repository.
 
-    A step without a worktree looks past those with one, whose work is on a branch and never in its checkout.
+    A step without a worktree ignores steps with a worktree, since their work is on a branch and not in the checkout.
     """
     found, queue = [], list(reversed(step.needs)) if chain.progress.has_code else []
     seen = set(queue)
@@ -35,7 +35,7 @@ def sources(chain: Chain, step: Step, is_same_repo: Callable[[Step], bool]) -> l
 
 
 def constraint(chain: Chain, step: Step) -> str | None:
-    """Say what ties a ready step to some checkouts, as far as the hub tells."""
+    """Say why a ready step can run only in certain checkouts, if the hub shows a reason."""
     if step.work.where and step.work.phase != "agent":
         return f"its work so far is in {step.work.where}"
     for source in (s for s in sources(chain, step, lambda need: need.repo == step.repo) if not s.worktree):

@@ -42,13 +42,13 @@ def _by_its_condition(chain: Chain, step: Step) -> Outcome | None:
 
 
 def has_failed_need(chain: Chain, step: Step) -> bool:
-    """Say whether a need has failed, has gone stale or can never run. One within `may_fail` or a budget counts."""
+    """Say whether a need has failed, is stale or can never run, even if `may_fail` or `max_failures` allows it."""
     needs = [need for need in chain.progress.outer_needs(step) if need in chain.steps]
     return bool(chain.progress.dead_needs(step)) or any(_bears_a_failure(chain, chain.steps[id]) for id in needs)
 
 
 def judged_again(chain: Chain, undecided: Collection[str]) -> list[Step]:
-    """Return the steps whose state rests on how the `undecided` ones had ended, and so must be reset with them.
+    """Return the steps whose state was derived from the outcome of the `undecided` steps, and must be reset with them.
 
     Those are the handlers and groups that have ended, and the steps that an `if` has ruled out or a loss has held.
     """

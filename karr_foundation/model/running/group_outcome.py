@@ -49,7 +49,7 @@ class Tally(NamedTuple):
 
 
 def group_outcome(chain: Chain, group: Step) -> Outcome:
-    """Judge a group whose members have all ended. An item that could not run counts against the budget too.
+    """Judge a group whose members have all ended. An item that could not run counts against `max_failures` too.
 
     An excused item does not count against it, but the output `failed` includes it, since its work did not happen.
     """

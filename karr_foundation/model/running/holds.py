@@ -1,8 +1,8 @@
 """Keeps a late result from reviving the steps that a clean-up, a handler or a group has already gone on without.
 
-A lost step rules out the steps after it, but its result may still come. So the push that takes a clean-up also marks
+A lost step rules out the steps after it, but its result may still come. So the push that claims a clean-up also marks
 the pending steps that such a result would make ready. They go stale instead of running, and a person decides.
-The mark is in each step's own ref, so a claim on it and the clean-up cannot both land.
+The mark is in each step's own ref, so compare-and-swap keeps that step and the clean-up from both being claimed.
 """
 
 from collections.abc import Iterable
@@ -22,24 +22,24 @@ class UndoneWork(NamedTuple):
     work: list[str]
     handler: str
     waiting: set[str]
-    """The held steps and failed groups that would build on it. A held member is given as its group."""
+    """The held steps and failed groups that depend on the work. A held member is listed by its group's id."""
 
     def __str__(self) -> str:
         return f"the handler {self.handler} was started after the loss of {listed(self.work)}, and may have undone it"
 
 
 def placed_by(chain: Chain, taken: Step) -> list[Step]:
-    """Return the steps that must be marked along with a ready step, given as its claim or its end leaves it."""
+    """Return the steps to hold, with their marks, when a ready step is claimed or ended. `taken` is its new state."""
     if not (lost := losses_before(chain, taken.id)):
         return []
     revived = revived_by(chain, (replace(chain.steps[id], state="done", result=Result()) for id in lost))
     held = revived & graph.upstream(chain.steps, [taken.id])
     marked: set[str] = set()
     if taken.when == "failed" and not (taken.is_group or taken.is_ruled_out):
-        # A handler may undo the lost work. Nothing may build on that, and the chain must not end done by itself.
+        # A handler may undo the lost step's work, so later steps must not use it, nor may the chain end as done.
         held |= revived & graph.downstream(chain.steps, lost)
         marked = set(lost) - graph.upstream(chain.steps, held)
-    # A step that goes stale holds back those after it, but neither a clean-up nor its own group.
+    # A stale step blocks the steps after it, so only the first needs a mark. Clean-ups and groups are not blocked.
     steps = map(chain.steps.__getitem__, held)
     marked |= {step.id for step in steps if step.is_cleanup or held.isdisjoint(chain.progress.outer_needs(step))}
     unmarked = (chain.steps[id] for id in sorted(marked) if not chain.steps[id].result.held_by)
@@ -47,7 +47,7 @@ def placed_by(chain: Chain, taken: Step) -> list[Step]:
 
 
 def losses_before(chain: Chain, step_id: str) -> list[str]:
-    """Return the lost steps on whose account a ready step is ready, or finds a failure among its needs."""
+    """Return the lost steps whose failure a pending clean-up, handler or group would act on."""
     step = chain.steps[step_id]
     if step.state != "pending" or not (step.is_cleanup or step.is_group):
         return []
@@ -75,7 +75,7 @@ def revived_by(chain: Chain, changed: Iterable[Step]) -> set[str]:
 
 
 def undone_work(chain: Chain) -> list[UndoneWork]:
-    """Find the late successes that a handler was started for, as long as steps after them wait for a person.
+    """Find the lost steps that succeeded after a handler had started, and that held steps or failed groups depend on.
 
     In a group, the work is the whole item.
     """

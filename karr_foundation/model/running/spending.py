@@ -1,10 +1,10 @@
-"""Adds up a chain's agent runs, and holds them against its limits."""
+"""Adds up a chain's agent runs, and compares them with its limits."""
 
 from ..chain import Chain
 
 
 def limit_reached(chain: Chain) -> str | None:
-    """Say which limit lets no further agent start, if one does. A run that is under way counts, but has no cost yet."""
+    """Say which limit keeps further agents from starting, if any. A run in progress counts, but has no cost yet."""
     limits = chain.header.limits
     if not limits.spending:
         return None

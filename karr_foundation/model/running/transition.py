@@ -10,7 +10,7 @@ from ..step import Step, StepAddress
 from ..window import first_steps
 from . import holds
 
-_MOST_RIVALS = 200  # Each is one more ref in the push. Items begin in order, so the first ones tell the most.
+_MOST_RIVALS = 200  # Each rival adds a ref to the push. Items begin in order, so the first ones matter most.
 
 
 class Transition(NamedTuple):
@@ -38,15 +38,15 @@ class Transition(NamedTuple):
 
     @property
     def held(self) -> list[Step]:
-        """The steps that this one goes on without, each with its mark. They are stored in the same push."""
+        """The steps that this transition puts on hold, with their marks. They are stored in the same push."""
         return holds.placed_by(self.chain, self.after)
 
     @property
     def rivals(self) -> list[str]:
-        """The ids of other steps that must not have moved on the remote, as an old view would not show that.
+        """The ids of other steps that must be unchanged on the remote, since our snapshot may be out of date.
 
-        A halted group must not sum up an item as not run that has begun meanwhile, nor may one begin after that.
-        A clean-up, handler or group must not take a step for lost whose result has come meanwhile.
+        A halted group must not report an item as not run if it has just begun, and no item may begin afterwards.
+        A clean-up, handler or group must not treat a step as lost if its result has just arrived.
         """
         return [*self._rivals_in_a_group(), *holds.losses_before(self.chain, self.after.id)[:_MOST_RIVALS]]
 
@@ -56,7 +56,7 @@ class Transition(NamedTuple):
             return [step.member.group]
         if not (window := windows.get(step.id)) or not window.is_halted:
             return []
-        # An item has not begun while its `if` has only skipped steps, so it may begin with a later one.
+        # Steps that an `if` has skipped do not begin an item, so watch its first steps that are not done.
         not_begun = (window.items[position] for position in sorted(window.items.keys() - window.begun))
         items = ([id for id in ids if steps[id].state != "done"] for ids in not_begun)
         return list(itertools.islice((id for ids in items for id in first_steps(steps, ids)), _MOST_RIVALS))
@@ -71,19 +71,19 @@ class Transition(NamedTuple):
         if (step.is_cleanup or step.is_group) and not self._judges_alike(present):
             return False
         asked = on_step(mailbox, present, step.id) if self.reads_mailbox else []
-        # Asking, and skipping by `if`, rest on no answer. Going stale rests on there being none.
+        # Asking and skipping by `if` do not depend on the mailbox. Going stale depends on there being no question.
         rests_on_answers = not self.ask and (
             bool(self.questions) or (self.after.state == "stale" and not step.ask and not step.is_held)
         )
         same_questions = [q._replace(too_new=False) for q in self.questions] == asked or (
             self.after.state == "stale" and step.precheck is not None
         )
-        # The signature was checked on the older snapshot, and vouches for no other.
+        # The signature was verified on the older snapshot, so a signed plan must not have changed since.
         same_plan = present.plan_version == self.chain.plan_version or not present.header.is_signed
         return (same_questions or not rests_on_answers) and same_plan and step.id in present.progress.ready
 
     def _judges_alike(self, present: Chain) -> bool:
-        """Say whether no late result has changed what a clean-up, handler or group finds before it."""
+        """Say whether a clean-up, handler or group would see the same needs and set the same holds in `present`."""
         if present.steps is self.chain.steps:
             return True
         same_needs = all(present.steps.get(need) == self.chain.steps.get(need) for need in self.before.needs)

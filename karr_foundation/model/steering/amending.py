@@ -26,11 +26,11 @@ class Amendment(NamedTuple):
     """These are new, changed, or after a changed one. They start afresh, and must be written."""
     removed: Sequence[str]
     touched: Sequence[str] = ()
-    """These wait in a fan-out's window, or have a new position among its items. They are rewritten with their state."""
+    """The steps that wait in a window, or whose item has a new position. They are rewritten, and keep their state."""
 
 
 def amendment(chain: Chain, planned: Sequence[Step]) -> Amendment:
-    """Keep each step that is the same and follows no changed one. Refuse to touch what may be running."""
+    """Keep each unchanged step that has no changed step upstream. Raise if a step to be rewritten may be running."""
     new = {step.id: replace(step, chain=chain.id) for step in planned}
     changed = {id for id, step in new.items() if id not in chain.steps or _work(chain.steps[id]) != _work(step)}
     renewed = changed | graph.downstream(new, changed)
@@ -39,7 +39,7 @@ def amendment(chain: Chain, planned: Sequence[Step]) -> Amendment:
         *chain.broken.keys() - new
     ]
     touched = [chain.steps[id] for id in sorted({*renewed, *removed, *moved}) if id in chain.steps]
-    # A late result is stored along with the step as its machine knew it, which would undo a move.
+    # A late result rewrites the whole step from its machine's old copy, which would restore the old position.
     if running := [step.id for step in touched if step.may_be_running or (step.id in moved and step.result.lost)]:
         raise KarrError(f"that would touch {listed(running)}, which may still be running. Wait, or cancel or retry it")
     steps = {
@@ -72,8 +72,8 @@ def check_parameters(chain: Chain, values: Mapping[str, str]) -> None:
 def exported(chain: Chain, *, keep_done: bool) -> dict[str, Any]:
     """Return a document that plans this chain again.
 
-    With `keep_done`, finished steps stay finished, but for the handlers that `retry` would reset, and work that one
-    of them may have undone.
+    With `keep_done`, finished steps stay finished. The exceptions are the handlers that `retry` would reset, and work
+    that a handler may have undone.
     """
     if why := chain.fault or next(iter(chain.broken.values()), None):
         raise KarrError(f"{chain.label} cannot be exported whole: {why}")
@@ -110,18 +110,18 @@ def _exported_group(chain: Chain, group: Step, kept: Collection[str]) -> dict[st
 
 
 def _work(step: Step) -> dict[str, Any]:
-    """Return what a step is to do. Its item's position is no part of that, since it moves when others come or go."""
+    """Return a step's plan for comparison, without its item's position, which shifts as other items come and go."""
     return step.plan | {"member": (step.member.group, step.member.item, step.member.step)}
 
 
 def _afresh(step: Step, before: Step | None, *, changed: bool) -> Step:
-    """Return a renewed step. Attempts count on, so that no output file is overwritten."""
+    """Return a step that starts afresh. It keeps its attempt count, so that no output file is overwritten."""
     if before is None:
         return step
-    # An export marks steps done, and that must not keep one from running again after a change before it.
+    # An export marks steps as done. Ignore that mark if the step must run again because of the amendment.
     step = step if changed and before.state != "done" else replace(step, state="pending", result=Result())
     same_card = (step.repo, step.ticket, step.worktree) == (before.repo, before.ticket, before.worktree)
-    # A changed check must run again, even on work that has passed the old one.
+    # A changed `verify` must run again, even on work that has passed the old `verify`.
     phase = "verify" if before.work.is_handed_off and step.verify else before.work.phase
     work = replace(before.work, rounds=0, phase=phase) if same_card else Work()
     if before.result.owed and step.state == "pending":

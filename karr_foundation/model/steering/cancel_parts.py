@@ -1,7 +1,7 @@
 """Divides a cancel that keeps losing races into smaller pushes.
 
 A cancel rewrites the refs of running steps, and so does each renewal of their claims. With hundreds of machines one of
-those refs moves during every push, while a few of them still stay put for long enough.
+those refs changes during every push, so the compare-and-swap fails. A push of fewer refs has a better chance.
 """
 
 from collections.abc import Sequence
@@ -10,14 +10,14 @@ from ..chain import Chain
 from . import revisions
 from .revisions import Revision
 
-_LOSSES_OF_THE_WHOLE = 2  # So many lost races are ordinary, and no reason to divide.
+_LOSSES_OF_THE_WHOLE = 2  # This many lost races are normal, and no reason to split the cancel.
 
 
 def next_part(whole: Revision, setbacks: int) -> Revision:
     """Return what the next push should carry. `setbacks` counts the races lost so far, less those won.
 
-    Each further setback halves the running steps. The pending ones all go at once, since the failure of one could
-    release another.
+    Each setback past the threshold halves the running steps in the push. Pending steps are all cancelled at once,
+    since cancelling one could make another ready.
     """
     running = [step.id for step in whole.steps if step.state == "running"]
     halvings = max(0, setbacks - _LOSSES_OF_THE_WHOLE)
@@ -26,6 +26,6 @@ def next_part(whole: Revision, setbacks: int) -> Revision:
 
 
 def rest(chain: Chain, ids: Sequence[str], who: str, now: float) -> Revision:
-    """Cancel the steps that the earlier parts left. One that has ended meanwhile keeps its result."""
+    """Cancel the steps that earlier pushes left out. A step that has ended meanwhile keeps its result."""
     unfinished = {step.id for step in chain.having("pending", "running")}
     return revisions.cancel(chain, [id for id in ids if id in unfinished], who, now)

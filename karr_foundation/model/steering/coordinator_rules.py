@@ -26,7 +26,7 @@ def check_amending(chain: Chain, saw: Mapping[str, str], plan: Plan, removed: It
 
 def _check_change(chain: Chain, saw: Mapping[str, str], plan: Plan) -> None:
     """Refuse a plan that would overwrite a person's work, or change their limits."""
-    its_own = chain.header.replans is not None  # Whatever a person does to a chain clears that.
+    its_own = chain.header.replans is not None  # Any change by a person clears `replans`.
     if saw.get(chain.name, chain.edition) != chain.edition and not its_own:
         raise KarrError("the chain that the coordinator was called for has changed: a person has planned or steered it")
     for key, value in chain.header.limits.spending.items():

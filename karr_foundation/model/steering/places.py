@@ -12,7 +12,7 @@ from ..words import listed
 
 
 def keeping_place(chain: Chain, step: Step) -> Step:
-    """Mark a step that is reset while its item is under way. Its host may be drained, so the item still counts."""
+    """Keep the item's place in the window when a step is reset in mid-item, as its host may still be out of service."""
     before = chain.steps.get(step.id)
     window = chain.progress.windows.get(before.member.group) if before else None
     is_under_way = before and window and before.member.position in window.under_way
@@ -22,7 +22,7 @@ def keeping_place(chain: Chain, step: Step) -> Step:
 def to_rewrite(chain: Chain, after: Mapping[str, Step], changed: Collection[str]) -> Sequence[Step]:
     """Refuse a change that would overfill a window. Otherwise return the first steps of the items that wait in one.
 
-    They must be rewritten as they are, so that a claim made on the snapshot from before the change loses.
+    They must be rewritten unchanged, so that a claim based on an older snapshot fails its compare-and-swap.
     """
     waiting: list[Step] = []
     for id, window in Progress.of(after).windows.items() if any(s.is_group for s in after.values()) else ():

@@ -22,7 +22,7 @@ class Revision(NamedTuple):
 
     steps: Sequence[Step] = ()
     touched: Sequence[Step] = ()
-    """These steps are rewritten as they are, so that a claim made on an older snapshot loses."""
+    """Steps that are rewritten unchanged, so that a claim based on an older snapshot fails its compare-and-swap."""
     header: Header | None = None
 
 
@@ -84,7 +84,7 @@ def skip(chain: Chain, named: Sequence[str], who: str, now: float) -> Revision:
     skipped = [_ended(step, "done", result, now) for step in steps if step.state != "done"]
     judges = judged_again(chain, ids)
     reopened = {step.id: _reset(step) for step in judges if step.is_ruled_out or step.is_group or step.is_held}
-    # A handler that has run stays done, unless the skip lets more of the work before it run.
+    # A handler that has run stays done, unless the skip lets a step upstream of it run.
     if handlers := [step for step in judges if step.id not in reopened]:
         changed = [*skipped, *reopened.values()]
         revived = {*holds.revived_by(chain, changed), *(id for id in reopened if chain.steps[id].when != "failed")}
@@ -122,7 +122,7 @@ def resume(chain: Chain) -> Revision:
 
 
 def keeping_cancel(group: Step, before: Step, members: Iterable[Step]) -> Step:
-    """Keep a reset group cancelled for as long as one of its members is, so that it still releases nothing."""
+    """Keep a reset group cancelled while any member is cancelled, so that the steps after it stay blocked."""
     return replace(group, cancel=before.cancel if any(member.cancel for member in members) else None)
 
 
@@ -140,7 +140,7 @@ def _revision(chain: Chain, named: Collection[str], steps: Sequence[Step]) -> Re
         }
         members = (changed.get(member.id, member) for member in chain.members(before))
         changed[id] = _reset(before) if id in named else keeping_cancel(_reset(before), before, members)
-    # A clean-up step passes readiness on, in both directions, so its neighbours count as well.
+    # A clean-up's readiness depends on steps beyond its direct needs, so also rewrite it and the steps that need it.
     reset = [step.id for step in changed.values() if step.state == "pending"]
     later = _steps_after(chain, changed)
     sources = {*reset, *(step.id for step in later if step.is_cleanup)}
@@ -152,7 +152,7 @@ def _revision(chain: Chain, named: Collection[str], steps: Sequence[Step]) -> Re
 
 
 def _with_members(chain: Chain, ids: Sequence[str], choose: Callable[[Chain, Step], list[Step]]) -> list[str]:
-    """Put the steps that `choose` gives in the place of each group that a person has named."""
+    """Replace each group among `ids` by the steps that `choose` returns for it."""
     named = (find(chain, step_id) for step_id in ids)
     return list(dict.fromkeys(s.id for step in named for s in (choose(chain, step) if step.is_group else [step])))
 
@@ -160,7 +160,7 @@ def _with_members(chain: Chain, ids: Sequence[str], choose: Callable[[Chain, Ste
 def _to_retry(chain: Chain, group: Step) -> list[Step]:
     """Return a group with its held steps and all steps of its failed items, so that those are set up anew.
 
-    Of a group that is done, the items with an excused failure are taken, or else all.
+    If the group is done, take the items with an excused failure, or all items if there is no such failure.
     """
     members, window = chain.members(group), chain.progress.windows.get(group.id)
     if not window:
@@ -172,13 +172,13 @@ def _to_retry(chain: Chain, group: Step) -> list[Step]:
 
 
 def _to_skip(chain: Chain, group: Step) -> list[Step]:
-    """Return the members of a group, less the owed clean-ups unless it is one itself. It then sums up by itself."""
+    """Return a group's members, without owed clean-ups unless the group is a clean-up. A tick then ends the group."""
     owed = set() if group.is_cleanup else {step.id for step in cleanups.owed(chain)}
     return [step for step in chain.members(group) if step.id not in owed]
 
 
 def _to_cancel(chain: Chain, group: Step) -> list[Step]:
-    """Return a group that has yet to end, with its unfinished members but for the clean-ups."""
+    """Return a pending group and its unfinished members. Clean-ups are left to run, unless the group is a clean-up."""
     members = (step for step in chain.members(group) if not step.is_cleanup or group.is_cleanup)
     return [*(s for s in members if s.state in ("pending", "running")), group] if group.state == "pending" else []
 
@@ -193,7 +193,7 @@ def _steps_after(chain: Chain, ids: Iterable[str]) -> list[Step]:
 
 
 def _reset(step: Step) -> Step:
-    """Return the step pending again, with only its attempts, claim names, agents' work and any debt left."""
+    """Return the step pending again. It keeps its attempt count, claim names, agent work and `owed` mark."""
     result = Result(owed=step.result.owed)
     step = replace(step, state="pending", claim=Claim(), result=result, failures=0, losses=0, unfinished=0, asked=None)
     step = replace(step, started=None, finished=None, stale_at=None, stale_reason=None, holds_place=False)
