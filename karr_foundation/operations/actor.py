@@ -14,7 +14,7 @@ from ..model.planning.fan_out import Finder, Found
 
 Sign = Callable[[bytes], str]
 
-_OPEN_TO_THE_COORDINATOR = ("plan", "amend", "ask", "answer")  # `max_replans` could not bound anything else.
+_OPEN_TO_THE_COORDINATOR = ("plan", "amend", "ask", "answer")  # `max_replans` would not limit other commands.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,16 +22,16 @@ class Actor:
     """A person, a program or the coordinator, with the machine that they act on."""
 
     open_machine: Callable[[], MachineContext]
-    """This is called on each use, and so must remember its result. A bad document is refused without any hub."""
+    """Called on each use, so it must cache its result. It is lazy so that checking a document needs no hub."""
     warn: Warn
     login: str | None = None
     """The name of the person, if that is not git's user, as behind a proxy that logs people in."""
     coordinator_saw: Mapping[str, str] | None = None
     """For the coordinator, the edition of each chain that it was called for. For anybody else, None."""
     dry_run: bool = False
-    """Whether the actor only asks what would happen, so that nothing may be recovered."""
+    """Whether this is a dry run, which must not even recover dead ticks."""
     card_finder: Callable[[str], Finder] | None = None
-    """This finds the cards for the chain of a name, for an actor whose machine does not know the boards."""
+    """Given a chain's name, returns its finder of cards. For an actor whose machine has no config for the boards."""
 
     @property
     def machine(self) -> MachineContext:
@@ -58,7 +58,7 @@ class Actor:
     def begin(self, command: str) -> Hub:
         """Begin an operation, and return the hub. This refuses a coordinator that may not give the command.
 
-        It then accounts for this clone's dead ticks, whose steps would otherwise look as if they were running.
+        It then recovers this clone's dead ticks, whose steps would otherwise look as if they were running.
         """
         self.check_allowed(command)
         if not self.dry_run:

@@ -25,7 +25,7 @@ _LONGEST_PAUSE = 2
 
 
 def planned(actor: Actor, labels: Sequence[str], command: str, within: int, timeout: int | None) -> plans.Plan:
-    """Return the plan of the command. Its steps fail after `within` seconds, by observation and by the clock."""
+    """Return the command's plan. A step fails unless it starts `within` seconds, by `start_within` and by `expires`."""
     hub = actor.begin("exec")
     hub.pull()
     if not hub.machines.select(_GROUP, selector := {"machines": list(labels)}):
@@ -39,7 +39,7 @@ def planned(actor: Actor, labels: Sequence[str], command: str, within: int, time
 
 
 class AdHocRun:
-    """Stores such a plan under a name of its own, follows it, and moves it into the history."""
+    """Stores the plan of an `exec` under a unique name, follows its chain, and moves that into the history."""
 
     def __init__(self, actor: Actor, plan: plans.Plan, sign: Sign | None) -> None:
         self._actor, self._machine, self._hub = actor, actor.machine, actor.hub
@@ -47,7 +47,7 @@ class AdHocRun:
         planning.store(actor, self.name, plan, sign=sign)
 
     def follow(self, within: float, ended: Callable[[Step], None]) -> list[Step]:
-        """Pass on each step as it ends, and return them all. One that is unstarted at the limit never starts."""
+        """Call `ended` for each step as it ends, and return all steps. Cancel any not started `within` seconds."""
         began, told, failures = time.monotonic(), set[str](), 0
         while True:
             waited, stopping = time.monotonic() - began, bool(self._machine.stop)

@@ -43,7 +43,7 @@ def check(actor: Actor, name: str, document: Document, given: Mapping[str, str])
 
 
 def values_from_the_hub(actor: Actor, draft: Draft, given: Mapping[str, str]) -> dict[str, str]:
-    """Return the values that a signer would sign without having given them, or raise if anybody could have set them."""
+    """Return the parameter values that a signer would inherit from the chain. Raise if that chain is not trusted."""
     chain, plan = draft
     kept = {
         n: value for n, value in plan.header.params.items() if n not in given and value != plan.parameters[n].default

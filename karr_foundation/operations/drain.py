@@ -19,7 +19,7 @@ GROUP = "card"
 
 
 def repo_name(machine: MachineContext, directory: Path) -> str:
-    """Spell a repository for a step: by its bare name if the config knows that, as other machines' configs may too."""
+    """Return a step's `repo` for a directory: its bare name if the config knows that, since a name is portable."""
     return directory.name if machine.config.directories_named(directory.name) == [directory] else str(directory)
 
 
@@ -52,7 +52,7 @@ class Drain:
     def plan(self, going_on: Chain | None = None) -> plans.Plan | None:
         """Return the plan for the cards that can be picked now, after those of a chain that is `going_on`.
 
-        There is none if no card would be new.
+        Returns None if there is no new card.
         """
         plans.check(self._document, lacking_values=True)  # A bad key is named even if there is no card.
         self._actor.begin("drain").pull()

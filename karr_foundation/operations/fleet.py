@@ -12,7 +12,7 @@ from .actor import Actor
 
 
 class Freed(NamedTuple):
-    """Holds the places of a pool that were to be freed, and those of their holders that were still there."""
+    """Holds the places that were chosen to be freed, and the holders that were actually removed."""
 
     chosen: list[PlaceView]
     holders: list[Holder]

@@ -17,7 +17,7 @@ from .actor import Actor, Sign
 
 
 def check(actor: Actor, document: Document) -> tuple[Job, Plan]:
-    """Check a document as a job, and warn of what is doubtful in it. The plan's fan-outs have no items yet."""
+    """Check a document as a job, and report its warnings. Items that are not known yet are placeholders in the plan."""
     actor.check_allowed("job add")
     job, plan = job_plans.job_of(document, time.time())
     for warning in plan.warnings:
@@ -56,13 +56,13 @@ def remove(actor: Actor, name: str) -> None:
 def start(actor: Actor, name: str, given: Mapping[str, str], after: str | None = None) -> str:
     """Start a job now, and return its chain's id.
 
-    `after` is the id of its last chain as the person saw it, or empty for none. A form that is sent twice starts one.
+    `after` is the expected id of its last chain, or "" for no chain. It keeps a resent form from starting a second.
     """
     return job_starts.by_hand(actor.begin("job start"), name, given, actor.finder(name), actor.person, after)
 
 
 def _scheduled(hub: Hub, job: Job) -> Job:
-    """Return a new job with the times that its predecessor has dealt with, and with any pause of its name."""
+    """Return the job with the handled times and pause of the job that it replaces, or else with its chain's pause."""
     before = hub.jobs.find(job.name)
     if before is None:
         return rules.from_now_on(replace(job, paused=hub.header(job.name).paused), time.time())

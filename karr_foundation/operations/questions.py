@@ -34,5 +34,5 @@ def answer(
 
 
 def withdraw(actor: Actor, number: int | str) -> int:
-    """Remove a question with its answer, and return how many refs went."""
+    """Remove a question with its answer, and return how many refs were deleted."""
     return actor.begin("withdraw").mailbox.delete(number)

@@ -34,7 +34,7 @@ class Revised(NamedTuple):
 
 
 def steer(actor: Actor, name: str, command: SteeringCommand, edition: str | None = None) -> Revised:
-    """Land a command on the remote and return the change, or raise. With `edition`, the chain must still be at that."""
+    """Publish a steering command and return the change. Raise if `edition` is given and the chain's differs."""
     hub, who = actor.begin(command.action), actor.name
 
     def decide(chain: Chain) -> Revision:
@@ -50,7 +50,7 @@ def steer(actor: Actor, name: str, command: SteeringCommand, edition: str | None
 def revise(hub: Hub, name: str, action: Action, who: str, decide: Callable[[Chain], Revision]) -> Revised:
     """Store and log what `decide` makes of the chain. It is asked again after a lost race.
 
-    A pause or its end also reaches the job of that name, even before it has a chain.
+    Pause and resume also apply to the job of that name, even if it has no chain yet.
     """
 
     def write() -> Revised:

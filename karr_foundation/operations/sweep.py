@@ -47,7 +47,7 @@ def _sweep_keys(document: Document) -> dict[str, Any]:
 
 
 class BoardSweep:
-    """One pass over one board. Its cards become the steps of a chain that is this machine's own."""
+    """One pass over one board. Its cards become the steps of a chain that only this machine runs."""
 
     def __init__(self, actor: Actor, directory: Path, board: Board, report: Report) -> None:
         self._actor, machine = actor, actor.machine
@@ -98,7 +98,7 @@ class BoardSweep:
         hub, name = self._actor.begin("sweep"), self._drain.name
         self._until = time.monotonic() + (self._settings.get("max_runtime", DEFAULT_TIMEOUT) or math.inf)
         hub.pull(name)
-        # A chain that a cap has cut short goes on, so that a card's errors and stalls are counted across passes.
+        # Continue a chain that a run or time limit cut short, so a card's errors and stalls add up across passes.
         if hub.summary(name).is_still_going and GROUP in hub.chain(name).steps:
             self._drain.extend()
         elif plan := self._drain.plan():
@@ -113,7 +113,7 @@ class BoardSweep:
         self._report(event)
 
     def _run_hook(self, force: bool) -> None:
-        """Run `on_drained`, but not twice on the same board, and not for ever if it keeps making work."""
+        """Run `on_drained`, unless the board is unchanged since its last run or it has made work too often in a row."""
         if not (command := self._settings.get("on_drained")) or self._has_actionable_card():
             return
         memory, most = state.read(self._state_path), self._settings.get("on_drained_max_rounds", 3)

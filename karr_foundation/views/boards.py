@@ -24,7 +24,7 @@ class BoardView(NamedTuple):
     agent: str | None
     """The agent that would work its next card."""
     obstacle: str | None
-    """Why none would, such as a cooldown."""
+    """Why no agent would work it, such as a cooldown."""
 
     @classmethod
     def of(cls, machine: MachineContext, directory: Path, board: Board) -> "BoardView":

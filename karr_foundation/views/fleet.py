@@ -12,7 +12,7 @@ from ..model.reporting.reasons import Reason
 from ..model.step import Step, StepAddress
 from ..model.words import listed
 
-_PROMPTLY = 120  # An idle worker has surely looked at a step within so many seconds.
+_PROMPTLY = 120  # An idle worker should have seen a ready step within this many seconds.
 
 
 class MachineView(NamedTuple):

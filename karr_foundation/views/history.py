@@ -24,7 +24,7 @@ class ChainRow(NamedTuple):
     entry: PastChain | None = None
     is_present: bool = False
     ending: str | None = None
-    """How it left: replaced or cleared."""
+    """Why this is no longer the present chain: replaced or cleared."""
     ended_by: str | None = None
 
     def plain(self) -> dict[str, Any]:

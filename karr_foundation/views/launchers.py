@@ -36,7 +36,7 @@ WantedBy=multi-user.target
 
 
 class Launchers(NamedTuple):
-    """Each of these spells everything out, since neither cron nor systemd brings our PATH or our directory."""
+    """Each launcher sets PATH and uses absolute paths, since cron and systemd lack our PATH and working directory."""
 
     tick_crontab: str
     worker_crontab: str

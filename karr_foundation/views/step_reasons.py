@@ -82,14 +82,14 @@ class Explainer:
         return usual._replace(text=f"ready, but {tie}") if usual and not usual.obstructed else usual
 
     def _by_the_chain(self, step: Step) -> Reason | None:
-        """Explain every step but a ready one that only waits for a machine. The rules after this one take those."""
+        """Explain any step except a ready step that only waits for a machine, which the later rules explain."""
         return reasons.reason(self._chain, step, self._questions, self._now, self._effects)
 
     def _by_its_pool(self, step: Step) -> Reason | None:
         return why_outside_its_pool(self._machine.hub, step)
 
     def _by_the_fleet(self, step: Step) -> Reason | None:
-        """Go by the workers' records, unless the step is this machine's own and it knows better."""
+        """Explain a step by the workers' records, unless it is meant for this machine and a local probe says more."""
         if not self._has_workers:
             return None
         machine, by_records = self._machine, why_untaken(self._fleet, self._chain, step, self._now)
@@ -114,7 +114,7 @@ class Explainer:
 
 
 def _with_obstacles(decision: Decision, last_tick: Obstacles) -> Decision:
-    """Correct a decision by what only a pull or a push would show, and the last tick has run into."""
+    """Turn a decision into `Defer` if the last tick's pull or push failed, which a local probe cannot detect."""
     why = last_tick.hub
     if isinstance(decision, RunCommand):
         why = why or last_tick.boards.get(str(decision.directory))

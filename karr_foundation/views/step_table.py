@@ -32,7 +32,7 @@ class Table(NamedTuple):
 
 
 def flat(machine: MachineContext, chain: Chain, steps: Sequence[Step], *, whole: bool) -> Table:
-    """Return a screenful of rows. Members that are done or only wait are left to their group's row to count."""
+    """Return a screenful of rows. Members that are done or waiting get no row; their group's row counts them."""
     shown, left_out = (steps, {}) if whole else _most_telling(chain, [s for s in steps if _has_own_row(chain, s)])
     return Table([Row(view, why_in_a_line(machine, view)) for view in step_views(machine, chain, shown)], left_out)
 

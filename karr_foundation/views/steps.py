@@ -30,7 +30,7 @@ class StepView(NamedTuple):
     word: str
     """What a listing shows for the step's state."""
     badge: str
-    """What a page shows for it, where colour sets apart the pending steps that wait for different things."""
+    """The state on the web page's badge, which also tells apart pending steps that wait for different things."""
 
 
 def step_views(

@@ -7,11 +7,11 @@ from ..model import stamps
 from ..model.chain import Chain
 from ..model.step import Step, natural_order
 
-_MOST_ROWS = 8  # Further steps that one machine has run at once are drawn over each other.
+_MOST_ROWS = 8  # If a machine has run more steps than this at once, their bars overlap.
 
 
 class Bar(NamedTuple):
-    """One step's last attempt. Its start and its length are shares of the whole time."""
+    """One step's last attempt. `start` and `length` are fractions of the whole timeline."""
 
     step: Step
     start: float
@@ -27,7 +27,7 @@ class Lane(NamedTuple):
 
 
 class Timeline(NamedTuple):
-    """The hub keeps whole seconds, so steps that began in the same second are put one after the other."""
+    """One lane for each machine. Start times are whole seconds, so a bar moves by up to 1 s to follow its needs."""
 
     lanes: Sequence[Lane]
     seconds: float
