@@ -1,1 +1,1 @@
-"""The classes that `karr_foundation` exports. They take and give plain dicts, and are typed only inside."""
+"""The classes that `karr_foundation` exports. They take and return plain dicts; typed values stay internal."""

@@ -24,7 +24,7 @@ def open_hub(git: Repository | Hub) -> Hub:
 
 
 def actor_on(hub: Hub, *, dry_run: bool = False) -> Actor:
-    """Return a program as an actor. It reads the user's config only to find boards, so a bad one stops little else."""
+    """Return an `Actor` for a program. The user's config is read only to find boards, so a bad config stops little."""
 
     def card_finder(name: str) -> Finder:
         def find(group: str, selector: Mapping[str, Any]) -> Found:

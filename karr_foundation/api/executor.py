@@ -113,7 +113,7 @@ class Executor:
             machine.forget()
 
     def _engine(self) -> Engine:
-        """Make an engine for one call, since a program may change the store's retention between two."""
+        """Make a new engine for each call, since a program may change the store's retention between calls."""
         keep = Retention(self.store.keep_days, self.store.keep_runs) if self.store.auto_prune else None
         return Engine(self._machine, self._options, self._pass_on, keep)
 

@@ -38,14 +38,14 @@ class Questions:
     ) -> int:
         """Store a question and return its number.
 
-        `name` is the named chain of `step`. With `chain`, an id, the question counts for that chain alone.
+        `name` is the named chain of `step`. If `chain` gives a chain id, the question applies only to that chain.
         """
         terms = {"context": context, "options": options, "default": default, "policy": policy, "deadline": deadline}
         terms |= {"chain_name": name, "chain": chain, "asked_in": asked_in}
         return operations.ask(actor_on(self._hub), question, {**terms, "step": step}, wait).id
 
     def answer(self, id: int | str, answer: str, *, note: str | None = None, force: bool = False) -> dict[str, Any]:
-        """Store an answer and return it. `force` allows one outside the options, or a second one."""
+        """Store an answer and return it. `force` allows an answer outside the options, or a second answer."""
         reply = operations.answer(actor_on(self._hub), id, answer, note, force=force).reply
         return reply.fields if reply else {}
 
@@ -70,7 +70,7 @@ class Questions:
         return [_fields(question) for question in self._hub.mailbox.waiting()]
 
     def delete_question(self, id: int | str) -> int:
-        """Remove a question with its answer, and return how many refs went."""
+        """Remove a question with its answer, and return how many refs were deleted."""
         return operations.withdraw(actor_on(self._hub), id)
 
     def prune_questions(self) -> list[int]:

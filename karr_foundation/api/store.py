@@ -50,13 +50,13 @@ class ChainStore:
         chain_prefix(self.name)  # This refuses a name that no chain can have.
 
     def sync(self) -> None:
-        """Pull, and publish what is only here."""
+        """Pull, and publish the changes that exist only in this clone."""
         self.hub.sync()
 
     def write_chain(self, steps: Sequence[Mapping[str, Any]], *, force: bool = False, **options: Any) -> str:
         """Replace the chain and return the new id.
 
-        The options are the keys of a header, and `values`, which gives the parameters theirs.
+        The options are the keys of a header, and `values`, which maps parameter names to values.
         """
         checked, name = self._checked(actor := actor_on(self.hub), steps, options)
         return planning.store(actor, name, checked, force=force).id
@@ -95,7 +95,7 @@ class ChainStore:
         return _fields(step) if step else None
 
     def update_step(self, id: str | int, change: Callable[[Fields], Mapping[str, Any] | None]) -> Fields | None:
-        """Write what `change` makes of the step; it is called again after a lost race, and None declines."""
+        """Store the step as `change` returns it, unless that is None. `change` is called again after a lost race."""
         after = step_update.update_step(self.hub, StepAddress(self.name, str(id)), lambda step: change(_fields(step)))
         return _fields(after) if after else None
 
@@ -109,16 +109,16 @@ class ChainStore:
         return self.update_step(id, stale)
 
     def ready_steps(self) -> list[Fields]:
-        """Return the pending steps that neither a need nor a hold keeps back."""
+        """Return the pending steps that are not waiting for a need or a window, and are not held."""
         self.hub.reload()
         return [_fields(step) for step in self.hub.chain(self.name).ready() if not step.is_held]
 
     def clear_chain(self, *, forget: bool = False) -> int:
-        """Move the chain into the history, or with `forget` drop that too. Returns how many of its refs went."""
+        """Move the chain into the history, or with `forget` drop both. Returns how many of its refs were deleted."""
         return clear.clear(actor_on(self.hub), self.name, force=True, forget=forget).refs
 
     def amend_chain(self, steps: Sequence[Mapping[str, Any]], **options: Any) -> list[str]:
-        """Change the chain in place, and return the ids of the steps that start afresh. Options are as for writing."""
+        """Amend the chain, and return the ids of the steps that start afresh. Options are as for `write_chain`."""
         actor = actor_on(self.hub)
         draft = amend.check(actor, self.name, *_document(steps, options))
         return list(amend.store(actor, draft).amendment.renewed)

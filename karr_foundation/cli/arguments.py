@@ -9,7 +9,7 @@ import docopt
 from . import usage
 
 _OPTION = re.compile(r"(--[A-Za-z][A-Za-z0-9-]*|-[A-Za-z][A-Za-z0-9-]*)(=.*)?", re.DOTALL)
-_TEXT = "\0"  # This hides the leading dash of a text from docopt. No real argument can hold it.
+_TEXT = "\0"  # This prefix keeps docopt from reading a word as an option. No real argument can hold a NUL.
 
 
 class UsageError(Exception):
@@ -21,7 +21,7 @@ class UsageError(Exception):
 
 
 def find_command(argv: Sequence[str]) -> tuple[str, list[str]]:
-    """Return the command's name, which is "" or a family if it is incomplete, and the other arguments."""
+    """Return the command's name and the other arguments. An incomplete name is "" or a family, such as "board"."""
     valued = {flag for name in usage.COMMANDS for flag, takes in usage.flags(name).items() if takes}
     words: list[str] = []
     rest: list[str] = []
@@ -67,15 +67,15 @@ def parse(name: str, argv: Sequence[str]) -> dict[str, Any]:
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    from ..documents.checking import suggestion  # Only a mistake should wait for this import.
+    from ..documents.checking import suggestion  # Imported late, since only a mistyped command line needs it.
 
     return suggestion(word, known)
 
 
 def _with_text_marked(argv: Sequence[str], flags: dict[str, bool], *, takes_command: bool) -> list[str]:
-    """Mark each word that is text whatever it starts with: a value, what follows `--`, and such as "- an item".
+    """Prefix `_TEXT` to each word that is not an option: option values, words after `--`, and text like "- an item".
 
-    A command to run begins with its first word, so that its options are never taken for ours.
+    With `takes_command`, all words from the first non-option on belong to the user's command, including its options.
     """
     words: list[str] = []
     for position, word in enumerate(argv):

@@ -24,7 +24,6 @@ Change = Callable[[Card, BoardConfig, Editor], Card]
 
 
 def init(context: Context) -> int:
-    """Make a board in the repository."""
     with _open_board(context) as board:
         board.init(context["--name"], context.items("--statuses"))
         statuses = board.existing_config().statuses
@@ -32,7 +31,6 @@ def init(context: Context) -> int:
 
 
 def add(context: Context) -> int:
-    """Add a card to the board."""
     tags = [*context.items("--tags"), *(link.tag for link in _links(context, "--needs"))]
     given = {"title": context["TITLE"], "status": context["--status"], "priority": context["--priority"], "tags": tags}
     fields = {key: value for key, value in given.items() if value}
@@ -68,7 +66,6 @@ def list_cards(context: Context) -> int:
 
 
 def show(context: Context) -> int:
-    """Show one card's fields and body."""
     with _open_board(context, pull=True) as board:
         board.existing_config()
         card = board.existing_card(_card_number(context))
@@ -85,7 +82,6 @@ def show(context: Context) -> int:
 
 
 def move(context: Context) -> int:
-    """Move a card to another status."""
     return _edit(context, "move", lambda card, config, editor: edits.move(card, config, editor, context["STATUS"]))
 
 
@@ -102,18 +98,15 @@ def handoff(context: Context) -> int:
 
 
 def note(context: Context) -> int:
-    """Add a paragraph to a card's body."""
     when = time.time() if context["--timestamp"] else None
     return _edit_in_place(context, lambda card: edits.noted(card, context["TEXT"], when))
 
 
 def block(context: Context) -> int:
-    """Block a card, with a reason."""
     return _edit_in_place(context, lambda card: edits.blocked(card, context["REASON"]))
 
 
 def unblock(context: Context) -> int:
-    """Remove a card's block."""
     return _edit_in_place(context, edits.unblocked)
 
 
@@ -156,7 +149,6 @@ def disable(context: Context) -> int:
 
 
 def enable(context: Context) -> int:
-    """Enable the board again."""
     with _open_board(context) as board:
         board.set_disabled(False)
         return context.result({"enabled": True}, f"Enabled the board in {board.git.directory}")
@@ -221,7 +213,7 @@ def _edit(context: Context, action: str, change: Change) -> int:
 
 
 def _fleet_has_ended(context: Context, card: Card) -> bool:
-    """Say whether a person meets only a claim that a step has left behind. Without the hub, we cannot tell."""
+    """Say whether a person may override the card's claim because its step has ended. False without the hub."""
     if _role() == "agent":
         return False
     try:

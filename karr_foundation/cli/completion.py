@@ -111,7 +111,7 @@ def _as_meant(word: str) -> str:
 
 
 class _Line(NamedTuple):
-    """What stands before the word that is being typed."""
+    """The parsed words before the word that is being completed."""
 
     command: str
     values: dict[str, str]

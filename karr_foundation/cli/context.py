@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Context:
-    """Each command is a function of one of these. Indexing it gives an argument or option, as docopt names them."""
+    """The argument of every command function. Index it by docopt's name to get an argument or option."""
 
     def __init__(self, command: str, arguments: Mapping[str, Any], terminal: Terminal) -> None:
         self.command = command
@@ -53,7 +53,7 @@ class Context:
 
     @functools.cached_property
     def hub(self) -> Hub:
-        is_sweep = self.command == "sweep"  # Wherever cron happens to start it is no hub.
+        is_sweep = self.command == "sweep"  # A sweep must not take cron's working directory for a hub.
         return Hub(find_hub(self["--hub"], self.config, or_private=is_sweep), self.warn)
 
     @functools.cached_property
@@ -69,7 +69,7 @@ class Context:
 
     @functools.cached_property
     def actor(self) -> "Actor":
-        """Whoever gives this command. The tick tells the coordinator's commands so through the environment."""
+        """Whoever gives this command. A tick sets KARR_ROLE to mark the commands that the coordinator gives."""
         from ..operations.actor import Actor  # Ticks and reading commands need not wait for this import.
 
         saw = None

@@ -1,4 +1,4 @@
-"""Reads what the commands that plan have in common: the document, the values of its parameters, and --sign."""
+"""Reads the inputs that all planning commands share: the document, the values of its parameters, and --sign."""
 
 import functools
 import sys

@@ -84,7 +84,7 @@ def withdraw(context: Context) -> int:
 
 
 def _binding(context: Context) -> dict[str, Any]:
-    """Return the chain that a new question is for. One asked by a step of this hub is bound to that step's chain."""
+    """Return the fields that tie a new question to a chain. If a step of this hub asks, that is the step's chain."""
     chain, name = os.environ.get("KARR_CHAIN"), os.environ.get("KARR_CHAIN_NAME", "")
     if chain and context["--name"] in (None, name):
         own_clone = Path(os.environ.get("KARR_HUB", "")) == context.hub.directory
@@ -96,7 +96,7 @@ def _binding(context: Context) -> dict[str, Any]:
 
 
 def _warn_if_misdirected(context: Context, question: Question) -> None:
-    """Warn of a question for a missing step. One from outside may precede its chain, so that takes more evidence."""
+    """Warn if the step is missing. An unbound question may precede its chain, so warn only if another chain has it."""
     hub, step = context.hub, question.ask.step or ""
     own = hub.chain(question.chain_name)
     if step and own.id and own.id == question.ask.chain and step not in own.steps:

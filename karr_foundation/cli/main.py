@@ -19,7 +19,7 @@ from .terminal import Terminal
 def main() -> NoReturn:
     """Run the program on its own arguments, and exit. The launchers of releases 0.1 and 0.2 call this directly."""
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
-        pass  # Fills a closed standard stream, whose number one of our own files would get.
+        pass  # Reopen closed standard streams on /dev/null, or one of our files would get descriptor 0, 1 or 2.
     os.close(spare)
     terminal = Terminal()
     exit_on_signals(terminal)
@@ -30,7 +30,7 @@ def main() -> NoReturn:
 
 
 def _with_perls_default(argv: Sequence[str]) -> list[str]:
-    """Return the arguments. Under Perl karr's name and with no command, they are those of `sweep`."""
+    """Return the arguments. When run as `karr-foundation` with no command, default to `sweep`, as Perl karr does."""
     name, rest = arguments.find_command(argv[1:])
     is_perls = (
         os.path.basename(argv[0]) == "karr-foundation" and not name and {"-h", "--help", "--version"}.isdisjoint(rest)

@@ -17,14 +17,14 @@ class Outbox:
 
     @property
     def is_full(self) -> bool:
-        """Whether so much is waiting that what can be spared should be left out."""
+        """Whether the queue is so long that callers should drop optional output."""
         return self._writes.qsize() >= _MOST_WAITING
 
     def post(self, write: Callable[[], None]) -> None:
         self._writes.put(write)
 
     def close(self, give_up: Callable[[], bool]) -> bool:
-        """Wait until all is written, or for one more second once `give_up` is true. Returns whether all was."""
+        """Flush the queue, waiting at most one more second once `give_up` is true. Returns whether it emptied."""
         self._writes.put(None)
         while self._thread.is_alive() and not give_up():
             self._thread.join(0.1)

@@ -18,7 +18,7 @@ _PULL_EVERY = 3
 
 
 class _Printer:
-    """Passes output on: to a pipe byte for byte, to a terminal as harmless lines, and for --json into one string."""
+    """Prints a step's output: raw to a pipe, as escaped lines to a terminal, and into one string for --json."""
 
     def __init__(self, context: Context) -> None:
         self.text = ""
@@ -52,7 +52,7 @@ def output(context: Context) -> int:
         step = revisions.find(chain, context["STEP"])
         will_run = step.state == "pending" and not chain.progress.can_never_run(step)
         attempt = wanted or step.attempts
-        # Attempts may have ended, or come and gone, since the last look.
+        # Since the last poll, the attempt that we follow may have ended, and so may later attempts.
         for earlier in range(attempt if following is None else following, attempt):
             _copy(path_of(earlier), position, printer)
             position = 0
@@ -75,7 +75,7 @@ def output(context: Context) -> int:
 
 
 def _copy(path: Path, position: int, printer: _Printer) -> int:
-    """Print what the command wrote past `position`, and return how far that is. The file may have been cut."""
+    """Print the output from offset `position` on, and return the new offset. The file's start may have been dropped."""
     if not path.exists():
         return position
     with path.open("rb") as stream:

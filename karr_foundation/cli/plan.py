@@ -1,4 +1,4 @@
-"""The command `plan`, whose halves `run` uses too."""
+"""The command `plan`. `run` uses its `read` and `store` too."""
 
 import contextlib
 import sys

@@ -25,7 +25,7 @@ def on_signals(handle: Callable[[int], None]) -> None:
     our_pid = os.getpid()
 
     def handler(number: int, _frame: object) -> None:
-        # sh runs Python between fork and exec, where a signal must not resume our work.
+        # `sh` runs Python between fork and exec. A signal there must end the child, not run our handler in it.
         if os.getpid() != our_pid:
             os._exit(128 + number)
         handle(number)
@@ -40,7 +40,7 @@ def exit_on_signals(terminal: Terminal) -> None:
     """On a signal, end the git commands that we are waiting for, say what has become of our change, and exit.
 
     Exiting at once is safe because every write survives a crash. Raising would not be, since Python drops an exception
-    that is raised inside a fork hook. Only a push that is under way delays the exit, until a pull has shown its fate.
+    that is raised inside a fork hook. A push in flight delays the exit until a pull shows whether it landed.
     """
 
     def leave(number: int, change: landing.Change | None) -> None:
@@ -52,10 +52,10 @@ def exit_on_signals(terminal: Terminal) -> None:
             os._exit(128 + number)
 
     def handle(number: int) -> None:
-        # Git passes a signal on to its subcommand, which thus gets it twice. Nor may Ctrl-C end the fetch as it forks.
+        # Ignore further signals: git forwards the first, so we get it twice, and Ctrl-C must not kill the next fetch.
         on_signals(lambda _: None)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        # Git cannot have been started before that module is loaded, and the signal may have come during its import.
+        # No git process exists until that module is fully imported, and the signal may have interrupted the import.
         if end_awaited := getattr(sys.modules.get(_GIT_PROCESS), "end_awaited", None):
             end_awaited()
         landing.once_known(functools.partial(leave, number))

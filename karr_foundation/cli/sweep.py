@@ -50,7 +50,7 @@ def _has_agent(context: Context, path: Path, board: Board) -> bool:
     try:
         return TicketMode(context.machine, path, board).has_agent()
     except KarrError:
-        return True  # Its own pass says what is wrong with its settings.
+        return True  # The sweep of this board will report its invalid settings.
 
 
 def _one_board(context: Context, display: TickDisplay, path: Path) -> None:

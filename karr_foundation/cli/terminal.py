@@ -49,7 +49,7 @@ class Terminal:
         self.closed = False
         """Whether standard output has stopped taking writes."""
         self.failure: OSError | None = None
-        """The error that stopped it, unless its reader merely went away."""
+        """The error that closed standard output. None if its reader merely went away."""
         capable = os.environ.get("TERM") != "dumb"
         self.is_tty = _is_tty(sys.stdout)
         self.live = capable and self.is_tty and _is_tty(sys.stderr)
@@ -64,7 +64,7 @@ class Terminal:
 
     @contextlib.contextmanager
     def without_waiting(self, give_up: Callable[[], bool]) -> Iterator[None]:
-        """Let no write in the block wait for its reader. Afterwards we wait, until `give_up` is true."""
+        """Queue all writes in the block, so that none blocks. On exit, flush the queue until `give_up` is true."""
         self._outbox = outbox = Outbox()
         try:
             yield
@@ -74,7 +74,7 @@ class Terminal:
 
     @property
     def is_behind(self) -> bool:
-        """Whether so much waits for a stalled reader that what can be spared should be left out."""
+        """Whether so much output is queued for a stalled reader that callers should drop optional output."""
         return self._outbox is not None and self._outbox.is_full
 
     def line(self, *parts: Part) -> None:

@@ -77,13 +77,13 @@ def run_to_the_end(context: Context, display: TickDisplay, name: str, work: Call
 
 
 def ticking(context: Context) -> contextlib.AbstractContextManager[None]:
-    """Let a signal end the running commands in good order, and let no reader of our output hold them up."""
+    """Make a signal shut the running commands down cleanly, and keep a stalled reader from blocking the tick."""
     on_signals(context.machine.interrupt)
     return context.terminal.without_waiting(lambda: bool(context.machine.stop))
 
 
 def _first_pull_failed(context: Context, error: GitError) -> int:
-    """Say why nothing was run. Under --quiet, which cron mails, that is said when it begins and then once an hour."""
+    """Say why nothing was run. Under --quiet, which cron mails, say so only at an outage's start and then hourly."""
     duration = outage.failed(context.machine, error)
     if duration is None and context.quiet:
         return 1

@@ -110,7 +110,7 @@ class TickDisplay:
         return first
 
     def _echo(self, key: tuple[str, str], text: str) -> None:
-        """Print a step's output in whole lines, each behind the step's id."""
+        """Print a step's output in whole lines, each prefixed with the step's id."""
         *lines, rest = (self._partial.pop(key, "") + text).split("\n")
         if len(rest) > 4096:
             lines.append(rest)

@@ -31,7 +31,7 @@ def work(context: Context) -> int:
     if ending == "upgraded":
         context.say("Restarting into the newly installed version")
         context.close()
-        signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # Or one that comes during the start would end the new worker.
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # Or a SIGUSR1 during start-up would kill the new worker.
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
     held.release()
     return 128 + machine.stop.signal if machine.stop.signal else 0

@@ -58,7 +58,7 @@ def _problem(title: str, text: str, code: int) -> tuple[str, int]:
 
 
 def _as_text(value: Any) -> Any:
-    """Print nothing for None, and replace half characters, which a path or a stored text may hold."""
+    """Print nothing for None, and replace lone surrogates, which a path or a stored text may contain."""
     if type(value) is str and not value.isascii():
         return value.encode(errors="replace").decode()
     return "" if value is None else value

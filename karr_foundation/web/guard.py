@@ -34,12 +34,12 @@ class Guard(NamedTuple):
 
     @property
     def csrf(self) -> str:
-        """The value that each of our forms carries. It does not give the token away."""
+        """The CSRF token of our forms. It is derived from the access token, and does not reveal it."""
         return hmac.new(self.token.encode(), b"forms", hashlib.sha256).hexdigest()
 
     @property
     def who(self) -> str | None:
-        """The person whom the proxy has logged in, if the server is told to ask it."""
+        """The user name in the proxy's header, or None without --user-header."""
         if not self.user_header:
             return None
         name = request.headers.get(self.user_header, "")
@@ -48,7 +48,7 @@ class Guard(NamedTuple):
         return " ".join(name.split())[:200]
 
     def check(self) -> Response | None:
-        """Return the response that takes the place of the page, if the request may not have that."""
+        """Return a refusal or a redirect to send in place of the page, or None if the request may go on."""
         if not self._is_our_host(request.headers.get("Host", "")):
             return _refusal("This server does not go by that name. If it should, start it with --allow-host NAME.")
         if self._is_from_elsewhere():
@@ -79,7 +79,7 @@ class Guard(NamedTuple):
         return f"karr-chain-{self.csrf[:8]}"  # Browsers share cookies between ports, so each server has its own.
 
     def _is_our_host(self, host: str) -> bool:
-        """Say whether a Host header means us. Only a name, and never an address, can be made to point here falsely."""
+        """Say whether a Host header means us. Any IP address passes, since DNS rebinding needs a host name."""
         try:
             name = urlsplit(f"//{host}").hostname or ""
             return name in ("localhost", *map(str.lower, self.hosts)) or bool(ipaddress.ip_address(name))
@@ -87,7 +87,7 @@ class Guard(NamedTuple):
             return False
 
     def _is_from_elsewhere(self) -> bool:
-        """Say whether another site has made the request. Following its link is fine, since it cannot read the page."""
+        """Say whether the request is cross-site. Following a link is fine, as the other site cannot read the page."""
         headers = request.headers
         if (origin := headers.get("Origin")) is not None:
             return origin.partition("://")[2].lower() not in (

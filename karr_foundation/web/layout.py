@@ -12,7 +12,7 @@ _GAP, _COLUMN_GAP, _MARGIN = 14, 44, 6
 
 Edges = tuple[tuple[int, int], ...]
 _Slot = tuple[int, int]
-"""The number of a box, and a column. In any column but its own, that is the lane of the arrows that leave it."""
+"""A box's number and a column. Outside the box's own column, the slot is a lane for the arrows from that box."""
 
 
 class Box(NamedTuple):

@@ -27,7 +27,7 @@ def past_step(name: str, id: str, step_id: str) -> str:
 
 
 def steering(name: str, action: str, *steps: str) -> str:
-    """Return the address of the page that confirms an order, which is also where the order is posted."""
+    """Return the address that shows a steering command's confirmation page, and accepts its POST."""
     return _address("chains", name, action, step=steps or None)
 
 

@@ -1,4 +1,4 @@
-"""The pages that only show. Each renders typed views, under the lock that keeps the view still."""
+"""The read-only pages. Each renders typed views while it holds the viewer's reading lock."""
 
 import itertools
 import time

@@ -1,4 +1,4 @@
-"""Shares one clone among all requests: one view to read, one to act on, and a thread that keeps them fresh."""
+"""Shares one clone among all requests: one `Hub` for reading, one for writing, and a thread that pulls."""
 
 import contextlib
 import threading
@@ -15,7 +15,7 @@ from ..operations.actor import Actor
 from ..views.overview import HistoryCache, name_rows
 
 PULL_EVERY = 3
-_WATCHED_FOR = 30  # With no request for so long, nobody is looking, and nothing is fetched.
+_WATCHED_FOR = 30  # Fetching stops after this many seconds without a request.
 
 
 class Freshness(NamedTuple):
@@ -40,7 +40,7 @@ class Viewer:
         self._thread = threading.Thread(target=self._keep_fresh, daemon=True)
 
     def start(self) -> None:
-        """Read the hub once, so that the first page need not, and begin to fetch."""
+        """Warm the caches for the first page, and start the thread that fetches."""
         with self.reading() as machine:
             name_rows(machine.hub, self.histories, time.time())
         self._thread.start()
