@@ -28,8 +28,8 @@ Write = Callable[[Mapping[str, bytes]], None]
 class Board:
     """One repository's board, as used by the `board` commands, by ticket steps and by prechecks.
 
-    Reading shows this clone's refs as they are, without a pull. Writing pulls first and pushes with leases, and starts
-    over if another clone wrote in between.
+    Reading shows this clone's refs as they are, without a pull. Writing pulls first, pushes with compare-and-swap, and
+    starts over if another clone wrote in between.
     """
 
     def __init__(self, git: Git, warn: Warn) -> None:
@@ -65,7 +65,7 @@ class Board:
 
     @property
     def is_unfetched(self) -> bool:
-        """Whether the repository has a remote, which may have a board, and we have never asked it."""
+        """Whether the repository has a remote that has never been asked for its board."""
         return bool(self.refs.remote) and not (self.git.state_directory / f"{LAYOUT.name}.lock").exists()
 
     def existing_config(self) -> BoardConfig:
@@ -219,7 +219,7 @@ class Board:
             return self.refs.decide(lambda: decision(lambda writes: self.refs.record(writes, what)), pull=False)
 
         def publish(writes: Mapping[str, bytes]) -> None:
-            # A board without an id gets one only under a lease, or two clones would each give it their own.
+            # A missing board id is written only by compare-and-swap, or two clones could each write a different id.
             identity = self._missing_board_id() if self.refs.remote else {}
             self.refs.publish({**identity, **writes}, witnesses=[next(iter(writes))], what=what)
 

@@ -56,7 +56,7 @@ class Card(NamedTuple):
 
     @property
     def blocked(self) -> bool:
-        """Whether the card is blocked. Any text in `blocked` counts, except a way of saying no."""
+        """Whether the card is blocked. Any text in `blocked` counts, except "", 0, false, no and off."""
         return self.text("blocked").strip().lower() not in _NO
 
     @property
@@ -70,7 +70,7 @@ class Card(NamedTuple):
         return not (self.blocked or self.status in config.terminal or config.holds_back(self.status))
 
     def claim_end(self, config: BoardConfig) -> float:
-        """Return the time at which the claim expires. A claim without a readable start never does."""
+        """Return the time at which the claim expires. A claim without a readable `claimed_at` never expires."""
         since = stamps.seconds(self.text("claimed_at"))
         return since + config.claim_timeout if since is not None and config.claim_timeout else math.inf
 

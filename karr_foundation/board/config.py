@@ -54,7 +54,7 @@ class BoardConfig(NamedTuple):
 
     @property
     def workplace(self) -> str | None:
-        """The status that a card goes back to from the hand-off, if the board has one before that."""
+        """The status to which a card is sent back: the one before the hand-off, or else the hand-off status itself."""
         before = self.statuses[: self.statuses.index(self.handoff) + 1] if self.handoff else ()
         usable = [status for status in before if not self.holds_back(status)]
         return next(reversed(usable[:-1] or usable), None)

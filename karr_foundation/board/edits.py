@@ -24,7 +24,7 @@ class Editor(NamedTuple):
     ambient: str = ""
     """The name from $KARR_CLAIM, which claims the card only in a column that requires a claim."""
     ended: str = ""
-    """A claim under this name is known to be over, and holds nothing up."""
+    """The name of a claim that is known to have ended, and so does not block the edit."""
 
     @property
     def name(self) -> str:
@@ -86,7 +86,7 @@ def handoff(card: Card, config: BoardConfig, editor: Editor) -> Card:
 
 
 def touched(card: Card, config: BoardConfig, editor: Editor) -> Card:
-    """Check that the editor may change the card, and claim it if need be. Call this before an edit in place."""
+    """Check that the editor may change the card, and claim it if need be. For edits that keep the card's status."""
     check_owner(card, config, editor)
     return _with_editors_claim(card, config, card.status, editor)
 
@@ -133,7 +133,7 @@ def linked(card: Card, links: Collection[Link]) -> Card:
 
 
 def resolved(card: Card, settled: Collection[Link]) -> Card:
-    """Remove the settled links from the card, and unblock it if they were its last."""
+    """Remove the settled links from the card, and unblock it if no other link remains."""
     tags = [tag for tag in card.fields.get("tags") or () if Link.of_tag(str(tag)) not in settled]
     if len(tags) == len(card.tags):
         return card

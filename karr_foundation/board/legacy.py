@@ -5,7 +5,7 @@ from typing import Any
 
 
 def repaired(value: Any) -> Any:
-    """Return the value with the double encoding undone in each string that can have it. Keys never had it."""
+    """Return the value with the double encoding undone in its strings. Keys were never encoded twice."""
     if isinstance(value, Mapping):
         return {key: repaired(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -13,7 +13,7 @@ class Backlog(NamedTuple):
     """The cards to work, by id."""
 
     cards: Sequence[str]
-    """These come in pick order, but each after the cards that it depends on."""
+    """In pick order, except that each card comes after the cards that it depends on."""
     after: Mapping[str, Sequence[str]]
     left_out: Mapping[str, str]
     """Why each card that could be picked cannot be worked yet."""
@@ -35,9 +35,9 @@ def backlog(
     is_free: Callable[[Card], bool],
     planned: Collection[str] = (),
 ) -> Backlog:
-    """Pick each card that `is_free`, in one of the `statuses` if there are any, but for those already `planned`."""
+    """Pick the cards that pass `is_free` and are not yet `planned`. Non-empty `statuses` limits the columns."""
     known = {str(card.id): card for card in cards}
-    # On a board whose only working column is the hand-off status, nothing could be picked otherwise.
+    # Handed-off cards are left out, unless the hand-off status is the board's only working column.
     reviewed = config.handoff if config.handoff != config.workplace else None
     chosen = {
         id: card
@@ -65,7 +65,7 @@ def backlog(
 def _in_order(
     needs: Mapping[str, Sequence[str]], planned: Collection[str], rank: Callable[[str], tuple[int, str, int, int]]
 ) -> list[str]:
-    """Return the cards whose dependencies all come before them. The best that is free comes next."""
+    """Sort the cards topologically, breaking ties by rank. Cards whose dependencies cannot be met are left out."""
     missing = {id: set(others).difference(planned) for id, others in needs.items()}
     dependents: dict[str, list[str]] = {}
     for id, others in missing.items():

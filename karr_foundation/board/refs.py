@@ -68,7 +68,7 @@ class BoardRefs(Namespace):
         return segments.merge_lines(ours, theirs) if name.startswith("log/") else None
 
     def review(self, remote: Refs, plan: Reconciliation) -> Reconciliation:
-        """Refuse a pull that would replace or delete the board, and keep it from losing the id or counting back."""
+        """Refuse a pull that would replace or delete the board. A pull never drops the board id or lowers next-id."""
         ours, theirs = self._board_id(self.refs), self._board_id(remote)
         if ours and theirs and ours != theirs:
             raise KarrError(f"the remote of {self.git.directory} holds another board (its board-id differs)")

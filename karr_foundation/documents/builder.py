@@ -56,7 +56,7 @@ class Builder:
 
     def __init__(self) -> None:
         self.roots: list[Any] = []
-        """Holds the document's value once it is complete, and never more than that one."""
+        """Empty until the document is complete, and then a list of its one value."""
         self.lines: dict[int, dict[Any, int]] = {}
         """For the `id` of each mapping and list, the line of each of its keys or indexes."""
         self._stack: list[_OpenContainer] = []

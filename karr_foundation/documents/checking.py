@@ -79,7 +79,7 @@ def stored(
 
 
 def stored_json(payload: bytes, source: str, reference: str) -> dict[str, Any]:
-    """Parse and check a document that only we store, and therefore as JSON, which is much quicker to read."""
+    """Parse and check a document that Perl karr never writes. We store those as JSON, which parses much faster."""
     try:
         value = json.loads(payload)
     except (ValueError, RecursionError) as error:

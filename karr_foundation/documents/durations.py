@@ -1,4 +1,4 @@
-"""Reads a length of time as people write it: seconds, or such as 90s, 5m, 1h30m and 2d."""
+"""Reads a duration as people write it: a number of seconds, or a form such as 90s, 5m, 1h30m or 2d."""
 
 import re
 

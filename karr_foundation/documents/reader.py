@@ -19,7 +19,7 @@ _LOADER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TAG_PREFIX = "tag:yaml.org,2002:"
 _TYPED_TAGS = {_TAG_PREFIX + name for name in ("null", "bool", "int", "float")}
 _KNOWN_TAGS = {None, _TAG_PREFIX + "str", _TAG_PREFIX + "map", _TAG_PREFIX + "seq", *_TYPED_TAGS}
-# Under these keys a person who writes ~ means the home folder, and not YAML's null.
+# Under these keys a person who writes ~ means the home directory, and not YAML's null.
 _PATH_KEYS = ("repo", "expand", "hub", "dirs", "scan")
 _JSON = json.JSONDecoder(parse_float=fraction, parse_int=typed, parse_constant=str)
 _JSON_GAP = re.compile(r"[ \t\r\n,:]*")
@@ -39,7 +39,7 @@ class Document(NamedTuple):
     """The lines as they were written, for a document that a person wrote."""
 
     def line_text(self, location: Location, below: int = 0) -> str:
-        """Return the line that `location` stands on, or the one so many lines `below`, as it was written."""
+        """Return the source text of the line of `location`, or of the line that is `below` lines further down."""
         line = self.line(location) + below
         return self.text_lines[line - 1] if 0 < line <= len(self.text_lines) else ""
 

@@ -33,7 +33,7 @@ _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("fa
 
 @functools.cache
 def load(reference: str) -> Any:
-    """Return the schema `NAME` or `NAME#/pointer`, with every `$ref` put in place."""
+    """Return the schema `NAME` or `NAME#/pointer`, with every `$ref` inlined."""
     name, _, pointer = reference.partition("#")
     schema = _file(name)
     for key in pointer.split("/")[1:]:
@@ -71,7 +71,7 @@ def is_duration(schema: Mapping[str, Any]) -> bool:
 
 
 def conform(value: Any, schema: Any) -> Any:
-    """Give text fields their spelling back, type the others, wrap lone list items and drop null fields."""
+    """Coerce a value to its schema: convert scalars, wrap a lone item in a list, and drop null fields."""
     if not isinstance(schema, dict) or "type" not in schema:
         return value
     types = schema["type"]

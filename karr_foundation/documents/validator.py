@@ -1,6 +1,6 @@
 """Runs `jsonschema` on a value, unless that very value has passed the same schema before.
 
-Importing `jsonschema` takes a tenth of a second, and an idle tick reads only documents that the last one has checked.
+Importing `jsonschema` takes a tenth of a second, and an idle tick reads only documents that earlier ticks have checked.
 The command line therefore keeps the hashes of the values that have passed in a cache file.
 """
 
@@ -37,7 +37,7 @@ def errors(value: Any, reference: str) -> Iterator[Any]:
 def cached_in(path: Path) -> Iterator[None]:
     """Trust the hashes in a cache file during the block, and add the new ones after it.
 
-    The file is used only in a folder of our own user, so that a run under `sudo` neither trusts it nor takes it over.
+    Our user must own the file, or its directory if it is new, so a run under `sudo` neither trusts nor takes it over.
     """
     is_ours = False
     with contextlib.suppress(OSError):
@@ -63,7 +63,7 @@ def _schema_hash(reference: str) -> bytes:
 
 @functools.cache
 def _validator(reference: str) -> Any:
-    """Return a validator that finds what the standard one does, but is several times as fast on valid steps."""
+    """Return a validator that finds the same errors as the standard one, several times as fast on valid steps."""
     import jsonschema
 
     standard = jsonschema.Draft202012Validator

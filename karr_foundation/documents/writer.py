@@ -83,7 +83,7 @@ def _unquoted(value: float | None) -> str:
         return "~"
     text = spelling(value)
     if isinstance(value, float) and math.isfinite(value) and not isinstance(typed(text), float):
-        # An exponent would be read back as text. That case is rare, so the import waits for it.
+        # An exponent would be read back as text. That is rare, so `decimal` is imported only here.
         from decimal import Decimal
 
         text = format(Decimal(repr(float(value))), "f")
