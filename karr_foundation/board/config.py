@@ -53,7 +53,7 @@ class BoardConfig(NamedTuple):
         return tuple(_entries_by_name(self.overrides.get("classes", _CLASSES)))
 
     @property
-    def workplace(self) -> str | None:
+    def working_status(self) -> str | None:
         """The status to which a card is sent back: the one before the hand-off, or else the hand-off status itself."""
         before = self.statuses[: self.statuses.index(self.handoff) + 1] if self.handoff else ()
         usable = [status for status in before if not self.holds_back(status)]

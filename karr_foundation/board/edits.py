@@ -119,8 +119,8 @@ def released(card: Card) -> Card:
 
 def sent_back(card: Card, config: BoardConfig, editor: Editor, note: str | None) -> Card:
     """Take a card that was handed off or finished back to where it is worked on, in the editor's name."""
-    if config.workplace and (card.status == config.handoff or card.status in config.terminal):
-        card = move(released(card), config, editor, config.workplace)
+    if config.working_status and (card.status == config.handoff or card.status in config.terminal):
+        card = move(released(card), config, editor, config.working_status)
     return noted(card, note, editor.now) if note and note.strip() not in card.body else card
 
 

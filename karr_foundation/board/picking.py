@@ -38,7 +38,7 @@ def backlog(
     """Pick the cards that pass `is_free` and are not yet `planned`. Non-empty `statuses` limits the columns."""
     known = {str(card.id): card for card in cards}
     # Handed-off cards are left out, unless the hand-off status is the board's only working column.
-    reviewed = config.handoff if config.handoff != config.workplace else None
+    reviewed = config.handoff if config.handoff != config.working_status else None
     chosen = {
         id: card
         for id, card in known.items()

@@ -80,7 +80,7 @@ class Builder:
         self._count(1, size, line)
         if anchor:
             self._anchors[anchor] = _Anchor(value, values=1, characters=size, height=0)
-        self._place(value, line, 0)
+        self._insert(value, line, 0)
 
     def alias(self, anchor: str, line: int) -> None:
         """Add the value that an earlier anchor names."""
@@ -89,7 +89,7 @@ class Builder:
         target = self._anchors[anchor]
         self._count(target.values, target.characters, line)
         self._check_depth(target.height, line)
-        self._place(target.value, line, target.height)
+        self._insert(target.value, line, target.height)
 
     def open(self, value: Any, line: int, anchor: str | None = None) -> None:
         """Start a mapping or a list. `value` is the empty dict or list to fill."""
@@ -110,7 +110,7 @@ class Builder:
             values_before, characters_before = node.totals_before
             values, characters = self._values - values_before, self._characters - characters_before
             self._anchors[node.anchor] = _Anchor(node.value, values, characters, node.height)
-        self._place(node.value, node.line, node.height)
+        self._insert(node.value, node.line, node.height)
 
     def _count(self, values: int, characters: int, line: int) -> None:
         """Add to the totals of values and of characters, and raise Malformed if either passes its limit."""
@@ -125,7 +125,7 @@ class Builder:
         if len(self._stack) + height > MAX_DEPTH:
             raise Malformed(line, f"nested more than {MAX_DEPTH} levels deep")
 
-    def _place(self, value: Any, line: int, height: int) -> None:
+    def _insert(self, value: Any, line: int, height: int) -> None:
         """Put a finished value into the open mapping or list, or make it the root.
 
         `height` is the number of levels that the value holds: 0 for a scalar, 1 for a flat list.

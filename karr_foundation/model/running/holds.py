@@ -28,7 +28,7 @@ class UndoneWork(NamedTuple):
         return f"the handler {self.handler} was started after the loss of {listed(self.work)}, and may have undone it"
 
 
-def placed_by(chain: Chain, taken: Step) -> list[Step]:
+def held_by_taking(chain: Chain, taken: Step) -> list[Step]:
     """Return the steps to hold, with their marks, when a ready step is claimed or ended. `taken` is its new state."""
     if not (lost := losses_before(chain, taken.id)):
         return []

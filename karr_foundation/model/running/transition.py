@@ -39,7 +39,7 @@ class Transition(NamedTuple):
     @property
     def held(self) -> list[Step]:
         """The steps that this transition puts on hold, with their marks. They are stored in the same push."""
-        return holds.placed_by(self.chain, self.after)
+        return holds.held_by_taking(self.chain, self.after)
 
     @property
     def rivals(self) -> list[str]:
@@ -87,4 +87,4 @@ class Transition(NamedTuple):
         if present.steps is self.chain.steps:
             return True
         same_needs = all(present.steps.get(need) == self.chain.steps.get(need) for need in self.before.needs)
-        return same_needs and holds.placed_by(present, self.after) == self.held
+        return same_needs and holds.held_by_taking(present, self.after) == self.held
