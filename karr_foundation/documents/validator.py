@@ -69,12 +69,19 @@ def _validator(reference: str) -> Any:
     standard = jsonschema.Draft202012Validator
     validators: dict[int, Any] = {}
     passed_shapes: Recent[tuple[int, str], None] = Recent(1000)
+    passed_texts: Recent[tuple[int, str], None] = Recent(1000)
 
     def descend(validator: Any, value: Any, schema: Any, key: str | int) -> Any:
         """Check one key or item. `jsonschema` would build a new validator for each, which is most of its time."""
+        is_short_text = type(value) is str and len(value) < 200  # Most of these are the same in every step.
+        if is_short_text and (id(schema), value) in passed_texts:
+            return ()
         if id(schema) not in validators:
             validators[id(schema)] = validator.evolve(schema=schema)
-        return () if validators[id(schema)].is_valid(value) else validator.descend(value, schema, path=key)
+        if not validators[id(schema)].is_valid(value):
+            return validator.descend(value, schema, path=key)
+        passed_texts.add({(id(schema), value): None} if is_short_text else {})
+        return ()
 
     def properties(validator: Any, described: Any, value: Any, _schema: Any) -> Iterator[Any]:
         for key in filter(value.__contains__, described) if isinstance(value, dict) else ():
