@@ -117,8 +117,8 @@ class Terminal:
     def progress(self, text: str) -> None:
         """Redraw the progress line below all other output, if this is a live terminal. Empty text erases it."""
         with self._lock:
-            text = clean(text)[: shutil.get_terminal_size().columns - 1]
-            if self.live and text != self._progress and not (text and self.is_behind):
+            text = clean(text)[: shutil.get_terminal_size().columns - 1] if self.live else ""
+            if text != self._progress and not (text and self.is_behind):
                 self._progress = text
                 self._try_write(sys.stderr, sys.stderr, f"\r\x1b[K{text}")
 

@@ -44,10 +44,9 @@ def dump_json(value: Any) -> bytes:
 
 
 def _append_events(value: Any, events: list[yaml.Event], for_people: bool) -> None:
-    if isinstance(value, str) and for_people and "\n" in value:
-        events.append(yaml.ScalarEvent(None, None, (True, True), value, style="|"))
-    elif isinstance(value, str):
-        events.append(_text_event(value))
+    if isinstance(value, str):
+        is_block = for_people and "\n" in value
+        events.append(yaml.ScalarEvent(None, None, (True, True), value, style="|") if is_block else _text_event(value))
     elif value is None or isinstance(value, (int, float)):
         events.append(yaml.ScalarEvent(None, None, (True, True), _unquoted(value)))
     elif isinstance(value, (list, tuple)):

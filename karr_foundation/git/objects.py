@@ -53,7 +53,7 @@ class _ObjectWriter:
     """
 
     def __init__(self, launcher: Launcher, object_type: str, hash_name: str) -> None:
-        self._type, self._hash_name = object_type, hash_name
+        self._type, self._hash = object_type, getattr(hashlib, hash_name)
         # hash-object takes paths. An anonymous temporary file leaves nothing behind if we are killed.
         self.scratch = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         os.set_inheritable(self.scratch.fileno(), True)
@@ -71,8 +71,8 @@ class _ObjectWriter:
         os.lseek(descriptor, 0, os.SEEK_SET)  # On macOS, /dev/fd shares our offset.
         self._process.send(f"/dev/fd/{descriptor}\n".encode())
         header = f"{self._type} {len(content)}\0".encode()
-        self._expected_id = hashlib.new(self._hash_name, header + content, usedforsecurity=False).hexdigest()
-        return self._expected_id
+        self._expected_id = expected = str(self._hash(header + content, usedforsecurity=False).hexdigest())
+        return expected
 
     def finish(self) -> None:
         """Wait until the last object is stored, or raise."""

@@ -33,7 +33,7 @@ def make_folder(path: Path, mode: int = 0o777) -> None:
 def open_file(path: str | os.PathLike[str], flags: int, mode: int = 0o666) -> int:
     """Open or create a file, and return its descriptor. In a shared directory the group may read and write it."""
     descriptor = os.open(path, flags | os.O_CREAT, mode)
-    if _is_shared(Path(path).parent):
+    if _is_shared(os.path.dirname(path) or "."):
         with contextlib.suppress(PermissionError):  # Another user owns the file, and has already set its mode.
             os.fchmod(descriptor, os.fstat(descriptor).st_mode | stat.S_IRGRP | stat.S_IWGRP)
     return descriptor
@@ -67,9 +67,9 @@ def ownership_problem(path: Path, clone: Path) -> str:
     )
 
 
-def _is_shared(folder: Path) -> bool:
+def _is_shared(folder: Path | str) -> bool:
     wanted = stat.S_ISGID | stat.S_IWGRP
-    return folder.stat().st_mode & wanted == wanted
+    return os.stat(folder).st_mode & wanted == wanted
 
 
 def user_name(uid: int) -> str:

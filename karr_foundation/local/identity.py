@@ -45,6 +45,6 @@ def stat_fields(pid: int) -> list[bytes]:
 
 
 def read_or_empty(path: str) -> bytes:
-    with contextlib.suppress(OSError):
-        return Path(path).read_bytes()
+    with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
+        return file.read()
     return b""

@@ -292,7 +292,7 @@ class Step(Record):
         """Whether the result comes from a command, and not from a plan, an operator or an answer."""
         return self.result.exit is not None
 
-    @property
+    @functools.cached_property
     def plan(self) -> dict[str, Any]:
         """The keys that were planned, which is what a signature covers."""
         return self.fields_without(RUNTIME_FIELDS)

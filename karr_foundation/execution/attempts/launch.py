@@ -42,5 +42,5 @@ def _interpreter(command: RunCommand) -> list[str]:
 
 
 def _write(path: Path, text: str) -> None:
-    with open(path, "w", encoding="utf-8", errors="surrogateescape", newline="", opener=files.open_file) as file:
-        file.write(text)
+    with open(path, "wb", opener=files.open_file) as file:
+        file.write(text.encode(errors="surrogateescape"))

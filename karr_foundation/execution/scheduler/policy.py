@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 IDLE = 0.25  # This is the longest sleep while steps run, and so how soon a cancel from this clone is seen.
 MOST_LOCKED_REFS = 3  # This many decisions may fail on a locked ref before the tick stops claiming.
+LOCAL_LINGER = 0.002  # Without a remote, a write takes about this long.
 RECONSIDER_EVERY = 2
 BATCH = 100  # One push takes at most this many decisions.
 
@@ -112,8 +113,8 @@ def next_action(state: TickState, activity: Activity, now: float) -> Action:
     """Choose the tick's next action. The earlier a rule stands here, the more urgent it is."""
     claiming = state.is_claiming(now, stopping=activity.stopping)
     if activity.finished:
-        worth_waiting = activity.finished < activity.running and state.push_seconds and not state.lingered
-        return Linger(min(IDLE, state.push_seconds / 4)) if worth_waiting else Collect()
+        worth_waiting = activity.finished < activity.running and not state.lingered
+        return Linger(min(IDLE, state.push_seconds / 4 or LOCAL_LINGER)) if worth_waiting else Collect()
     if state.pull_wanted and not (activity.stopping or state.outage):
         return Pull()
     if activity.running and not activity.stopping and now >= next_poll(state):

@@ -60,12 +60,12 @@ def test_a_signal_is_not_kept_waiting_by_a_pull():
     assert next_action(EXAMINED._replace(pull_wanted=True), Activity(stopping=True), 999) == Stop()
 
 
-def test_results_wait_once_for_company_and_only_where_a_push_costs_something():
+def test_results_wait_once_for_company_and_no_longer_than_a_write_is_worth():
     remote, half = policy.after_claims(START, 100, push_seconds=0.4), Activity(running=2, finished=1)
     assert isinstance(next_action(remote, half, 101), Linger) and next_action(remote, half, 101).seconds == 0.1
     assert next_action(policy.after_linger(remote), half, 101) == Collect()
     assert next_action(remote, Activity(running=2, finished=2), 101) == Collect()
-    assert next_action(START, half, 101) == Collect()
+    assert next_action(START, half, 101) == Linger(policy.LOCAL_LINGER)
 
 
 def test_polls_thin_out_while_a_step_runs_but_never_stop():
