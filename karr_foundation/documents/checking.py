@@ -52,7 +52,8 @@ def checked(document: Document, reference: str, location: Location = ()) -> Any:
     for key in location:
         value = value[key]
     value = schemas.conform(value, schema)
-    refuse(document, [Problem((*location, *fault.location), fault.cause) for fault in problems(value, reference)])
+    if found := problems(value, reference):
+        refuse(document, [Problem((*location, *fault.location), fault.cause) for fault in found])
     return value
 
 

@@ -21,6 +21,7 @@ _TYPED_TAGS = {_TAG_PREFIX + name for name in ("null", "bool", "int", "float")}
 _KNOWN_TAGS = {None, _TAG_PREFIX + "str", _TAG_PREFIX + "map", _TAG_PREFIX + "seq", *_TYPED_TAGS}
 # Under these keys a person who writes ~ means the home directory, and not YAML's null.
 _PATH_KEYS = ("repo", "expand", "hub", "dirs", "scan")
+_SPECIAL_STARTS = "~ntf-0123456789<"  # Null, booleans, numbers and << start with one of these, or are empty.
 _JSON = json.JSONDecoder(parse_float=fraction, parse_int=typed, parse_constant=str)
 _JSON_GAP = re.compile(r"[ \t\r\n,:]*")
 _JSON_START = re.compile(r'(?m)^[\[{]\s*["{/]')
@@ -140,11 +141,11 @@ def _from_yaml(text: str, *, merges: bool) -> Builder:
     try:
         for event in iter(_LOADER(text).get_event, None):
             kind, line = type(event), event.start_mark.line + 1
-            if getattr(event, "tag", None) not in _KNOWN_TAGS:
-                raise Malformed(line, f"'{event.tag}' is read as a YAML tag; quote text that starts with !")
+            if (tag := getattr(event, "tag", None)) not in _KNOWN_TAGS:
+                raise Malformed(line, f"'{tag}' is read as a YAML tag; quote text that starts with !")
             if kind is yaml.ScalarEvent:
                 value = event.value
-                if event.tag in _TYPED_TAGS or not (event.style or event.tag):
+                if value[:1] in _SPECIAL_STARTS and (tag in _TYPED_TAGS or not (event.style or tag)):
                     if not builder.wants_key:
                         value = value if merges and value == "~" and builder.key in _PATH_KEYS else typed(value)
                     elif merges and value == "<<":

@@ -1,7 +1,7 @@
 """A mapping that never changes, and whose changed copies are cheap."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, ValuesView
 from typing import TypeVar
 
 V = TypeVar("V")
@@ -23,7 +23,16 @@ class SharedMap(Mapping[str, V]):
         differences = {**self._differences, **changes}
         if len(differences) <= math.isqrt(len(self._base)):
             return SharedMap(self._base, differences)
-        return SharedMap({key: value for key, value in {**self._base, **differences}.items() if value is not None})
+        return SharedMap(SharedMap(self._base, differences)._merged())
+
+    def values(self) -> ValuesView[V]:
+        """Return the values without looking each key up, as `Mapping` would."""
+        return self._merged().values()
+
+    def _merged(self) -> Mapping[str, V]:
+        if not self._differences:
+            return self._base
+        return {key: value for key, value in {**self._base, **self._differences}.items() if value is not None}
 
     def added_since(self, older: "SharedMap[V]") -> list[str]:
         """Return the keys that `older` lacks. That is quick while the two share their base."""
@@ -43,7 +52,7 @@ class SharedMap(Mapping[str, V]):
         return key in self._base
 
     def __iter__(self) -> Iterator[str]:
-        return (key for key, value in {**self._base, **self._differences}.items() if value is not None)
+        return iter(self._merged())
 
     def __len__(self) -> int:
         gained = sum((value is not None) - (key in self._base) for key, value in self._differences.items())
