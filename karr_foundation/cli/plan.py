@@ -18,12 +18,13 @@ from ..model.step import DEFAULT_TIMEOUT, Step
 from ..model.words import listed, plural
 from ..operations import plan as planning
 from . import inputs
-from .amend import amend
 from .context import Context
 
 
 def plan(context: Context) -> int:
     if context["--amend"]:
+        from .amend import amend  # `run` imports this module, and does not need that one.
+
         return amend(context)
     checked, name = read(context)
     planned = None

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..documents.writer import dump
 from ..git import backoff
+from ..machine import output
 from ..model import graph
 from ..model.chain import Chain
 from ..model.reporting.reasons import USUAL_HEADING, Reason
@@ -18,7 +19,7 @@ from ..model.summary import ChainSummary, Health
 from ..model.words import listed
 from ..views import history, step_table
 from ..views.jobs import problem
-from ..views.steps import StepView, last_output, output_path, step_views
+from ..views.steps import StepView, output_path, step_views
 from .context import Context
 from .terminal import Part
 
@@ -96,7 +97,7 @@ def show(context: Context) -> int:
     shown = {key: value for key, value in step.fields.items() if key not in _SHOWN_APART}
     result = {key: value for key, value in step.result.fields.items() if key != "output"}
     terminal.block(dump(shown | ({"result": result} if result else {})).decode().removeprefix("---\n"), "  ")
-    if lines := last_output(context.machine, step, 10):
+    if lines := output.last_lines(context.machine.state, step, 10):
         terminal.line()
         terminal.line(("The end of its output:", "dim"))
         terminal.block("\n".join(lines), "  | ")

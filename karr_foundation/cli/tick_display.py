@@ -6,12 +6,11 @@ from typing import Any
 
 from ..execution.engine import Ticked
 from ..execution.events import TickEvent
-from ..machine import notify
+from ..machine import notify, output
 from ..model.stamps import span
 from ..model.step import Step
 from ..model.words import event_words, listed, printed
 from ..recent import Recent
-from ..views.steps import last_output
 from .context import Context
 
 _TAIL_LINES = 5
@@ -97,7 +96,7 @@ class TickDisplay:
             f" -- {event.text}{excuse}" if event.text else "",
         )
         if event.kind == "failed" and step.ran_command and not context["--verbose"]:
-            for line in last_output(context.machine, step, _TAIL_LINES):
+            for line in output.last_lines(context.machine.state, step, _TAIL_LINES):
                 context.say((f"    | {line}", "dim"))
 
     def _first_time(self, event: TickEvent, step_id: str) -> bool:

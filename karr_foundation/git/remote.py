@@ -27,6 +27,8 @@ _PUSH = (
     "push --porcelain --atomic --no-verify --no-follow-tags --recurse-submodules=no --no-signed "
     "--no-force-if-includes --no-thin"
 )
+# During a push, git treats the remote's own objects as an alternate store, and so reads all its refs once more.
+_LOCAL_RECEIVER = "git -c core.alternateRefsCommand=true receive-pack"
 _REFLESS_CONFIG = """\
 [core]
 repositoryformatversion = 1
@@ -65,6 +67,9 @@ class Remote:
             "push.negotiate": "false",
             "push.pushOption": "",
         }
+        may_be_redirected = any(key.startswith("url.") for key in git.config)  # A server may allow no other command.
+        if os.path.isabs(self._url) and not may_be_redirected:
+            self._settings[f"remote.{_NAME}.receivepack"] = _LOCAL_RECEIVER
         for key in ("uploadpack", "receivepack", "proxy", "proxyauthmethod"):
             if f"remote.origin.{key}" in git.config:
                 self._settings[f"remote.{_NAME}.{key}"] = git.config[f"remote.origin.{key}"]

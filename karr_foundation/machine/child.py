@@ -216,3 +216,8 @@ def keeping_the_end(said: bytearray) -> Callable[[bytes], None]:
         said[:] = (said + chunk)[-300:]
 
     return keep
+
+
+def as_utf8(text: str) -> str:
+    """Return what `subprocess` will encode to the text's UTF-8 bytes, whatever this machine's locale."""
+    return os.fsdecode(text.encode(errors="surrogateescape"))

@@ -14,7 +14,6 @@ from ..model.reporting import reasons
 from ..model.reporting.reasons import Reason
 from ..model.running.code_sources import constraint
 from ..model.step import Step
-from .dry_run import foretold, probe
 from .fleet import machine_views, why_outside_its_pool, why_untaken
 
 _MOST_PROBED = 200  # Boards and locks are looked at for only this many ready steps.
@@ -109,6 +108,8 @@ class Explainer:
         """Explain a ready step by what this machine would do with it, unless enough steps have been probed."""
         if not self._probes_left:
             return None
+        from .dry_run import probe  # Only a chain with a ready step needs the scheduler's code.
+
         self._probes_left -= 1
         return _in_words(step, _with_obstacles(probe(self._machine, self._chain, step), self._last_tick))
 
@@ -128,6 +129,8 @@ def _in_words(step: Step, decision: Decision) -> Reason:
     if isinstance(decision, RunCommand):
         return Reason(f"ready; waits for a tick{last}", _TICK)
     if not isinstance(decision, Defer):
+        from .dry_run import foretold
+
         return Reason("ready; {}: {}".format(*foretold(decision)), _TICK)
     if decision.kind == "skipped":
         text = f"ready, but no machine has taken it: {decision.reason}{last}"

@@ -51,7 +51,7 @@ def why_in_a_line(machine: MachineContext, view: StepView) -> str:
     step = view.step
     why = view.reason.text if view.reason else "" if step.traits.is_plain and not step.result.skipped else step.detail
     if step.state == "failed" and step.ran_command:
-        why = ": ".join([why, *map(str.strip, last_output(machine, step, 1))])
+        why = ": ".join([why, *map(str.strip, output.last_lines(machine.state, step, 1))])
     return why if len(why) <= 300 else why[:297] + "..."
 
 
@@ -65,11 +65,6 @@ def attempt_output(machine: MachineContext, step: Step, attempt: int) -> str | N
     shared = step.result.output if attempt == step.attempts and step.state != "running" else None
     own = output.end_of(output.path_of(machine.state, str(step.chain), step.id, attempt), _MOST_OUTPUT)
     return shared if own is None else own
-
-
-def last_output(machine: MachineContext, step: Step, count: int) -> list[str]:
-    """Return the last lines of a step's output, from this clone or else from what the step has shared."""
-    return output.last_lines(machine.state, step, count)
 
 
 def _seconds(step: Step, now: float) -> float | None:

@@ -53,3 +53,14 @@ def test_a_push_among_many_refs_honours_the_clones_config(fleet, a, clone):
     tick(b)
     assert fleet.remote.states()["x"] == "done"
     assert (b.path / ".git/karr-chain/refless.git").exists() == (clone != "conditional include")
+
+
+@pytest.mark.parametrize(("redirected", "setting"), [(False, "true"), (True, "")])
+def test_only_a_remote_that_is_surely_a_directory_is_told_to_skip_its_alternates(fleet, a, redirected, setting):
+    seen = fleet.root / "seen"
+    fleet.remote.hook("pre-receive", f"git config core.alternateRefsCommand >{seen}; exit 0")
+    if redirected:
+        a.git("remote", "set-url", "origin", "/elsewhere")
+        a.git("config", f"url.{fleet.remote.path}.insteadOf", "/elsewhere")
+    a.plan(shell("x"))
+    assert seen.read_text().strip() == setting

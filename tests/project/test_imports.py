@@ -10,13 +10,13 @@ from tests.support.fleet import ROOT, shell
 
 
 @pytest.mark.parametrize("command", ["chain", "status"])
-def test_a_command_on_an_unchanged_hub_loads_no_checker_planner_or_agent_code(a, command):
+def test_a_command_on_an_unchanged_hub_loads_no_checker_planner_board_or_agent_code(a, command):
     a.plan(shell("x"), shell("y", needs="x"))
     a.tick()
     a.run(command)
     loaded = set(re.findall(r"^import '([\w.]+)'", a.run(command, env={"PYTHONVERBOSE": "1"}).stderr, re.MULTILINE))
     assert "karr_foundation.hub.hub" in loaded
-    unwanted = ("jsonschema", "operations", "planning.plan", "kinds.ticket", "workplaces", "coordinator.call")
+    unwanted = "jsonschema operations planning.plan .board. kinds.ticket workplaces coordinator.call".split()
     assert [name for name in loaded if any(part in name for part in unwanted)] == []
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from ...local import files
 from ...machine import child
 from ...model.environment import MAX_VALUE
-from ..kinds.commands import as_utf8
 from ..kinds.decisions import RunCommand
 
 
@@ -20,10 +19,10 @@ def prepared(command: RunCommand, environment: Mapping[str, str], stem: Path) ->
     files.make_folder(stem.parent, 0o700)  # These files and the output may hold secrets.
     try:
         _write(inputs, command.inputs_json)
-        text = as_utf8(command.text)
+        text = child.as_utf8(command.text)
         if command.is_script or len(command.text.encode(errors="replace")) > MAX_VALUE:
             _write(script, command.text)
-            text = f"exec {as_utf8(shlex.join(_interpreter(command)))} {shlex.quote(str(script))}"
+            text = f"exec {child.as_utf8(shlex.join(_interpreter(command)))} {shlex.quote(str(script))}"
         variables = {**environment, "KARR_INPUTS": str(inputs), **command.variables, **ours}
         yield child.Command(text, command.directory, variables, command.timeout)
     finally:

@@ -6,6 +6,7 @@ from pathlib import Path
 from ...board.board import Board
 from ...errors import KarrError
 from ...machine import locks, secrets, workdir
+from ...machine.child import as_utf8
 from ...model import environment, outputs
 from ...model.planning import sizes
 from ...model.running.attempt import Outcome
@@ -69,11 +70,6 @@ def with_variables(ready: ReadyStep, command: RunCommand) -> RunCommand | Finish
         inputs_json=outputs.inputs_json(step, chain.steps),
         secrets=tuple(values.values()),
     )
-
-
-def as_utf8(text: str) -> str:
-    """Return what `subprocess` will encode to the text's UTF-8 bytes, whatever this machine's locale."""
-    return os.fsdecode(text.encode(errors="surrogateescape"))
 
 
 def _karr_lock_directories(ready: ReadyStep, board_top: Path | None) -> list[Path]:
