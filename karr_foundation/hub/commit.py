@@ -78,13 +78,16 @@ def _replacing(hub: Hub, before: Chain, after: NextChain, by: str | None) -> tup
 
 
 def _revising(hub: Hub, before: Chain, after: NextChain) -> tuple[Header, Changes]:
-    """Change a chain in place, under its next revision. A folded chain is unfolded if more than its header changes."""
+    """Change a chain in place, under its next revision. A folded chain is unfolded if its steps or its plan change.
+
+    The history holds the header as it was folded, and only folding it again brings that up to date.
+    """
     number, removed = before.header.revision + 1, after.removed or ()
     steps = {step.id: replace(step, revision=number) for step in after.written}
     header = replace(after.header, revision=number, revised=len(steps))
     if after.removed is not None:
         header = replace(header, step_count=len({*before.steps, *steps}.difference(removed)))
-    if before.header.folded and (steps or removed or not header.folded):
+    if before.header.folded and (steps or removed or not header.folded or header.plan != before.header.plan):
         header = replace(header, folded={})
         steps = {id: step for id, step in before.steps.items() if id not in removed} | steps
     removals = dict.fromkeys(step_ref(before.name, id) for id in removed)

@@ -38,8 +38,7 @@ def steer(actor: Actor, name: str, command: SteeringCommand, edition: str | None
     hub, who = actor.begin(command.action), actor.name
 
     def decide(chain: Chain) -> Revision:
-        if edition not in (None, chain.edition):
-            raise KarrError(f"{chain.label} has been planned or steered since you looked at it; nothing was changed")
+        revising.require_edition(chain, edition)
         return command.revision(chain, who, time.time())
 
     if command.action == "cancel":

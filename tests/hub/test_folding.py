@@ -7,6 +7,7 @@ import pytest
 from karr_foundation.api.access import actor_on
 from karr_foundation.documents.reader import Document
 from karr_foundation.hub import replacing
+from karr_foundation.hub.commit import NextChain, commit
 from karr_foundation.hub.history import DEFAULT_KEEP
 from karr_foundation.model.planning import plan as plans
 from karr_foundation.model.record import replace
@@ -124,3 +125,14 @@ def test_a_summary_of_a_folded_chain_is_that_of_the_whole_one(solo, stores):
     whole = ChainSummary.of(hub.chain("n"), time.time() + 60)
     assert hub.summary("n")._replace(age=None) == whole._replace(age=None)
     assert (whole.state, whole.counts["failed"], whole.is_still_going) == ("done", 1, False)
+
+
+def test_a_change_to_the_planned_header_of_a_folded_chain_reaches_its_history(solo, stores):
+    planned = solo.plan(shell("x"), name="n", note="before", **FORMAT_2)
+    tick(solo)
+    hub = stores(solo).hub
+    hub.decide(lambda: commit(hub, chain := hub.chain("n"), NextChain(replace(chain.header, note="after"))))
+    tick(solo)
+    assert not with_step_refs(solo)
+    solo.plan(shell("y"), name="n")
+    assert call_json(solo, "status", "--name", "n", "--chain", planned)["note"] == "after"
