@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 
 from ..documents import durations
 from ..errors import KarrError, RemoteError
-from ..local import files
 from . import backoff
 from .process import Finished, complaint, met_lock_file
+from .refless import without_refs
 from .repository import Git, RefUpdate
 
 BULK = 200  # Git matches each refspec against each ref, so this many refs under one prefix are pushed as a glob.
@@ -29,14 +29,6 @@ _PUSH = (
 )
 # During a push, git treats the remote's own objects as an alternate store, and so reads all its refs once more.
 _LOCAL_RECEIVER = "git -c core.alternateRefsCommand=true receive-pack"
-_REFLESS_CONFIG = """\
-[core]
-repositoryformatversion = 1
-[extensions]
-objectformat = {hash_name}
-[include]
-path = ../../config
-"""
 _UNREACHABLE = re.compile("Could not read from remote|unable to access|Authentication|could not read|not found")
 _DENIED = re.compile(r"returned error: 40[13]|Authentication failed|could not read Username|DENIED|ermission denied")
 
@@ -131,8 +123,11 @@ class Remote:
         sizes = collections.Counter(_folder(update.ref) for update in updates)
         folders = tuple(folder for folder, size in sizes.items() if size >= BULK)
         if not folders:
-            variables = self._refless_variables() if len(known) >= BULK else {}
-            return self._push(_explicit(updates), {"pack.compression": "0"}, variables)  # Usually a few kilobytes.
+            settings = {"pack.compression": "0"}  # Such a push is usually a few kilobytes.
+            if len(known) < BULK:
+                return self._push(_explicit(updates), settings)
+            with without_refs(self._git) as variables:
+                return self._push(_explicit(updates), settings, variables)
         before = {prefix + name: oid for name, oid in known.items()}
         # A hub and a board in one repository have separate locks, so each needs its own staging prefix.
         return self._push_globs(updates, before, folders, _STAGING + prefix.removeprefix("refs/"))
@@ -190,23 +185,6 @@ class Remote:
         # Delete the expected values first. Otherwise a push that outlived our process could prune the unstaged refs.
         for stage in ("old/", "new/"):
             self._git.update_refs([RefUpdate(ref, None) for ref in self._git.list_refs(staging + stage)])
-
-    def _refless_variables(self) -> dict[str, str]:
-        """Return the variables that give git our objects and config, but none of our refs, which a push would list.
-
-        The result is empty if the config depends on the git directory's path, or the stand-in cannot be made.
-        """
-        git, folder = self._git, self._git.state_directory / "refless.git"
-        if any(key.startswith(("includeif.", "extensions.")) for key in git.config):
-            return {}
-        try:
-            if not (folder / "HEAD").exists():
-                files.make_folder(folder / "refs")
-                files.write_whole(folder / "config", _REFLESS_CONFIG.format(hash_name=git.hash_name))
-                files.write_whole(folder / "HEAD", "ref: refs/heads/none\n")
-        except OSError:
-            return {}
-        return {"GIT_DIR": str(folder), "GIT_OBJECT_DIRECTORY": str(git.common_directory / "objects")}
 
     def _push(
         self, arguments: Sequence[str], settings: Mapping[str, str] = {}, variables: Mapping[str, str] = {}

@@ -16,7 +16,9 @@ from .objects import Reader, Writer
 from .process import Launcher, OpenGit, complaint
 
 ANY = "any"
-_READ_SETTINGS = r"^(user|karr|remote|includeif|url)\.|^(core\.sharedrepository|extensions\.worktreeconfig)$"
+_READ_SETTINGS = (
+    r"^(user|karr|remote|includeif|url|credential)\.|^(core\.(sharedrepository|sshcommand)|extensions\.worktreeconfig)$"
+)
 
 
 class NotARepository(GitError):
