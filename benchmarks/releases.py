@@ -29,14 +29,19 @@ def against_0_1(bench: Bench) -> Figures:
         hubs[program] = bench.repository()
         return _seconds(hubs[program], program, "plan", file)
 
-    def status(program: str) -> float:
+    def status(state: str, program: str) -> float:
         shown = command(hubs[program], program, "status")
-        require(f"{_LONG:,} pending" in shown.output, f"{program} does not show {_LONG:,} steps")
+        require(f"{_LONG:,} {state}" in shown.output, f"{program} does not show {_LONG:,} {state} steps")
         return shown.seconds
 
-    for name, work in (("plan", plan), ("status", status)):
-        contenders = (_with_no_cache(bench, functools.partial(work, program)) for program in programs)
-        yield f"`{name}` of {_LONG:,} steps, against 0.1", _compared(*bench.medians(*contenders))
+    def side_by_side(work: Callable[[str], float]) -> str:
+        return _compared(*bench.medians(*(_with_no_cache(bench, functools.partial(work, each)) for each in programs)))
+
+    yield f"`plan` of {_LONG:,} steps, against 0.1", side_by_side(plan)
+    yield "`status` of them while they are pending", side_by_side(functools.partial(status, "pending"))
+    for program in programs:
+        command(hubs[program], program, "chain")
+    yield "`status` of them once they are done", side_by_side(functools.partial(status, "done"))
 
 
 def _seconds(directory: Path, *words: object) -> float:

@@ -75,7 +75,7 @@ def conform(value: Any, schema: Any) -> Any:
     if not isinstance(schema, dict) or "type" not in schema:
         return value
     types = schema["type"]
-    if types == "string" and type(value) is str:
+    if (types == "string" and type(value) is str) or (types == "integer" and type(value) is int):
         return value
     if isinstance(value, Mapping):
         properties, other = schema.get("properties", {}), schema.get("additionalProperties") or {}

@@ -70,20 +70,20 @@ def _validator(reference: str) -> Any:
     validators: dict[int, Any] = {}
     by_rules: dict[str, Any] = {}  # Schemas that differ only in their description share a validator.
     passed_shapes: Recent[tuple[int, str], None] = Recent(1000)
-    passed_texts: Recent[tuple[int, str], None] = Recent(1000)
+    passed_scalars: Recent[tuple[int, str | int], None] = Recent(1000)
 
     def descend(validator: Any, value: Any, schema: Any, key: str | int) -> Any:
         """Check one key or item. `jsonschema` would build a new validator for each, which is most of its time."""
         if (inner := validators.get(id(schema))) is None:
             rules = repr({**schema, "description": None} if isinstance(schema, dict) else schema)
             inner = validators[id(schema)] = by_rules.setdefault(rules, validator.evolve(schema=schema))
-        is_short_text = type(value) is str and len(value) < 200  # Most of these recur in other steps.
-        if is_short_text and (id(inner), value) in passed_texts:
+        is_small = type(value) is int or (type(value) is str and len(value) < 200)  # Most recur in other steps.
+        if is_small and (id(inner), value) in passed_scalars:
             return ()
         if not inner.is_valid(value):
             return validator.descend(value, schema, path=key)
-        if is_short_text:
-            passed_texts.add({(id(inner), value): None})
+        if is_small:
+            passed_scalars.add({(id(inner), value): None})
         return ()
 
     def properties(validator: Any, described: Any, value: Any, _schema: Any) -> Iterator[Any]:

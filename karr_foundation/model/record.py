@@ -47,7 +47,7 @@ else:
             key = field.metadata.get("key", field.name)
             cls._attributes[field.name] = _Attribute(len(cls._attributes), key, default)
             setattr(cls, field.name, default)
-        cls._names = {attribute.key: name for name, attribute in cls._attributes.items() if name != "extra"}
+        cls._by_key = {each.key: (name, each.default) for name, each in cls._attributes.items() if name != "extra"}
         cls._required = {name for name, each in cls._attributes.items() if each.default is dataclasses.MISSING}
         return cls
 
@@ -72,8 +72,8 @@ class Record:
     """
 
     _attributes: ClassVar[dict[str, _Attribute]]
-    _names: ClassVar[dict[str, str]]
-    """The name of the attribute for each key of the document."""
+    _by_key: ClassVar[dict[str, tuple[str, Any]]]
+    """The name and the default of the attribute for each key of the document."""
 
     extra: Mapping[str, Any] = mapping()
     """The keys that this class does not know, and known keys that were stored with their default value."""
@@ -83,8 +83,11 @@ class Record:
         """Read a document that its schema has accepted."""
         known, extra = {}, {}
         for key, stored in fields.items():
-            name = cls._names.get(key)
-            if name and (value := _read(stored, default := cls._attributes[name].default)) != default:
+            name, default = cls._by_key.get(key, ("", None))
+            value = tuple(stored) if type(stored) is list else stored
+            if isinstance(default, Record):
+                value = default.of(stored) if stored and isinstance(stored, Mapping) else default
+            if name and value is not default and (isinstance(value, Record) or value != default):
                 known[name] = value
             else:
                 extra[key] = stored
@@ -146,9 +149,3 @@ class Record:
 def updated(fields: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Return a plain document with the changes made; a change to None removes its key."""
     return {key: value for key, value in {**fields, **changes}.items() if value is not None or key not in changes}
-
-
-def _read(stored: Any, default: Any) -> Any:
-    if isinstance(default, Record):
-        return default.of(stored) if isinstance(stored, Mapping) else default
-    return tuple(stored) if type(stored) is list else stored

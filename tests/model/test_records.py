@@ -66,7 +66,7 @@ def test_a_record_is_frozen_and_equal_by_its_document():
     ],
 )
 def test_records_and_schemas_know_the_same_keys(record, reference, untyped):
-    assert record._names.keys() == schema.load(reference)["properties"].keys() - untyped
+    assert record._by_key.keys() == schema.load(reference)["properties"].keys() - untyped
 
 
 @pytest.mark.parametrize(
