@@ -61,8 +61,9 @@ def test_a_push_among_many_refs_honours_the_clones_config(fleet, a, clone):
     if clone == "tidied":
         subprocess.run(["find", state, "-type", "d", "-empty", "-delete"], check=True)
     assert [fleet.remote.states()[id] for id in "xy"] == ["done", "pending"]
-    b.run("skip", "y")
+    b.run("skip", "y", env={"GIT_TRACE_SETUP": str(trace := fleet.root / "trace")})
     assert fleet.remote.states()["y"] == "done"
+    assert ("karr-push-" in trace.read_text()) == (clone != "conditional include")
 
 
 @pytest.mark.parametrize("setting", [None, "core.sshCommand", "credential.https://example.org.helper"])
