@@ -39,6 +39,7 @@ class RemoteError(GitError):
     `rejected` means that the push certainly did not land, and `contended` that it only collided with another push.
     `busy` means that the remote is overloaded or briefly failing, and is worth another try within seconds.
     `passing` is false if no wait will help, as when the remote refuses us.
+    `by_ref` means that the remote has turned down the refs of this push, and may take a push of others.
     """
 
     def __init__(
@@ -49,9 +50,11 @@ class RemoteError(GitError):
         contended: bool = False,
         busy: bool = False,
         passing: bool = True,
+        by_ref: bool = False,
         ref_locked: bool = False,
     ) -> None:
         super().__init__(message, ref_locked=ref_locked)
+        self.by_ref = by_ref
         self.rejected = rejected
         self.contended = contended
         self.busy = busy

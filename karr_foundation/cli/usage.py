@@ -252,11 +252,12 @@ GROUPS: dict[str, dict[str, Command]] = {
     },
     "Upkeep": {
         "sync": Command(
-            "upkeep.sync",
+            "sync.sync",
             "",
             "Pull the hub, and publish what is only here",
             "--restore  If the remote has gone back in time, put back what this clone has seen.\n"
-            + "--accept-remote  If it has, go on from its state, and repeat work.\n",
+            + "--accept-remote  If it has, go on from its state, and repeat work.\n"
+            + "--dry-run  With --restore, list what would be put back, and change nothing.\n",
         ),
         "prune": Command(
             "upkeep.prune",

@@ -19,7 +19,7 @@ from .coordinator import requests
 from .events import Report, TickEvent
 from .scheduler.loop import Scheduler, TickOptions
 from .scheduler.publisher import StepPublisher
-from .upkeep import obstacles, own_files, retention
+from .upkeep import obstacles, own_files, retention, tidying
 from .upkeep.notifications import Notifier, warn_of_problems
 from .upkeep.retention import Retention
 
@@ -182,7 +182,7 @@ class _Tick:
         handled = requests.Handled()
         if not (machine.stop or self._trouble):
             with self._tolerated():
-                retention.tidy(machine, self._name)
+                tidying.tidy(machine, self._name)
                 if publisher.has_logged and self._keep and (publisher.moves > moves or self.ended_run):
                     retention.prune(machine, self._keep)
             # The fleet shares one record of the coordinator's turn, so a call covers every chain.

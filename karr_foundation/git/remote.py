@@ -208,7 +208,9 @@ class Remote:
         message = self._redacted(f"{self.url} refused the push {said}: {self._reason(done)}")
         contended, busy = bool(transient) and "hook declined" not in said, backoff.is_busy(said)
         locked = met_lock_file(said + done.err)
-        raise RemoteError(message, rejected=True, contended=contended, busy=busy, passing=busy, ref_locked=locked)
+        raise RemoteError(
+            message, rejected=True, contended=contended, busy=busy, passing=busy, by_ref=not busy, ref_locked=locked
+        )
 
     def _run(
         self, arguments: Sequence[str], settings: Mapping[str, str] = {}, variables: Mapping[str, str] = {}

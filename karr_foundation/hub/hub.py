@@ -212,13 +212,6 @@ class Hub:
             self._maintained_at = self.refs.transactions
             self.repository.maintain()
 
-    def settle_rewind(self, *, restore: bool) -> int:
-        """Deal with a remote that has gone back in time: with `restore` keep this clone's state, else accept it.
-
-        What is kept is put back by the next `sync`. Returns how many chains that concerns.
-        """
-        return self.refs.settle_rewind(restore=restore)
-
     def alone(self, within: float | None = None) -> contextlib.AbstractContextManager[None]:
         """Keep the clone's other processes from pulling and pushing during the block.
 

@@ -112,6 +112,11 @@ class Config(NamedTuple):
         return cast(float, self.values.get("outage_patience", 120))
 
     @property
+    def stuck_after(self) -> float:
+        """The seconds for which a ready step may wait in a chain where nothing happens, before people are told."""
+        return cast(float, self.values.get("stuck_after", 900))
+
+    @property
     def secrets(self) -> Mapping[str, Mapping[str, str]]:
         """For each secret that this machine has, the `file` or the `command` that gives its value."""
         return cast(Mapping[str, Mapping[str, str]], self.values.get("secrets", {}))

@@ -1,4 +1,4 @@
-"""Pauses, resumes and forgets machines, frees pools, and settles a remote that has gone back in time."""
+"""Pauses, resumes and forgets machines, and frees pools."""
 
 import time
 from typing import NamedTuple
@@ -43,8 +43,3 @@ def free_pool(actor: Actor, name: str, *, force: bool) -> Freed:
         holders = listed(str(place.holder) for place in held)
         raise KarrError(f"the pool {name} has no orphan: it is held by {holders}. Cancel that, or use --force")
     return Freed(chosen, hub.pools.free(name, [place.token for place in chosen]))
-
-
-def settle_rewind(actor: Actor, *, restore: bool) -> int:
-    """Do what `Hub.settle_rewind` does. Nothing is recovered first, since no pull works until this is settled."""
-    return actor.begin("sync", recover=False).settle_rewind(restore=restore)

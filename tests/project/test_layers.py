@@ -90,7 +90,7 @@ def test_only_the_hub_package_knows_that_a_chain_is_folded(layer):
 def test_a_front_end_changes_the_hub_only_through_an_operation(layer):
     modules = ("hub.commit.", "hub.revising", "hub.replacing", "job_starts", "recover_dead_ticks")
     methods = ("hub.decide", "mailbox.ask", "mailbox.answer", "mailbox.delete", "hub.jobs.store", "hub.jobs.remove")
-    methods += ("machines.pause", "machines.resume", "machines.forget", "pools.free", "hub.settle_rewind")
+    methods += ("machines.pause", "machines.resume", "machines.forget", "pools.free", "restoring.settle")
     imported = [name for path, node in nodes(layer) for name in imported_names(path, node)]
     called = [ast.unparse(node.func) for _, node in nodes(layer) if isinstance(node, ast.Call)]
     assert [name for name in imported if any(part in name for part in modules) and not name.endswith("Planned")] == []

@@ -16,7 +16,7 @@ from ..attempts.recovery import Recovery
 from ..attempts.running import AdmittedStep, RunningSteps
 from ..context import MachineContext
 from ..events import Report, TickEvent
-from . import due_jobs, late_starts, policy
+from . import cancel_after, due_jobs, late_starts, policy
 from .picker import Picker
 from .policy import Activity, TickState
 from .publisher import StepPublisher
@@ -179,6 +179,8 @@ class Scheduler:
             self._hub.pull(*torn)
         self._recovery.adopt_dead_ticks()
         self._account(pulled=True)
+        for chain in self._chains():
+            cancel_after.enforce(self._machine, chain.name, self._report)
         if self._starts_jobs and self._state.is_claiming(time.monotonic(), stopping=bool(self._machine.stop)):
             due_jobs.start(self._machine, self._name, self._report)
         self._failures_found = self._recovery.takeovers(self._chains(), self._running.tokens, self._publisher.run)

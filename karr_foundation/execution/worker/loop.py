@@ -19,7 +19,7 @@ from ..engine import Engine, Ticked
 from ..events import Report
 from ..scheduler.loop import TickOptions
 from ..scheduler.publisher import StepPublisher
-from ..upkeep import retention
+from ..upkeep import retention, tidying
 from .changes import Changes, load_everything
 from .pace import Pace
 
@@ -89,7 +89,7 @@ class Worker:
             self._machine.boards.unreachable.clear()
             self._publisher.forget_all_but(set(self._hub.ids().values()))
             try:
-                retention.tidy(self._machine, None)
+                tidying.tidy(self._machine, None)
                 if now >= self._prune_at and self._publisher.has_logged:
                     self._prune_at = now + _PRUNE_EVERY
                     retention.prune(self._machine, retention.Retention())
