@@ -71,6 +71,7 @@ FORGED = {
         **each("handled", [[1, 2]]),
         **each("passed_over", [{"why": "missed", "first": 1, "last": 2, "times": 1}]),
         **each("waiting", True),
+        **each("blocked", "evil"),
     },
 }
 
