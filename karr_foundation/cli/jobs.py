@@ -4,6 +4,7 @@ import time
 
 from ..errors import KarrError
 from ..execution.upkeep.own_files import warn_if_alone
+from ..model.chain import Chain
 from ..model.stamps import seconds, span
 from ..model.step import natural_order
 from ..operations import jobs
@@ -101,8 +102,23 @@ def remove(context: Context) -> int:
     name = context["NAME"]
     if not name:
         raise KarrError("a job's name cannot be empty")
-    jobs.remove(context.actor, name)
-    return context.result({"name": name}, f"Removed the job {name}; its chain and its history stay")
+    chain = jobs.remove(context.actor, name)
+    if chain and (steps := _steps_to_cancel(chain)):
+        context.warn(f"{chain.label} is still going. To stop it: {context.command_line(['cancel', *steps], name)}")
+    elif chain:  # It has a lost step, which nothing can cancel, or a fault.
+        context.warn(f"{chain.label} may still be going: {context.command_line(['status'], name)}")
+    result = {"name": name, "still_going": chain.id if chain else None}
+    return context.result(result, f"Removed the job {name}; its chain and its history stay")
+
+
+def _steps_to_cancel(chain: Chain) -> list[str]:
+    """Return the steps and groups whose cancelling ends a chain. Clean-ups are spared, unless only they are left."""
+    active = [*chain.having("running"), *chain.ready()]
+    cleanups = {step.id for step in chain.having("pending", "running") if step.is_cleanup}
+    released = [step for step in chain.having("pending") if not step.is_group and cleanups.intersection(step.needs)]
+    if work := [step for step in (*active, *released) if not step.is_cleanup]:
+        return list(dict.fromkeys(step.member.group or step.id for step in work))
+    return [step.id for step in active]
 
 
 def _warn_of_a_fast_clock(context: Context, view: JobView) -> None:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ..hub import replacing
+from ..model import job_results
 from .actor import Actor
 
 
@@ -19,4 +20,12 @@ def clear(actor: Actor, name: str, *, force: bool, forget: bool) -> Cleared:
     if forget:
         hub.pull()
     had_history = name in hub.history.tips()
-    return Cleared(replacing.clear_chain(hub, name, actor.person, force=force, forget=forget), had_history)
+    refs = replacing.clear_chain(hub, name, actor.person, force=force, forget=forget)
+
+    def forget_results() -> None:
+        if (job := hub.jobs.find(name)) and (blank := job_results.forgetting(job)) != job:
+            hub.jobs.store(blank)
+
+    if forget:
+        hub.decide(forget_results, pull=False)
+    return Cleared(refs, had_history)

@@ -9,10 +9,12 @@ from ..execution import job_starts
 from ..hub import replacing
 from ..hub.hub import Hub
 from ..model import job as rules
+from ..model.chain import Chain
 from ..model.job import Job
 from ..model.planning import job_plans, sizes
 from ..model.planning.plan import Plan
 from ..model.record import replace
+from ..model.rescheduling import Rescheduled, rescheduled
 from .actor import Actor, Sign
 
 
@@ -29,7 +31,7 @@ def add(actor: Actor, job: Job, sign: Sign | None = None) -> Job:
     """Store a job in place of any of its name, and return it as stored. A dry run only returns it."""
     hub = actor.begin("job add", recover=False)
     if actor.dry_run:
-        return _scheduled(hub, job)
+        return _announced(actor, _scheduled(hub, job))
     job = replace(job, by=actor.person)
     if sign:  # Signing may wait for a passphrase, so it happens outside the lock.
         if why := sizes.why_unstorable({"document": job.document}):
@@ -39,18 +41,20 @@ def add(actor: Actor, job: Job, sign: Sign | None = None) -> Job:
         job = replace(job, sequence=replacing.next_sequence(*(record.sequence for record in earlier if record)))
         job = replace(job, signature=sign(rules.signed_text(job.name, job.document, job.sequence)))
 
-    def write() -> Job:
+    def write() -> Rescheduled:
         replacing.check_name(hub, job.name)
-        hub.jobs.store(stored := _scheduled(hub, job), what=f"the job {job.name}")
-        return stored
+        scheduled = _scheduled(hub, job)
+        hub.jobs.store(scheduled.job, what=f"the job {job.name}")
+        return scheduled
 
-    return hub.decide(write)
+    return _announced(actor, hub.decide(write))
 
 
-def remove(actor: Actor, name: str) -> None:
-    """Remove a job, readable or not. Its chain and its history stay."""
+def remove(actor: Actor, name: str) -> Chain | None:
+    """Remove a job, readable or not. Its chain and its history stay. Returns that chain, if it is still going."""
     hub = actor.begin("job remove", recover=False)
     hub.decide(lambda: hub.jobs.remove(name))
+    return chain if (chain := hub.live_chain(name)) and chain.is_still_going() else None
 
 
 def start(actor: Actor, name: str, given: Mapping[str, str], after: str | None = None) -> str:
@@ -61,12 +65,17 @@ def start(actor: Actor, name: str, given: Mapping[str, str], after: str | None =
     return job_starts.by_hand(actor.begin("job start"), name, given, actor.finder(name), actor.person, after)
 
 
-def _scheduled(hub: Hub, job: Job) -> Job:
-    """Return the job with the handled times and pause of the job that it replaces, or else with its chain's pause."""
-    before = hub.jobs.find(job.name)
-    if before is None:
-        return rules.from_now_on(replace(job, paused=hub.header(job.name).paused), time.time())
-    job = replace(job, added=before.added, paused=before.paused, handled=before.handled, passed_over=before.passed_over)
-    if job.schedule == before.schedule and before.cursor(time.time() + rules.CLOCK_SLACK) is not None:
-        return replace(job, waiting=before.waiting)
-    return rules.from_now_on(job, time.time())
+def _scheduled(hub: Hub, job: Job) -> Rescheduled:
+    """Return the job as the successor of the job that it replaces, or else with its chain's pause."""
+    if before := hub.jobs.find(job.name):
+        return rescheduled(before, job, time.time())
+    return Rescheduled(rules.from_now_on(replace(job, paused=hub.header(job.name).paused), time.time()))
+
+
+def _announced(actor: Actor, scheduled: Rescheduled) -> Job:
+    """Warn of what stands in the way of a job that has been added, and return the job."""
+    job, dropped = scheduled
+    if dropped:
+        when = job.schedule.local(dropped)
+        actor.warn(f"{when} was due and had not started; with the new schedule it is missed. `job start` runs it now")
+    return job

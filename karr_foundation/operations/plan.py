@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..documents.reader import Document
-from ..hub import replacing
+from ..hub import job_results, replacing
+from ..hub.hub import Hub
 from ..hub.replacing import Planned
 from ..model.chain import Chain, Header, signed_text
 from ..model.planning import plan as plans
@@ -54,12 +55,25 @@ def store(actor: Actor, name: str, plan: Plan, *, force: bool = False, sign: Sig
 
     def write() -> Planned:
         replacing.check_replaceable(hub, name, force=force)
+        along = _keeping_results(hub, name)
         if actor.coordinator_saw is None:
-            return replacing.replace_chain(hub, header, steps)
+            return replacing.replace_chain(hub, header, steps, along)
         coordinator_rules.check_replacing(before := hub.chain(name), actor.coordinator_saw, plan)
-        return replacing.replace_chain(hub, replace(header, replans=fruitless_replans(before) + 1), steps)
+        return replacing.replace_chain(hub, replace(header, replans=fruitless_replans(before) + 1), steps, along)
 
-    return hub.decide(write)
+    planned = hub.decide(write)
+    if hub.jobs.find(name) and not actor.is_coordinator:
+        actor.warn(
+            f"{name} is also a job. This chain does not count as a run of it, and holds up its scheduled times while "
+            "it is going. `job start` runs the job, and --name gives this chain another name"
+        )
+    return planned
+
+
+def _keeping_results(hub: Hub, name: str) -> dict[str, bytes]:
+    """Return the write by which the job of that name, if any, remembers the chains that a plan may push out."""
+    job = hub.jobs.find(name)
+    return hub.jobs.writes(current) if job and (current := job_results.up_to_date(hub, job)) != job else {}
 
 
 def signed(name: str, header: Header, steps: Sequence[Step], before: Header, sign: Sign) -> Header:

@@ -3,14 +3,17 @@
 from typing import Any, NamedTuple
 
 from ..hub.hub import Hub
+from ..model import job_results
 from ..model.job import CLOCK_SLACK, Job
 from ..model.stamps import stamp
 from . import history
 from .history import ChainRow
 
+_RECENT_CHAINS = 20  # A last success among these is read from the history, which knows more of it than the job does.
+
 
 class JobView(NamedTuple):
-    """One job with its next time, its last chains, and what a monitor should know."""
+    """One job with its next time, the last chains that it has started, and what a monitor should know."""
 
     job: Job
     next_times: list[int]
@@ -20,12 +23,9 @@ class JobView(NamedTuple):
 
     @classmethod
     def of(cls, hub: Hub, job: Job, now: float) -> "JobView":
-        last = next(history.of_name(hub, job.name), None)
-        success = (
-            last
-            if last and last.state == "done"
-            else next((r for r in history.of_name(hub, job.name) if r.state == "done"), None)
-        )
+        rows = list(job_results.worth_reading(job, history.of_name(hub, job.name), _RECENT_CHAINS))
+        last = rows[0] if rows else _remembered(job, "last")
+        success = rows[-1] if rows and rows[-1].state == "done" else _remembered(job, "success")
         return cls(job, [] if job.paused is not None else job.next_times(now, 3), last, success, now)
 
     def plain(self) -> dict[str, Any]:
@@ -50,6 +50,12 @@ class JobView(NamedTuple):
             "claimed_ahead": stamp(ahead) if (ahead := job.claimed_ahead(self.now)) else None,
             "document": job.document,
         }
+
+
+def _remembered(job: Job, which: job_results.Which) -> ChainRow | None:
+    """Return a result that the job has stored, as a row without parameters and counts."""
+    result = job_results.remembered(job, which)
+    return ChainRow(job.name, result.header, result.state, {}, result.seconds) if result else None
 
 
 def problem(job: Job, now: float) -> str | None:

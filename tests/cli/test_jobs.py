@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.command_line import call, call_json
+from tests.support.command_line import call, call_json, run_in_shell
 from tests.support.fleet import HUB, finish, shell, wait_for
 from tests.support.jobs import DAY, HOUR, MINUTE, NOON, Clock, add_job, stamp
 from tests.support.library import tick
@@ -71,6 +71,33 @@ def test_adding_a_job_again_keeps_its_place_unless_the_schedule_changes(fleet, s
     assert add_job(solo, fleet.traced("moved"), schedule="30 * * * *")["next"][0] == stamp(NOON + 90 * MINUTE)
     tick(solo)
     assert fleet.ran() == ["mended"]
+
+
+def test_a_changed_schedule_starts_a_due_time_that_it_shares_and_tells_of_one_that_it_lacks(fleet, solo, clock):
+    add_job(solo, fleet.traced("old"), schedule="0 12 * * *")
+    clock.set(NOON + 20)
+    add_job(solo, fleet.traced("new"), schedule=["0 12 * * *", "0 18 * * *"])
+    tick(solo)
+    assert fleet.ran() == ["new"]
+    clock.set(NOON + 6 * HOUR + 20)
+    (fleet.root / "job.yml").write_text("name: report\nschedule: 0 7 * * *\nsteps: [{id: a, command: b}]\n")
+    assert "Sat 2031-03-01 18:00 UTC was due" in call(solo, "job", "add", fleet.root / "job.yml").stderr
+    assert [row["last"] for row in call_json(solo, "job", "show", "report")["passed_over"]] == [stamp(NOON + 6 * HOUR)]
+
+
+@pytest.mark.parametrize("fan_out", [{}, {"for_each": ["x", "y", "z"], "max_parallel": 1, "max_failures": 3}])
+def test_removing_a_job_whose_chain_is_going_gives_the_command_that_stops_it(fleet, solo, fan_out):
+    work = fleet.traced("work", runs_on="away", **fan_out)
+    add_job(solo, work, fleet.traced("next", needs="work"), fleet.traced("beside", runs_on="away"))
+    chain = call_json(solo, "job", "start", "report")["chain"]
+    said = call(solo, "job", "remove", "report").stderr
+    assert f"chain report ({chain}) is still going" in said
+    run_in_shell(solo, said.partition("To stop it: ")[2])
+    solo.configure(labels=["away"])
+    solo.tick()
+    assert (fleet.ran(), "running" in solo.states("report").values()) == ([], False)
+    add_job(solo)
+    assert call(solo, "job", "remove", "report").stderr == ""
 
 
 def test_a_job_that_a_fast_clock_added_is_reported_and_mended_by_adding_it_again(fleet, solo, clock):
