@@ -13,7 +13,7 @@ _NEWEST = 20
 
 
 def runs(context: Context) -> int:
-    context.refresh()
+    context.hub.logs.may_fetch = context.refresh() and not context["--no-sync"]
     logs = itertools.islice(
         newest_first(context.hub, context.name), None if context["--all"] or context.json else _NEWEST
     )
@@ -29,7 +29,7 @@ def runs(context: Context) -> int:
 
 
 def log(context: Context) -> int:
-    context.refresh()
+    context.hub.logs.may_fetch = context.refresh() and not context["--no-sync"]
     if given := context["RUN"]:
         run, entries = find(context.hub, given)
     else:

@@ -174,6 +174,13 @@ class Git:
         """Return one file of a commit that `store_files` has made, or None if there is none."""
         return self._reader.read([commit], file)[0]
 
+    def ancestry(self, tip: str) -> list[str]:
+        """Return the line of commits that ends in `tip`, oldest first."""
+        found = self.launcher.run("rev-list", "--first-parent", "--reverse", tip, "--")
+        if found.code:
+            raise GitError(f"cannot list the commits before {tip} in {self.directory}: {complaint(found.err)}")
+        return found.out.decode().split()
+
     def _open_writer(self) -> Writer:
         if not self._writer:
             name, email = (re.sub(r"[<>\n]", "", self.config.get(f"user.{k}", "")).strip() for k in ("name", "email"))

@@ -53,16 +53,21 @@ def appended(
 
 
 def entries(namespace: Namespace, names: list[str]) -> list[dict[str, Any]]:
-    """Read the entries of these segments, in order. A line that is no JSON object is passed over."""
-    payloads, found = namespace.read_many(names), []
-    for name in names:
-        for line in payloads[name].split(b"\n"):
-            try:
-                entry = json.loads(line)
-            except (ValueError, RecursionError):
-                continue
-            if isinstance(entry, dict):
-                found.append(entry)
+    """Read the entries of these segments, in order."""
+    payloads = namespace.read_many(names)
+    return [entry for name in names for entry in parsed(payloads[name])]
+
+
+def parsed(text: bytes) -> list[dict[str, Any]]:
+    """Return the entries in a segment. A line that is no JSON object is passed over."""
+    found = []
+    for line in text.split(b"\n"):
+        try:
+            entry = json.loads(line)
+        except (ValueError, RecursionError):
+            continue
+        if isinstance(entry, dict):
+            found.append(entry)
     return found
 
 

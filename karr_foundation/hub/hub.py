@@ -13,6 +13,7 @@ from ..model.question import Question, of_chain
 from ..model.step import STATES, Step, StepAddress
 from ..model.summary import ChainSummary
 from ..recent import Recent
+from . import extra
 from .chain_reader import ChainReader
 from .folder import Folder
 from .history import History
@@ -170,6 +171,7 @@ class Hub:
         A pull that another process in this clone began at most `max_age` seconds ago is reused.
         """
         self.refs.pull(max_age)
+        self.logs.expect_changes()
         for pause in (0.02, 0.1, 0.4):
             if not any(chain.header and chain.fault for chain in map(self.in_refs, names)):
                 return
@@ -204,6 +206,7 @@ class Hub:
             self.refs.publish({})
             return count
 
+        self.logs.expect_changes()
         return self.decide(publish, pull=pull)
 
     def maintain(self, *, only_if_written: bool = False) -> None:
@@ -230,6 +233,11 @@ class Hub:
         if self.refs.remote:
             self.refs.pull()
             self.refs.remote.probe(f"{LAYOUT.shared}{PROBES}{stamps.token()}")
+
+    def check_extra_refs(self) -> None:
+        """Raise unless the remote, if any, gives us the same rights under `refs/karr-extra/`. Work needs none there."""
+        if self.refs.remote:
+            extra.probe(self.refs.remote)
 
     def parked_refs(self) -> list[str]:
         """Return the refs that keep our side of conflicts that the remote won."""

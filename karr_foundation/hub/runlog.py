@@ -1,24 +1,22 @@
-"""The logs of runs, and their retention."""
+"""Writes the logs of runs to the hub, and reads them from there and from the archive."""
 
 import os
-import re
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..documents.checking import shown
-from ..errors import KarrError
+from ..errors import GitError, KarrError
 from ..git import segments
 from ..git.namespace import Namespace
-from ..local import observations
 from ..model import stamps
 from ..model.log_entry import LogEntry
+from . import log_pruning
 from .layout import LOGS
+from .log_archive import RUN, LogArchive
 
 KEEP_DAYS = 14
 KEEP_RUNS = 500
-
-_RUN = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}-[0-9A-Za-z_]+")
 
 
 def now_stamp() -> str:
@@ -27,7 +25,7 @@ def now_stamp() -> str:
 
 def log_of(run: str) -> str:
     """Return the first ref of a run's log, or refuse text that names no run."""
-    if not isinstance(run, str) or not _RUN.fullmatch(run):
+    if not isinstance(run, str) or not RUN.fullmatch(run):
         raise KarrError(f"{shown(run)} is not the name of a run, such as 2026-08-17-142530a3f91c")
     return LOGS + run
 
@@ -36,27 +34,35 @@ class RunLogs:
     """Reads and prunes the logs of all runs. Entries are plain dicts here, since any program may write them."""
 
     def __init__(self, refs: Namespace) -> None:
+        self.may_fetch = True
+        """Whether reading fetches the archive. Otherwise it shows this clone's copy."""
         self._refs = refs
+        self._archive = LogArchive(refs.git, refs.warn)
+        self._fetched_beside: Collection[str] = ()
 
-    def runs(self) -> dict[str, list[str]]:
-        """Return the segments of each run, oldest first."""
-        found: dict[str, list[str]] = {}
-        for name in sorted(self._refs.names(LOGS), key=segments.split):
-            run = segments.split(name)[0][len(LOGS) :]
-            if _RUN.fullmatch(run):
-                found.setdefault(run, []).append(name)
-        return found
+    def runs(self) -> list[str]:
+        """Return the runs that have a log, oldest first."""
+        self._renew_archive()
+        return sorted({*log_pruning.in_hub(self._refs), *self._archive.runs()})
 
     def has(self, run: str) -> bool:
+        """Say whether a run's log begins in the hub."""
         return log_of(run) in self._refs.refs
 
     def entries(self, run: str) -> list[dict[str, Any]]:
-        return segments.entries(self._refs, segments.segments(self._refs, log_of(run)))
+        names = segments.segments(self._refs, log_of(run))
+        self._renew_archive()
+        return self._entries(run, names)
 
     def newest_first(self) -> Iterator[tuple[str, list[dict[str, Any]]]]:
         """Yield each run with its entries, which are read only when their turn comes."""
-        for run, names in reversed(self.runs().items()):
-            yield run, segments.entries(self._refs, names)
+        in_hub = log_pruning.in_hub(self._refs)
+        for run in reversed(self.runs()):
+            yield run, self._entries(run, in_hub.get(run, ()))
+
+    def expect_changes(self) -> None:
+        """Have the next reading fetch the archive again."""
+        self._fetched_beside = ()
 
     def append(self, run: str, entries: Sequence[Mapping[str, Any]], limit: int) -> None:
         """Add a library caller's entries to a log, in this clone only."""
@@ -66,26 +72,41 @@ class RunLogs:
 
         self._refs.decide(write, pull=False)
 
-    def prune(self, keep_days: float = KEEP_DAYS, keep_runs: int = KEEP_RUNS, *, by_clock: bool) -> list[str]:
-        """Drop expired runs here and on the remote, in a push of their own. 0 means no limit.
+    def prune(
+        self, keep_days: float = KEEP_DAYS, keep_runs: int = KEEP_RUNS, *, by_clock: bool, thorough: bool = False
+    ) -> list[str]:
+        """Drop expired runs here and on the remote, and return them; and move older logs to the archive.
 
-        Without `by_clock`, a day's runs expire by age only once this clone has also known them for `keep_days`.
+        A limit of 0 is no limit. Without `by_clock`, a day's runs expire by age only once this clone has also known
+        them for `keep_days`. With neither that nor `thorough`, the archive may keep a few runs too many for a while.
+        A failure to write the archive raises nothing; see `trouble`.
         """
         if min(keep_days, keep_runs) < 0:
             raise KarrError("keep_days and keep_runs cannot be negative; 0 means no limit")
+        pruning = log_pruning.Pruning(self._refs, self._archive, keep_days, keep_runs, by_clock)
+        return pruning.run(thorough=thorough or by_clock)
 
-        def drop() -> list[str]:
-            runs = self.runs()
-            oldest_day = stamps.stamp(max(0, time.time() - keep_days * 86400))[:10] if keep_days else ""
-            surplus = len(runs) - keep_runs if keep_runs else 0
-            known = observations.observe(self._refs.git.state_directory, "days of runs", {run[:10] for run in runs})
-            old = {day for day, age in known.items() if day < oldest_day and (by_clock or age >= keep_days * 86400)}
-            gone = [run for number, run in enumerate(runs) if number < surplus or run[:10] in old]
-            if gone:
-                self._refs.publish(dict.fromkeys(name for run in gone for name in runs[run]))
-            return gone
+    def trouble(self) -> str | None:
+        """Say why this clone could not move old logs out of the hub when it last tried. This asks no remote."""
+        return log_pruning.trouble(self._refs)
 
-        return self._refs.decide(drop, pull=False)
+    def _renew_archive(self) -> None:
+        """Fetch the archive, unless there is none or the hub's logs are those beside which it was last fetched."""
+        if log_pruning.ARCHIVED not in self._refs.refs or (names := {*self._refs.names(LOGS)}) == self._fetched_beside:
+            return
+        self._fetched_beside = names
+        if self.may_fetch:
+            try:
+                return self._archive.refs.pull()
+            except GitError as error:
+                self._refs.warn(f"older run logs may be missing: {error}")
+        self._archive.refs.reload()
+
+    def _entries(self, run: str, in_hub: Collection[str]) -> list[dict[str, Any]]:
+        texts = self._refs.read_many(in_hub)
+        for segment in self._archive.runs().get(run, ()):
+            texts[LOGS + segment] = segments.merge_lines(texts.get(LOGS + segment, b""), self._archive.read(segment))
+        return [entry for name in sorted(texts, key=segments.split) for entry in segments.parsed(texts[name])]
 
 
 class RunWriter:
@@ -98,10 +119,11 @@ class RunWriter:
         self._host = host
         self._by = by
         self._segment = log_of(self.run)
+        self._last_writes: Sequence[str] = ()
 
     @property
     def opened(self) -> bool:
-        return log_of(self.run) in self._refs.refs
+        return any(name in self._refs.refs for name in (log_of(self.run), self._segment, *self._last_writes))
 
     def writes(self, entries: Iterable[LogEntry]) -> dict[str, bytes]:
         """Return the writes that add these entries, to be stored along with the change that they describe."""
@@ -114,7 +136,8 @@ class RunWriter:
                 event="start", ts=now_stamp(), chain=entries[0].chain, host=self._host, pid=pid, by=self._by
             )
             entries.insert(0, start)
+        # The last writes may not have landed, and the segments before them may have moved to the archive.
+        self._segment = next((name for name in reversed(self._last_writes) if name in self._refs.refs), self._segment)
         writes = segments.appended(self._refs, self._segment, (entry.fields for entry in entries))
-        if (first := next(iter(writes))) in self._refs.refs:
-            self._segment = first
+        self._last_writes = list(writes)
         return writes

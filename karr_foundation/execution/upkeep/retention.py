@@ -14,7 +14,18 @@ class Retention(NamedTuple):
     runs: int = runlog.KEEP_RUNS
 
 
-def prune(machine: MachineContext, keep: Retention, *, by_clock: bool = False) -> list[str]:
-    """Drop old run logs, and the local output of old chains. Returns the runs that went."""
-    output.prune(machine.state, [*map(str, machine.hub.ids().values())], keep.days, keep.runs)
-    return machine.hub.logs.prune(keep.days, keep.runs, by_clock=by_clock)
+class Pruned(NamedTuple):
+    """What a prune has done."""
+
+    runs: list[str]
+    """The runs whose logs went."""
+    trouble: str | None
+    """Why old logs could not be moved out of the hub, as when the remote refuses `refs/karr-extra/`."""
+
+
+def prune(machine: MachineContext, keep: Retention, *, by_clock: bool = False, thorough: bool = False) -> Pruned:
+    """Drop old run logs, and what old chains have left in this clone. For the two options, see `RunLogs.prune`."""
+    hub = machine.hub
+    output.prune(machine.state, [*map(str, hub.ids().values())], keep.days, keep.runs)
+    runs = hub.logs.prune(keep.days, keep.runs, by_clock=by_clock, thorough=thorough)
+    return Pruned(runs, hub.logs.trouble())
