@@ -22,7 +22,7 @@ def check(actor: Actor, document: Document) -> tuple[Job, Plan]:
     """Check a document as a job, and report its warnings. Items that are not known yet are placeholders in the plan."""
     actor.check_allowed("job add")
     job, plan = job_plans.job_of(document, time.time())
-    for warning in plan.warnings:
+    for warning in (*plan.warnings, *(document.message(*doubt) for doubt in job.schedule.doubts())):
         actor.warn(warning)
     return job, plan
 

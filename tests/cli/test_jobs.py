@@ -151,3 +151,8 @@ def test_list_check_notices_a_job_that_has_not_run(solo, clock):
 def test_a_slip_from_a_crontab_gets_a_hint(fleet, solo, line, hint):
     (fleet.root / "job.yml").write_text(f"name: a\n{line}\nsteps: [{{id: a, command: b}}]\n")
     assert hint in call(solo, "job", "add", fleet.root / "job.yml", code=1).stderr
+
+
+def test_a_step_that_is_no_interval_gets_a_warning_with_its_line(solo, nightly):
+    nightly.write_text(NIGHTLY.replace("30 2 * * *", "0 */36 * * *"))
+    assert "nightly.yml:3: the schedule '0 */36 * * *': a step" in call(solo, "job", "add", nightly).stderr

@@ -196,7 +196,11 @@ def test_a_time_that_nobody_starts_is_a_problem_after_five_minutes():
     [
         ("schedule: 61 * * * *", 2, "bad minute"),
         ("schedule: 30 2 * *", 2, "wrong number of fields"),
-        ("schedule: '@reboot'", 2, "@daily"),
+        ("schedule: '@reboot'", 2, "leave that line in the machine's crontab"),
+        ("schedule: '@every 5m'", 2, "no known word; write minute, hour, day, month and weekday, or one of: @yearly"),
+        ("schedule: CRON_TZ=Asia/Tokyo 0 9 * * *", 2, "write `timezone: Asia/Tokyo`"),
+        ("schedule: TZ=UTC @daily", 2, "write `timezone: UTC`"),
+        ("schedule: 0 9 * * * backup", 2, "the first is the second"),
         pytest.param(f"schedule: {'1' * 5000} * * * *", 2, "is not valid", id="a huge number"),
         ("schedule:\n  - '@daily'\n  - 0 25 * * *", 4, "bad hour"),
         ("schedule: 0 0 30 2 *", 2, "never comes"),
