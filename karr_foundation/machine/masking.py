@@ -8,13 +8,17 @@ from collections.abc import Callable, Collection, Iterator
 MASK = b"***"
 
 _SHORTEST_PART = 4  # A shorter line or word of a secret, such as a brace, would be found everywhere.
+_SHORTEST_STRING = 8  # A shorter string in JSON is more often a name, such as `admin`, than a key.
+_PASSWORD_IN_URL = re.compile(rb"://[^\s:/@]*:([^\s/]+)@")
+_PASSWORD_AS_PARAMETER = re.compile(rb"(?i)(?:^|[?&;\s])(?:password|pwd)=([^\s&;]+)")
+_PASSWORD_KEY = re.compile("(?i)pass|pwd|secret|token")
 
 
 class Masker:
     """Masks a stream, in which a secret may be split over any number of chunks."""
 
     def __init__(self, secrets: Collection[bytes]) -> None:
-        lines = {*secrets, *_long_parts(secrets, bytes.splitlines)}
+        lines = {*secrets, *_long_parts(secrets, bytes.splitlines), *_long_parts(secrets, _inner_values)}
         self._telling = {form for line in lines for form in _spellings(line)}
         # A shell splits an unquoted variable into words, and traces each by itself.
         words = {form for word in _long_parts(secrets, bytes.split) for form in _spellings(word)}
@@ -23,7 +27,7 @@ class Masker:
         self._held = b""
 
     def finds(self, content: bytes) -> bool:
-        """Say whether `content` holds a secret, or a whole line of one."""
+        """Say whether `content` holds a secret, or a whole line of one, or a value from within one."""
         return any(form in content for form in self._telling)
 
     def whole(self, text: str) -> str:
@@ -48,6 +52,30 @@ class Masker:
 
 def _long_parts(secrets: Collection[bytes], split: Callable[[bytes], list[bytes]]) -> set[bytes]:
     return {part.strip() for secret in secrets for part in split(secret) if len(part.strip()) >= _SHORTEST_PART}
+
+
+def _inner_values(secret: bytes) -> list[bytes]:
+    """Return what a program may take out of a secret and print alone: passwords in URLs, and strings in JSON."""
+    strings = [line for text in _json_strings(secret) for line in text.encode(errors="replace").splitlines()]
+    patterns = (_PASSWORD_IN_URL, _PASSWORD_AS_PARAMETER)
+    passwords = [found for text in (secret, *strings) for pattern in patterns for found in pattern.findall(text)]
+    return [*strings, *passwords, *map(urllib.parse.unquote_to_bytes, passwords)]
+
+
+def _json_strings(secret: bytes) -> Iterator[str]:
+    """Yield the longer strings of a JSON document, and any whose key names a password. Keys are no secret."""
+    try:
+        unread: list[tuple[str, object]] = [("", json.loads(secret, strict=False))]
+    except (ValueError, RecursionError):
+        return
+    while unread:
+        key, value = unread.pop()
+        if isinstance(value, dict):
+            unread += value.items()
+        elif isinstance(value, list):
+            unread += [(key, each) for each in value]
+        elif isinstance(value, str) and (len(value) >= _SHORTEST_STRING or _PASSWORD_KEY.search(key)):
+            yield value
 
 
 def _spellings(value: bytes) -> Iterator[bytes]:

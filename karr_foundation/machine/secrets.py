@@ -10,6 +10,8 @@ from .config import Config
 
 TIMEOUT = 30
 
+_SHORTEST = 6
+
 
 def read(config: Config, name: str, environment: Mapping[str, str]) -> bytes:
     """Return a secret's value without its final line break, or raise a KarrError that holds no part of it."""
@@ -26,6 +28,14 @@ def read(config: Config, name: str, environment: Mapping[str, str]) -> bytes:
     if b"\0" in value or len(value) > MAX_VALUE:
         raise KarrError(f"the secret {name} cannot be a variable: it holds a NUL, or more than {MAX_VALUE:,} bytes")
     return value
+
+
+def why_too_short(name: str, value: bytes) -> str | None:
+    """Return a warning if a value is so short that ordinary output will hold it by chance."""
+    if len(value) >= _SHORTEST:
+        return None
+    harm = "masking it will garble output, and fail steps whose outputs hold it"
+    return f"the secret {name} is so short that {harm}; give it {_SHORTEST} characters or more, or make it plain `env`"
 
 
 def _from_file(path: Path) -> bytes:
