@@ -30,7 +30,6 @@ _PUSH = (
 # During a push, git treats the remote's own objects as an alternate store, and so reads all its refs once more.
 _LOCAL_RECEIVER = "git -c core.alternateRefsCommand=true receive-pack"
 _UNREACHABLE = re.compile("Could not read from remote|unable to access|Authentication|could not read|not found")
-_DENIED = re.compile(r"returned error: 40[13]|Authentication failed|could not read Username|DENIED|ermission denied")
 
 
 def transport_timeout() -> float:
@@ -90,10 +89,10 @@ class Remote:
             if not done.timed_out and backoff.is_busy(done.err):
                 busy_answers += 1
                 pause = backoff.busy_pause(busy_answers) if busy_answers <= backoff.BUSY_RETRIES else None
-            elif quick_pauses and not (done.timed_out or _UNREACHABLE.search(done.err)):
+            elif quick_pauses and not (done.timed_out or _is_refused(done) or _UNREACHABLE.search(done.err)):
                 pause = quick_pauses.pop()  # There may be a lock file here, or a repack on either side.
             if pause is None or not self._git.patience.sleep(pause):
-                raise RemoteError(f"cannot fetch from {self.url}: {self._reason(done)}")
+                raise self._fetch_error(done)
 
     def fetch_branches(self, prefix: str, destination: str) -> None:
         """Fetch the branches under `prefix`, and the default one as HEAD, to our refs under `destination`."""
@@ -101,7 +100,7 @@ class Remote:
         head = [*_FETCH.split(), _NAME, f"+HEAD:{destination}HEAD"]
         done = self._run(head, {"fetch.negotiationAlgorithm": "consecutive"})
         if done.code and self.listing("HEAD") != {}:  # A remote with no branch yet has no HEAD.
-            raise RemoteError(f"cannot fetch from {self.url}: {self._reason(done)}")
+            raise self._fetch_error(done)
 
     def push_branch(self, commit: str, branch: str) -> None:
         """Move a branch forward to a commit. Nothing on the remote is ever overwritten."""
@@ -111,9 +110,16 @@ class Remote:
         """Return the remote's refs under `prefix`, by the rest of their names, or None if it cannot be asked."""
         done = self._run(["ls-remote", _NAME, f"{prefix}*"])
         if done.timed_out:
-            raise RemoteError(f"cannot fetch from {self.url}: {self._reason(done)}")
+            raise self._fetch_error(done)
         pairs = (line.split("\t") for line in done.out.decode(errors="replace").split("\n")[:-1])
         return None if done.code else {ref.removeprefix(prefix): oid for oid, ref in pairs}
+
+    def protocol(self) -> int:
+        """Return the version of git's protocol that a fetch speaks. Before 2, it lists every ref of the remote."""
+        done = self._run(["ls-remote", "--heads", _NAME], variables={"GIT_TRACE_PACKET": "2"})
+        if done.code:
+            raise self._fetch_error(done._replace(err=re.sub(r"(?m)^.* packet: .*\n", "", done.err)))
+        return int(version[1]) if (version := re.search(r"(?m) packet: .*< version ([12])$", done.err)) else 0
 
     def push(self, updates: Sequence[RefUpdate], known: Mapping[str, str], prefix: str) -> set[str]:
         """Move every ref from `old` to `new`, or none. `known` is the remote's `prefix` as we last saw it.
@@ -199,8 +205,7 @@ class Remote:
             )
         verdicts = {line.split("\t")[-1] for line in lines if line.startswith("!") and "rejected]" in line}
         if done.timed_out or not verdicts:
-            busy = backoff.is_busy(done.err) and not done.timed_out
-            denied = not (busy or done.timed_out) and bool(_DENIED.search(done.err))
+            busy, denied = backoff.is_busy(done.err) and not done.timed_out, _is_refused(done)
             message = f"cannot push to {self.url}: {self._reason(done)}"
             raise RemoteError(message, rejected=denied, busy=busy, passing=not denied)
         said = ", ".join(sorted({verdict.partition("] ")[2] for verdict in verdicts}))
@@ -223,6 +228,9 @@ class Remote:
             in_time=lambda: self._git.keeps_waiting(limit),
         )
 
+    def _fetch_error(self, done: Finished) -> RemoteError:
+        return RemoteError(f"cannot fetch from {self.url}: {self._reason(done)}", passing=not _is_refused(done))
+
     def _reason(self, done: Finished) -> str:
         if done.timed_out and not self._git.keeps_waiting(math.inf):
             return "no answer before this process had to stop"
@@ -235,6 +243,10 @@ class Remote:
             for spelling in (secret[1], urllib.parse.unquote(secret[1])):  # Git decodes it for ssh.
                 text = text.replace(f"{spelling}@", "***@")
         return re.sub(r"(https?://)[^/\s]+@", r"\1***@", text)
+
+
+def _is_refused(done: Finished) -> bool:
+    return not done.timed_out and backoff.is_refusal(done.err)
 
 
 def _folder(ref: str) -> str:

@@ -16,7 +16,7 @@ from ..execution.upkeep import own_files
 from ..git.process import Launcher
 from ..hub.hub import Hub
 from ..local import checking, files
-from ..machine import availability, notify, secrets, workdir
+from ..machine import availability, child, notify, secrets, workdir
 from ..machine import config as configs
 from ..model.chain import Chain
 from ..model.words import listed, plural
@@ -26,6 +26,7 @@ from .launchers import Launchers, program_of
 from .steps import step_views
 
 _OLDEST_GIT = (2, 39)
+_SSH_URL = re.compile(r"ssh://|[^/]+:(?!//)")
 
 
 Status = Literal["ok", "warn", "fail"]
@@ -60,6 +61,7 @@ def examine(hub: str | None, config: str | None) -> tuple[list[Finding], Launche
             findings.append(Finding("warn", "hub", message))
 
     check("git", _git)
+    check("bash", _bash)
     if not check("config", lambda: _config(configs.load(config))):
         return findings, None
     settings = configs.load(config)
@@ -89,6 +91,19 @@ def _git() -> Findings:
     version = Launcher(Path("/")).run("--version").out.decode(errors="replace").strip()
     recent = tuple(map(int, re.findall("[0-9]+", version)[:2])) >= _OLDEST_GIT
     yield ("ok", version) if recent else ("fail", f"{version}, but 2.39 or later is needed")
+
+
+def _bash() -> Findings:
+    """Try the bash that runs each `script`. Before 4.1, which macOS still lacks, `-e` ignores a failing `[[`."""
+    if not (bash := shutil.which("bash")):
+        yield "warn", "bash is not on PATH, so a `script` fails here unless a #! line names another program"
+        return
+    trial = child.Command("bash -euo pipefail -c '[[ a == b ]]; true'", Path("/"), child.inherited_environment(), 30)
+    if child.run(trial, lambda output: None).code:
+        yield "ok", bash
+    else:
+        mend = "put bash 4.1 or later first on PATH, or write `[[ … ]] || exit 1`"
+        yield "warn", f"{bash} lets a `script` go on after a failing [[ … ]] or (( … )); {mend}"
 
 
 def _config(config: configs.Config) -> Findings:
@@ -126,10 +141,25 @@ def _remote(machine: MachineContext) -> Findings:
         return
     hub.check_remote()
     yield "ok", f"{url} can be fetched, and takes atomic pushes that create, replace and delete refs"
+    yield from _protocol(hub, url)
     if hub.unpublished:
         yield "warn", f"{plural(hub.unpublished, 'ref')} only in this clone; `sync` publishes them"
-    if os.environ.get("SSH_AUTH_SOCK") and re.match(r"ssh://|[^/]+:(?!//)", url):
+    if os.environ.get("SSH_AUTH_SOCK") and _SSH_URL.match(url):
         yield "warn", "cron will not have your ssh agent; check with: env -u SSH_AUTH_SOCK git karr-chain doctor"
+
+
+def _protocol(hub: Hub, url: str) -> Findings:
+    assert hub.refs.remote
+    if (version := hub.refs.remote.protocol()) == 2:
+        yield "ok", "fetches speak git's protocol 2"
+        return
+    if hub.repository.launcher.run("config", "protocol.version").out.strip() not in (b"", b"2"):
+        mend = "run `git config protocol.version 2` in this clone"
+    elif _SSH_URL.match(url):
+        mend = "add `AcceptEnv GIT_PROTOCOL` to the server's sshd_config, and reload sshd"
+    else:
+        mend = "the server needs git 2.18 or later, and a web server must pass the Git-Protocol header on to it"
+    yield "warn", f"fetches speak git's protocol {version}, so each lists every ref of the remote. For 2, {mend}"
 
 
 def _agents(machine: MachineContext) -> Findings:
@@ -169,12 +199,10 @@ def _secrets(machine: MachineContext) -> Findings:
         except KarrError as error:
             yield "fail", str(error)
             continue
+        doubts = [secrets.why_too_short(name, value)]
         if "file" in source and (path := machine.config.resolve(source["file"])).stat().st_mode & stat.S_IROTH:
-            yield "warn", f"{name}: every user may read {path}; chmod 600 it"
-        elif len(value) < 6:
-            yield "warn", f"{name} is so short that masking it will garble output, and fail steps whose outputs hold it"
-        else:
-            yield "ok", f"{name} can be read"
+            doubts.append(f"{name}: every user may read {path}; chmod 600 it")
+        yield from [("warn", doubt) for doubt in doubts if doubt] or [("ok", f"{name} can be read")]
 
 
 def _chains(machine: MachineContext) -> Findings:

@@ -13,7 +13,7 @@ from ..local.files import user_name
 from ..machine import child
 from ..machine.agents import Agent
 
-_CRON_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
+_CRON_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
 _UNIT = """\
 [Unit]
 Description=git karr-chain worker
@@ -28,6 +28,8 @@ Restart=always
 RestartSec=10
 # The worker ends its own steps and records that, before systemd kills what is left.
 KillMode=mixed
+# If the kernel kills one step for memory, the worker and its other steps go on.
+OOMPolicy=continue
 SuccessExitStatus=143
 
 [Install]
@@ -71,7 +73,7 @@ def program_of(agent: Agent) -> str | None:
 
 def _search_path(machine: MachineContext) -> str:
     path = os.pathsep.join(part for part in os.get_exec_path() if part != os.environ.get("GIT_EXEC_PATH"))
-    programs = ["git", "ssh", "claude", *filter(None, map(program_of, machine.agents.agents.values()))]
+    programs = ["git", "ssh", "bash", "claude", *filter(None, map(program_of, machine.agents.agents.values()))]
     found = (shutil.which(program, path=path) for program in programs if "/" not in program)
     return os.pathsep.join(dict.fromkeys([*(os.path.dirname(file) for file in found if file), *_CRON_PATH]))
 
