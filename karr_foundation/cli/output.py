@@ -9,9 +9,11 @@ from ..errors import KarrError
 from ..git import backoff
 from ..machine import output as outputs
 from ..machine.config import host_name
+from ..model.chain import Chain
 from ..model.steering import revisions
 from ..model.step import Step
 from ..model.words import printed
+from ..views.steps import where_output_is
 from .context import Context
 
 _PULL_EVERY = 3
@@ -70,7 +72,7 @@ def output(context: Context) -> int:
         context.hub.catch_up()
     if step.verify and wanted is None and attempt > 1 and not (step.claim.agent or context.quiet):
         context.terminal.message(f"That is the step's check. For the agent's run before it: --attempt {attempt - 1}")
-    printer.add(b"" if path.exists() or context.terminal.closed else _shared(step, attempt), last=True)
+    printer.add(b"" if path.exists() or context.terminal.closed else _shared(context, chain, step, attempt), last=True)
     return context.result({"step": step.id, "attempt": attempt, "host": step.claim.host, "output": printer.text})
 
 
@@ -86,7 +88,7 @@ def _copy(path: Path, position: int, printer: _Printer) -> int:
         return dropped + stream.tell() - start
 
 
-def _shared(step: Step, attempt: int) -> bytes:
+def _shared(context: Context, chain: Chain, step: Step, attempt: int) -> bytes:
     """Return the output that a step has shared through the hub, or say where its output is instead."""
     if not step.traits.runs_command or not attempt:
         raise KarrError(f"step {step.id} has run no command")
@@ -94,5 +96,5 @@ def _shared(step: Step, attempt: int) -> bytes:
         raise KarrError(f"this machine has no output of attempt {attempt} of step {step.id}")
     if step.state == "running" or step.result.output is None:
         hint = "" if step.share_output else "; with `share_output: true` its end would be in the hub"
-        raise KarrError(f"the output of step {step.id} is in the clone that ran it, on {step.claim.holder}{hint}")
+        raise KarrError(f"the output of step {step.id} is {where_output_is(context.machine, chain, step)}{hint}")
     return step.result.output.encode()

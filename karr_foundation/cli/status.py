@@ -19,7 +19,7 @@ from ..model.summary import ChainSummary, Health
 from ..model.words import listed
 from ..views import history, step_table
 from ..views.jobs import problem
-from ..views.steps import StepView, output_path, step_views
+from ..views.steps import StepView, output_path, step_views, where_output_is
 from .context import Context
 from .terminal import Part
 
@@ -103,7 +103,7 @@ def show(context: Context) -> int:
         terminal.block("\n".join(lines), "  | ")
     elif step.ran_command and step.result.output is None and not output_path(context.machine, step).exists():
         terminal.line()
-        terminal.line((f"Its output is in the clone that ran it, on {step.claim.holder}.", "dim"))
+        terminal.line((f"Its output is {where_output_is(context.machine, chain, step)}.", "dim"))
     return 0
 
 

@@ -47,14 +47,17 @@ def write_whole(path: Path, text: str) -> None:
     draft.replace(path)
 
 
-def unusable(folder: Path, depth: int) -> Iterator[Path]:
-    """Yield `folder`, or what lies up to `depth` levels below it, if this user may not read and write it."""
+def unusable(folder: Path, depth: int, last: int = 0) -> Iterator[Path]:
+    """Yield `folder`, or what lies up to `depth` levels below it, if this user may not read and write it.
+
+    With `last`, only so many entries of each folder are looked at: those whose names sort last.
+    """
     if not os.access(folder, os.R_OK | os.W_OK):
         if folder.exists():
             yield folder
     elif depth and folder.is_dir():
-        for path in sorted(folder.iterdir()):
-            yield from unusable(path, depth - 1)
+        for name in sorted(os.listdir(folder))[-last:]:
+            yield from unusable(folder / name, depth - 1, last)
 
 
 def ownership_problem(path: Path, clone: Path) -> str:

@@ -4,10 +4,7 @@ import contextlib
 import io
 import os
 import re
-import shutil
 import stat
-import time
-from collections.abc import Collection
 from pathlib import Path
 from typing import IO
 
@@ -21,12 +18,16 @@ from .masking import Masker
 KEPT = 2**20
 """How many bytes at the end of the output are always kept. A file grows to twice that before it is cut."""
 
+FOLDER = "output"
+
 _END_BYTES = 2**15
+_LONGEST_LINE = 2**16  # The file is cut within a line only if that line is longer than this.
+_CONTINUATIONS = bytes(range(0x80, 0xC0))  # In UTF-8, no character begins with one of these.
 
 
 def folder(state: Path, chain_id: str) -> Path:
     """Return the directory that holds a chain's output."""
-    return state / "output" / re.sub(r"[^A-Za-z0-9_-]", "_", chain_id)[:200]
+    return state / FOLDER / re.sub(r"[^A-Za-z0-9_-]", "_", chain_id)[:200]
 
 
 def path_of(state: Path, chain_id: str, step_id: str, attempt: int) -> Path:
@@ -50,11 +51,26 @@ def last_lines(state: Path, step: Step, count: int) -> list[str]:
 
 
 def end_of(path: Path, size: int) -> str | None:
-    """Return the last `size` bytes of an output file as text, or None if it cannot be read."""
+    """Return the `excerpt` of an output file, or None if it cannot be read."""
     with contextlib.suppress(OSError), path.open("rb") as stream:
-        stream.seek(max(0, stream.seek(0, os.SEEK_END) - size))
-        return stream.read().decode(errors="replace")
+        dropped, start = dropped_before(stream), stream.tell()
+        position = stream.seek(max(start, stream.seek(0, os.SEEK_END) - size - 1))
+        return excerpt(stream.read(), dropped + position - start, size)
     return None
+
+
+def excerpt(end: bytes, earlier: int, size: int) -> str:
+    """Return the whole lines in the last `size` bytes of some output, under a line that says how much is left out.
+
+    `end` is the output less its first `earlier` bytes. Of a last line that is too long by itself, the end is given.
+    """
+    kept = end
+    if len(end) > size:
+        lines = end[-size - 1 :].partition(b"\n")[2]
+        kept = lines if lines.strip() else end[-size:][:3].lstrip(_CONTINUATIONS) + end[-size:][3:]
+    left_out = earlier + len(end) - len(kept)
+    notice = f"[karr-chain: the first {left_out} bytes of output are left out]\n" if left_out else ""
+    return notice + kept.decode(errors="replace")
 
 
 class OutputFile:
@@ -82,22 +98,26 @@ class OutputFile:
             elif chunk:
                 self._stream.write(chunk)
 
-    def tail(self, size: int = KEPT) -> bytes:
-        """Return the last `size` bytes of output, even if they could not be written."""
-        return bytes(self._recent[-size:])
+    def excerpt(self, size: int) -> str:
+        """Return the `excerpt` of the output, even if that could not be written."""
+        return excerpt(bytes(self._recent), self._dropped, size)
 
     def close(self) -> None:
-        """Close the file. `tail` still works afterwards."""
+        """Close the file. `excerpt` still works afterwards."""
         with contextlib.suppress(OSError):
             self._stream.close()
 
     def _cut(self) -> None:
-        """Replace the file with its last KEPT bytes, under a line that says how much was dropped."""
-        self._dropped += len(self._recent) - KEPT
-        del self._recent[:-KEPT]
+        """Replace the file with the lines of its last KEPT bytes, under a line that says how much was dropped."""
+        latest = len(self._recent) - KEPT
+        start = self._recent.rfind(b"\n", latest - _LONGEST_LINE, latest) + 1 or latest
+        self._dropped += start
+        del self._recent[:start]
         draft = self._path.with_suffix(".new")
         with open(draft, "wb", opener=files.open_file) as file:
-            file.write(b"[karr-chain: the first %d bytes of output were dropped]\n%b" % (self._dropped, self.tail()))
+            file.write(
+                b"[karr-chain: the first %d bytes of output were dropped]\n%b" % (self._dropped, bytes(self._recent))
+            )
         draft.replace(self._path)
         stream = self._path.open("ab", buffering=0)
         self._stream.close()
@@ -119,22 +139,3 @@ def take_values(path: Path, secrets: Masker) -> dict[str, str]:
     if secrets.finds(content) or secrets.finds(content.replace(b"\r\n", b"\n")):
         raise KarrError("$KARR_OUTPUT holds the value of a secret, and outputs are stored in the hub; none was kept")
     return outputs.parse(content)
-
-
-def prune(state: Path, current: Collection[str], keep_days: float, keep: int) -> int:
-    """Remove old output of chains that are not `current`, and return the number of chains whose output went.
-
-    As with run logs, output goes if it is older than `keep_days` or not among the newest `keep`. A limit of 0 is no
-    limit.
-    """
-    live = {folder(state, chain_id) for chain_id in current}
-    with contextlib.suppress(FileNotFoundError):
-        replaced = [path for path in (state / "output").iterdir() if path not in live]
-        oldest_first = sorted((path.stat().st_mtime, path) for path in replaced)
-        surplus = len(oldest_first) - keep if keep else 0
-        cutoff = time.time() - keep_days * 86400 if keep_days else 0
-        expired = [path for rank, (changed, path) in enumerate(oldest_first) if rank < surplus or changed < cutoff]
-        for path in expired:
-            shutil.rmtree(path, ignore_errors=True)
-        return len(expired)
-    return 0

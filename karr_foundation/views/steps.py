@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..execution.context import MachineContext
+from ..hub.runlog import KEEP_DAYS, KEEP_RUNS
 from ..machine import output
 from ..model import stamps
 from ..model.chain import Chain
@@ -65,6 +66,17 @@ def attempt_output(machine: MachineContext, step: Step, attempt: int) -> str | N
     shared = step.result.output if attempt == step.attempts and step.state != "running" else None
     own = output.end_of(output.path_of(machine.state, str(step.chain), step.id, attempt), _MOST_OUTPUT)
     return shared if own is None else own
+
+
+def where_output_is(machine: MachineContext, chain: Chain, step: Step) -> str:
+    """Say what has become of the output of a step's last attempt, which this clone lacks. The words follow "is"."""
+    holder = step.claim.holder
+    if not step.claim.is_by(machine.config.name):
+        return f"in the clone that ran it, on {holder}" + (", unless that has pruned it" if chain.is_past else "")
+    if chain.is_past:
+        kept = f"by default a clone keeps output for {KEEP_DAYS} days, and for {KEEP_RUNS} chains of each name"
+        return f"no longer kept, unless another clone on this machine ({holder}) ran it; {kept}"
+    return f"in the clone that ran it if that is another one on this machine ({holder}), and otherwise gone"
 
 
 def _seconds(step: Step, now: float) -> float | None:

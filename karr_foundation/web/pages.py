@@ -17,7 +17,7 @@ from ..views import fleet, history, overview, step_table
 from ..views.chains import badge_word
 from ..views.jobs import JobView, problem
 from ..views.report import AgentReport
-from ..views.steps import attempt_output, step_views
+from ..views.steps import attempt_output, step_views, where_output_is
 from ..views.timeline import Timeline
 from . import chain_page, links
 from .viewer import viewer
@@ -75,6 +75,7 @@ def step(name: str, step_id: str) -> str:
             view=next(step_views(machine, found, [wanted])),
             attempt=attempt,
             output=attempt_output(machine, wanted, attempt),
+            output_is=where_output_is(machine, found, wanted),
             asked=[question for question in machine.hub.questions_of(found) if question.ask.step == step_id],
             needed_by=found.progress.dependents.get(step_id, ()),
         )

@@ -81,7 +81,8 @@ def test_a_flood_of_output_is_capped_in_memory_and_on_disk(fleet, solo):
     notice, _, kept = log_of(solo, "x").read_bytes().partition(b"\n")
     assert output.KEPT <= len(kept) <= 2 * output.KEPT and kept.endswith(b"\0END")
     assert f"the first {size + 3 - len(kept)} bytes of output were dropped" in notice.decode()
-    assert solo.steps()["x"]["result"]["output"] == "\0" * 8189 + "END"
+    left_out = f"[karr-chain: the first {size - 8189} bytes of output are left out]\n"
+    assert solo.steps()["x"]["result"]["output"] == left_out + "\0" * 8189 + "END"
 
 
 def test_answers_and_outputs_arrive_as_text(fleet, solo):

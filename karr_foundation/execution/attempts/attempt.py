@@ -173,7 +173,7 @@ class Attempt:
             ended = ended._replace(stopped=True)
         # A shutdown signals the command as well as us, and the command may die first.
         self._exit = ended = ended._replace(stopped=ended.stopped or bool(ended.code and self._stop_request))
-        shared = self._file.tail(SHARED_OUTPUT).decode(errors="replace") if self._share_output else None
+        shared = self._file.excerpt(SHARED_OUTPUT) if self._share_output else None
         return self._outcome_of(ended, Result(exit=ended.code, seconds=round(ended.seconds, 2), output=shared), values)
 
     def _keep(self, chunk: bytes) -> None:

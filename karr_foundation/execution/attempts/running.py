@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from ...errors import KarrError
-from ...machine import output
+from ...machine import output, output_retention
 from ...machine.journal import Journal
 from ...model.running import attempt as rules
 from ...model.running.attempt import Outcome
@@ -120,6 +120,7 @@ class RunningSteps:
         machine, name, step = self._machine, admitted.transition.chain.name, admitted.transition.after
         identity = {"KARR_CHAIN": str(step.chain), "KARR_CHAIN_NAME": name, "KARR_STEP": step.id}
         variables = {**identity, "KARR_ATTEMPT": str(step.attempts), "PROMPT": "", **command.variables}
+        output_retention.file_under(machine.state, admitted.transition.chain.history_name, str(step.chain))
         return Attempt(
             machine,
             self._journal,

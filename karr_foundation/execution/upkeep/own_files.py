@@ -6,10 +6,12 @@ from ...local import checking, files, observations
 from ...model.words import listed
 from ..context import MachineContext
 
+_MOST_CHECKED = 200  # There is a folder of output for each past chain, and the newest sort last.
+
 
 def ownership_problems(machine: MachineContext) -> list[str]:
     """Name the first few of the clone's state files that belong to another user, such as root after a `sudo` tick."""
-    paths = itertools.islice(files.unusable(machine.state, depth=2), 3)
+    paths = itertools.islice(files.unusable(machine.state, depth=2, last=_MOST_CHECKED), 3)
     return [files.ownership_problem(path, machine.hub.directory) for path in paths]
 
 

@@ -3,12 +3,15 @@
 from typing import NamedTuple
 
 from ...hub import runlog
-from ...machine import output
+from ...machine import output_retention
 from ..context import MachineContext
 
 
 class Retention(NamedTuple):
-    """Says how many days of runs, and at most how many runs, are kept. 0 means no limit."""
+    """Says how many days of runs, and at most how many runs, are kept. 0 means no limit.
+
+    The same numbers hold for the local output of the chains of each name.
+    """
 
     days: float = runlog.KEEP_DAYS
     runs: int = runlog.KEEP_RUNS
@@ -26,6 +29,6 @@ class Pruned(NamedTuple):
 def prune(machine: MachineContext, keep: Retention, *, by_clock: bool = False, thorough: bool = False) -> Pruned:
     """Drop old run logs, and what old chains have left in this clone. For the two options, see `RunLogs.prune`."""
     hub = machine.hub
-    output.prune(machine.state, [*map(str, hub.ids().values())], keep.days, keep.runs)
+    output_retention.prune(machine.state, [*map(str, hub.ids().values())], keep.days, keep.runs)
     runs = hub.logs.prune(keep.days, keep.runs, by_clock=by_clock, thorough=thorough)
     return Pruned(runs, hub.logs.trouble())

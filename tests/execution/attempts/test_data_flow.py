@@ -78,7 +78,8 @@ def test_output_reaches_the_hub_only_when_shared_and_then_only_its_end(fleet, a)
         shell("private", "echo $((6 * 7))secret"), shell("shared", "printf %09000d 1; echo end >&2", share_output=True)
     )
     tick(a)
-    assert fleet.remote.steps()["shared"]["result"]["output"] == "0" * 8187 + "1end\n"
+    left_out = "[karr-chain: the first 812 bytes of output are left out]\n"
+    assert fleet.remote.steps()["shared"]["result"]["output"] == left_out + "0" * 8187 + "1end\n"
     assert "42secret" not in fleet.remote.git("cat-file", "--batch-all-objects", "--batch")
 
 

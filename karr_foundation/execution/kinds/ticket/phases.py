@@ -25,7 +25,7 @@ from . import rules
 from .mode import Assignment, BeforeRun, TicketMode
 from .prompt import ticket_prompt
 
-_FEEDBACK_LINES = 60
+_FEEDBACK_LINES, _FEEDBACK_SIZE = 60, 4000
 _MOST_QUESTIONS = 10  # A question may be answered by its default, so with no cap an agent could ask for ever.
 
 
@@ -145,7 +145,9 @@ class Phases:
             return Outcome("interrupted", "its check was stopped")
         if not ended.code:
             return self.deliver(work)
-        feedback = "\n".join(last_printed(output.decode(errors="replace"), _FEEDBACK_LINES))[-4000:]
+        feedback = "\n".join(last_printed(output.decode(errors="replace"), _FEEDBACK_LINES))
+        if len(feedback) > _FEEDBACK_SIZE:
+            feedback = feedback[-_FEEDBACK_SIZE - 1 :].partition("\n")[2]
         work, failure = (
             replace(work, phase=None, feedback=feedback or ended.detail, in_review=False),
             f"its check failed with {ended.detail}",
