@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from ..errors import KarrError
 from ..execution.kinds import shell
 from ..execution.upkeep.own_files import warn_if_alone
-from ..hub import formats
 from ..hub.replacing import Planned
 from ..model import graph
 from ..model.environment import secrets_in
+from ..model.planning import formats
 from ..model.planning.plan import Plan
 from ..model.stamps import span
-from ..model.step import DEFAULT_TIMEOUT, Step
+from ..model.step import DEFAULT_GRACE, DEFAULT_TIMEOUT, Step
 from ..model.words import listed, plural
 from ..operations import plan as planning
 from . import inputs
@@ -44,8 +44,9 @@ def plan(context: Context) -> int:
         context.terminal.table([(step.id, _described(context, step)) for step in shown], "  ")
         if machines := list(dict.fromkeys(step.machine for step in checked.steps if step.machine)):
             context.say(machines_words(machines))
-    if (planned.format if planned else formats.of_plan(checked)) > 1:
-        context.say("It is in format 2, so a machine that still has release 0.1 leaves it alone.")
+    if (number := planned.format if planned else formats.of_plan(checked)) > 1:
+        releases = "0.1" if number == 2 else "0.1 or 0.2"
+        context.say(f"It is in format {number}, so a machine that still has release {releases} leaves it alone.")
     if planned:
         url = context.hub.remote_url
         context.say(f"It is in {context.hub.directory}" + (f" and on {url}" if url else ""))
@@ -135,6 +136,8 @@ def _described(context: Context, step: Step) -> str:
         parts.append(f"with the secret {listed(names)}")
     if step.retries:
         parts.append(f"up to {step.retries + 1} attempts")
+    if step.retries and step.retry_max_delay is not None:
+        parts.append(f"at most {span(step.retry_max_delay)} apart")
     if step.traits.runs_command:
         timeout = DEFAULT_TIMEOUT if step.timeout is None else step.timeout
         with contextlib.suppress(KarrError):
@@ -142,6 +145,8 @@ def _described(context: Context, step: Step) -> str:
         parts.append(
             f"timeout {timeout}s" + (f" ({span(timeout)})" if timeout > 90 else "") if timeout else "no timeout"
         )
+    if step.grace != DEFAULT_GRACE:
+        parts.append(f"{span(step.grace)} to stop")
     if step.state == "done":
         parts.append("already done")
     return ", ".join(parts)

@@ -79,12 +79,15 @@ def stored(
     return fields
 
 
-def stored_json(payload: bytes, source: str, reference: str) -> dict[str, Any]:
+def stored_json(
+    payload: bytes, source: str, reference: str, decode: Callable[[dict[str, Any]], dict[str, Any]] | None = None
+) -> dict[str, Any]:
     """Parse and check a document that Perl karr never writes. We store those as JSON, which parses much faster."""
     try:
         value = json.loads(payload)
     except (ValueError, RecursionError) as error:
         raise InvalidDocument([f"{source}: not valid JSON: {error}"]) from None
+    value = decode(value) if decode and isinstance(value, dict) else value
     fields: dict[str, Any] = checked(Document(value, source), reference)
     return fields
 

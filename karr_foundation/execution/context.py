@@ -16,7 +16,7 @@ from ..machine.config import Config, host_name, state_folder
 from ..model.chain import Chain
 from ..model.environment import secrets_in
 from ..model.question import Question
-from ..model.step import Claim, Step
+from ..model.step import DEFAULT_GRACE, Claim, Step
 from .boards import OpenBoards
 from .wakeup import StopRequest, Wakeup
 
@@ -70,6 +70,7 @@ class MachineContext:
         self.boards = OpenBoards(config, hub.repository, hub.warn)
         self.wakeup = Wakeup()
         self.stop = StopRequest(self.wakeup)
+        self._extra_grace = 0.0
         self._trust: dict[str, tuple[object, str | None]] = {}
         self._remembered: dict[str, tuple[str | None, int | None]] = {}
 
@@ -159,9 +160,18 @@ class MachineContext:
 
     def interrupt(self, signal: int) -> None:
         """Make the tick end its commands, publish, and return soon. Signal handlers and other threads may call this."""
-        self.hub.repository.patience.cut_to(_AFTER_SIGNAL)
-        self.boards.cut_patience_to(_AFTER_SIGNAL / 2)
+        self._cut_patience()
         self.stop.make(signal)
+
+    def allow_for_grace(self, longest: float) -> None:
+        """Note the longest `grace` of the running commands. After a signal, the remote is needed until they end."""
+        self._extra_grace = max(0, longest - DEFAULT_GRACE)
+        if self.stop:
+            self._cut_patience()
+
+    def _cut_patience(self) -> None:
+        self.hub.repository.patience.cut_to(_AFTER_SIGNAL, after=self._extra_grace)
+        self.boards.cut_patience_to(self._extra_grace + _AFTER_SIGNAL / 2)
 
     def forget(self) -> None:
         """Close the boards and clear the trust caches, so that the next tick reads both anew."""

@@ -37,10 +37,10 @@ class Patience:
         """Allow no retry after that many seconds from now. A pause between tries also ends at that deadline."""
         self._retry_until = time.monotonic() + seconds
 
-    def cut_to(self, seconds: float) -> None:
-        """End every wait that many seconds from now, at the latest. A signal handler may call this."""
-        self._until = min(self._until, time.monotonic() + seconds)
-        self._halfway = min(self._halfway, time.monotonic() + seconds / 2)
+    def cut_to(self, seconds: float, after: float = 0) -> None:
+        """End every wait within that many seconds, counted from `after` a delay. A signal handler may call this."""
+        self._until = min(self._until, time.monotonic() + after + seconds)
+        self._halfway = min(self._halfway, time.monotonic() + after + seconds / 2)
 
     def restore(self) -> None:
         self._until = self._halfway = math.inf

@@ -14,7 +14,7 @@ from ..model.step import Step
 from . import notices
 from .history import Ending
 from .hub import Hub
-from .layout import header_payload, header_ref, step_ref
+from .layout import header_payload, header_ref, job_ref, step_ref
 
 
 class NextChain(NamedTuple):
@@ -57,7 +57,10 @@ def commit(
         header, writes = _revising(hub, before, after)
     if header:
         writes, witnesses = {**writes, ref: header_payload(replace(header, token=stamps.token()))}, [ref, *witnesses]
-    hub.refs.publish({**writes, **along}, witnesses=witnesses, what=what)
+    guards = []
+    if before.name and (before.fault or max(before.header.format or 1, header.format or 1) > 2):
+        along, guards = hub.jobs.beside(header, before.name, along), [job_ref(before.name)]
+    hub.refs.publish({**writes, **along}, guards, witnesses, what)
     if notice:
         hub.warn(notice.message)
 

@@ -1,64 +1,31 @@
-"""The formats of a stored chain, and how a chain in format 2 is kept from the machines that would misread it.
+"""Stores chains and jobs in forms that the releases which would misread them refuse.
 
 Release 0.1 ignores keys that it does not know, `format` among them, and so would run a step past a false `if`. A
-header in format 2 therefore breaks 0.1's schema on purpose. Its steps must not, or 0.1's `plan` would miss a running
-step. This disguise exists only in the refs: everything above `hub/layout.py` sees plain documents.
+header in a later format therefore breaks 0.1's schema on purpose, while release 0.2 goes by the number. Steps must
+stay readable to both, or their `plan` would miss a running step. Release 0.2 reads no number in a job, so a job that
+needs format 3 breaks its schema likewise. These disguises exist only in the refs: above `hub/`, documents are plain.
 """
 
+import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..model.step import Step
-
-if TYPE_CHECKING:
-    from ..model.planning.plan import Plan
-
-NEWEST = 2
-
-_UPGRADE = "upgrade git karr-chain to run a chain in format 2"
-_NO_COMMAND = f"echo '{_UPGRADE}' >&2; exit 1"
+_UPGRADE = "upgrade git karr-chain to run a chain in format {}"
+_NO_COMMAND = f"echo '{_UPGRADE.format(2)}' >&2; exit 1"
+_UPGRADE_FOR_JOB = "upgrade git karr-chain to use this job"
 _HIDDEN = "format2"
-# Ticks write these keys in either format. They are stored in `result`, or 0.1 would count them in the signed plan.
+_HIDDEN_IN_JOB = "format3"
+# Ticks write these keys in every format. They are stored in `result`, or 0.1 would count them in the signed plan.
 _IN_THE_RESULT = ("errors", "runs", "work")
-
-# The format that has introduced each key. A key that is not listed is in format 1.
-HEADER_KEYS = {"defaults": 2, "params": 2, "keep": 2, "limits.cost_usd": 2, "limits.agent_runs": 2}
-STEP_KEYS = {
-    "script": 2,
-    "if": 2,
-    "may_fail": 2,
-    "ask": 2,
-    "start_within": 2,
-    "pool": 2,
-    "member": 2,
-    "group": 2,
-    "machine": 2,
-    "expires": 2,
-    "worktree": 2,
-    "verify": 2,
-}
-
-
-def of_plan(plan: "Plan") -> int:
-    """Return the oldest format that can hold a plan, or the format that its header asks for if that is newer."""
-    keys = [*plan.options, *(f"limits.{key}" for key in plan.options.get("limits", ()))]
-    return max([plan.header.format or 1, *(HEADER_KEYS.get(key, 1) for key in keys), *map(of_step, plan.steps)])
-
-
-def of_step(step: Step) -> int:
-    """Return the oldest format that can hold a step. Format 2 has also brought new values for old keys."""
-    fields = step.fields
-    by_values = 2 if _unreadable(fields) or step.reads_inputs_file else 1
-    return max([by_values, *(STEP_KEYS[key] for key in fields.keys() & STEP_KEYS.keys())])
 
 
 def header_as_stored(fields: dict[str, Any]) -> dict[str, Any]:
     """Put a message where 0.1 expects the step count, so that 0.1 refuses the header and quotes the message."""
     if "folded" in fields:  # A folded chain has no step refs, which 0.1 would take for a partly fetched push.
-        fields = {**fields, "format": 2, "unfolded_format": fields.get("format", 1)}
+        fields = {**fields, "format": max(2, fields.get("format", 1)), "unfolded_format": fields.get("format", 1)}
     if fields.get("format", 1) < 2:
         return fields
-    return {**fields, "steps": _UPGRADE, "step_count": fields.get("steps")}
+    return {**fields, "steps": _UPGRADE.format(fields["format"]), "step_count": fields.get("steps")}
 
 
 def header_as_read(stored: dict[str, Any]) -> dict[str, Any]:
@@ -91,6 +58,25 @@ def step_as_read(stored: dict[str, Any]) -> dict[str, Any]:
     if "script" in fields and fields.get("command") == _NO_COMMAND:
         del fields["command"]
     return fields
+
+
+def job_as_refused(fields: dict[str, Any]) -> dict[str, Any]:
+    """Put a message where 0.2 expects the job's `overlap`, so that 0.2 refuses the job and quotes the message."""
+    hidden = {"overlap": fields["overlap"]} if "overlap" in fields else {}
+    return {**fields, "overlap": _UPGRADE_FOR_JOB, _HIDDEN_IN_JOB: hidden}
+
+
+def is_refused_job(payload: bytes) -> bool:
+    """Say whether the payload of a readable job is in the form of `job_as_refused`."""
+    return _HIDDEN_IN_JOB.encode() in payload and isinstance(json.loads(payload).get(_HIDDEN_IN_JOB), dict)
+
+
+def job_as_read(stored: dict[str, Any]) -> dict[str, Any]:
+    """Undo `job_as_refused`. A job in the plain form is returned as it is."""
+    if not isinstance(hidden := stored.get(_HIDDEN_IN_JOB), dict):
+        return stored
+    plain = {key: value for key, value in stored.items() if key not in ("overlap", _HIDDEN_IN_JOB)}
+    return plain | ({"overlap": hidden["overlap"]} if "overlap" in hidden else {})
 
 
 def _unreadable(fields: Mapping[str, Any]) -> dict[str, Any]:

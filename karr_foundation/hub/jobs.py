@@ -1,14 +1,38 @@
-"""The jobs of a hub, one ref each."""
+"""The jobs of a hub, one ref each.
+
+A job whose document or present chain is in format 3 is stored in a form that release 0.2 refuses, since 0.2 would take
+that chain for still going and skip the job's times. Such a job has a second ref; `job_copies.py` says why.
+"""
+
+import contextlib
+from collections.abc import Callable
+from typing import NamedTuple
 
 from ..documents import checking
 from ..documents.writer import dump_json
 from ..errors import InvalidDocument, KarrError
+from ..git.namespace import Changes
 from ..model import stamps
+from ..model.chain import Header
 from ..model.job import Job
 from ..model.record import replace
-from .layout import JOBS, job_ref, read_job
+from ..recent import Recent
+from . import formats, job_copies
+from .layout import JOB_COPIES, JOBS, header_ref, job_ref, read_header, read_job
 from .refs import HubRefs
 from .shelf import Shelf
+
+
+class _Stored(NamedTuple):
+    """A job as its own ref holds it."""
+
+    job: Job
+    is_plain: bool
+    """Whether release 0.2 can read the ref, and so may have written it."""
+
+    @classmethod
+    def read(cls, payload: bytes, name: str) -> "_Stored":
+        return cls(read_job(payload, name), not formats.is_refused_job(payload))
 
 
 class JobShelf:
@@ -16,11 +40,12 @@ class JobShelf:
 
     def __init__(self, refs: HubRefs) -> None:
         self._refs = refs
-        self._shelf = Shelf(refs, JOBS, read_job)
+        self._shelf = Shelf(refs, JOBS, _Stored.read)
+        self._copies: Recent[str, Job] = Recent(1000)
 
     def all(self) -> list[Job]:
         """Return the readable jobs, by name."""
-        return [found for found in self._shelf.current().values() if isinstance(found, Job)]
+        return [self._whole(found) for found in self._shelf.current().values() if isinstance(found, _Stored)]
 
     def broken(self) -> dict[str, str]:
         """Return the error for each job that cannot be read, by name."""
@@ -28,11 +53,7 @@ class JobShelf:
 
     def find(self, name: str) -> Job | None:
         """Return the job of that name, if there is a readable one."""
-        payload = self._refs.read(job_ref(name)) if name else None
-        try:
-            return None if payload is None else read_job(payload, name)
-        except InvalidDocument:
-            return None
+        return self._whole(stored) if (stored := self._stored(name)) else None
 
     def existing(self, name: str) -> Job:
         """Return the job that a person has named, or raise if it is missing or unreadable."""
@@ -41,16 +62,93 @@ class JobShelf:
         hint = checking.suggestion(name, self._shelf.current())
         raise KarrError(self.broken().get(name) or f"there is no job {checking.shown(name)}{hint}")
 
-    def writes(self, job: Job) -> dict[str, bytes]:
-        return {job_ref(job.name): dump_json(replace(job, token=stamps.token()).fields)}
+    def writes(self, job: Job) -> Changes:
+        """Return the writes that store a job, in the form that it needs beside its present chain."""
+        return self._writes(job, self._header(job.name))
+
+    def beside(self, header: Header, name: str, along: Changes) -> Changes:
+        """Return `along`, with the job of that name in the form that it needs once `header` is its chain's."""
+        if not isinstance(written := along.get(job_ref(name)), bytes):
+            return {**along, **self._mending(stored, header)} if (stored := self._stored(name)) else along
+        job = read_job(written, name)
+        if header.trigger in ("schedule", "manual") and header.revision == 0 and (header.format or 1) > 2:
+            job = Job.of(job.fields | {"format": header.format})  # Release 0.2 may have added it, without that key.
+        return {ref: value for ref, value in along.items() if ref != JOB_COPIES + name} | self._writes(job, header)
 
     def store(self, job: Job, what: str | None = None) -> None:
         """Publish a job alone. Call this within `Hub.decide`; `what` is as for `publish`."""
         writes = self.writes(job)
-        self._refs.publish(writes, witnesses=writes, what=what)
+        self._refs.publish(writes, guards=[header_ref(job.name)], witnesses=[job_ref(job.name)], what=what)
 
     def remove(self, name: str) -> None:
         """Remove a job, readable or not. Call this within `Hub.decide`."""
         if job_ref(name) not in self._refs.refs:
             self.existing(name)
-        self._refs.publish({job_ref(name): None}, what=f"the removal of the job {name}")
+        self._refs.publish({job_ref(name): None, **self._without_copy(name)}, what=f"the removal of the job {name}")
+
+    def mend(self, header_of: Callable[[str], Header]) -> None:
+        """Put right what release 0.2 has left: a job in the wrong form, or the copy of a job that it has removed."""
+
+        def write() -> None:
+            writes: dict[str, bytes | None] = {}
+            for ref in self._refs.names(JOB_COPIES):
+                writes |= {} if JOBS + ref.removeprefix(JOB_COPIES) in self._refs.refs else {ref: None}
+            guards = []
+            for name, stored in self._shelf.current().items():
+                if isinstance(stored, _Stored) and (mending := self._mending(stored, header_of(name))):
+                    writes |= mending
+                    guards.append(header_ref(name))
+            if writes:
+                self._refs.publish(writes, guards)
+
+        self._refs.decide(write, pull=False)
+
+    def _stored(self, name: str) -> _Stored | None:
+        with contextlib.suppress(InvalidDocument):
+            if name and (payload := self._refs.read(job_ref(name))) is not None:
+                return _Stored.read(payload, name)
+        return None
+
+    def _whole(self, stored: _Stored) -> Job:
+        """Return a job with all that it has lost, if release 0.2 has overwritten it."""
+        if not stored.is_plain or (copy := self._copy(stored.job.name)) is None:
+            return stored.job
+        return job_copies.restored(stored.job, copy, is_blind=(self._header(copy.name).format or 1) > 2)
+
+    def _writes(self, job: Job, header: Header) -> dict[str, bytes | None]:
+        job = replace(job, token=stamps.token())
+        if not _is_beyond_0_2(job, header):
+            return {job_ref(job.name): dump_json(job.fields), **self._without_copy(job.name)}
+        refused, copy = formats.job_as_refused(job.fields), job_copies.copy_of(job).fields
+        return {job_ref(job.name): dump_json(refused), JOB_COPIES + job.name: dump_json(copy)}
+
+    def _mending(self, stored: _Stored, header: Header) -> dict[str, bytes | None]:
+        """Return the writes that bring a job into the form that it needs beside that header, if it is in another."""
+        job, copy = stored.job, self._copy(stored.job.name)
+        if _is_beyond_0_2(job, header):
+            is_right = not stored.is_plain and copy is not None and copy.token == job.token
+        else:
+            is_right = stored.is_plain and copy is None
+        return {} if is_right else self._writes(self._whole(stored), header)
+
+    def _copy(self, name: str) -> Job | None:
+        if (commit := self._refs.refs.get(JOB_COPIES + name)) is None:
+            return None
+        if self._copies.get(commit) is None:
+            with contextlib.suppress(InvalidDocument):
+                self._copies.add({commit: read_job(self._refs.read(JOB_COPIES + name) or b"", name)})
+        return self._copies.get(commit)
+
+    def _without_copy(self, name: str) -> dict[str, None]:
+        return {JOB_COPIES + name: None} if JOB_COPIES + name in self._refs.refs else {}
+
+    def _header(self, name: str) -> Header:
+        """Return the header of the job's present chain, which is empty if there is none or it cannot be read."""
+        with contextlib.suppress(InvalidDocument):
+            return read_header(payload, ref) if (payload := self._refs.read(ref := header_ref(name))) else Header()
+        return Header()
+
+
+def _is_beyond_0_2(job: Job, header: Header) -> bool:
+    """Say whether release 0.2 must leave a job alone, given the header of its present chain."""
+    return bool(max(job.fields.get("format", 1), header.format or 1) > 2)

@@ -13,6 +13,7 @@ from ..model.chain import Header
 from ..model.job import Job
 from ..model.kinds import kind_named
 from ..model.machines import MachineRecord
+from ..model.planning.formats import NEWEST
 from ..model.pool import Pool
 from ..model.step import ID, Step
 from . import formats
@@ -29,6 +30,7 @@ LAYOUT = Layout(
 DEFAULT_CHAIN = "chain/"
 NAMED_CHAINS = "chains/"
 JOBS = "jobs/"
+JOB_COPIES = "job-copies/"
 HISTORY = "history/"
 DEFAULT_HISTORY = "_default"  # No chain can have this name.
 CLEARED = "meta/cleared"
@@ -100,22 +102,31 @@ def read_header(payload: bytes, name: str) -> Header:
     ref = LAYOUT.shared + name
 
     def decode(stored: dict[str, Any]) -> dict[str, Any]:
-        if (number := spelling(stored.get("format") or 1)).isdecimal() and int(number[:9]) > formats.NEWEST:
-            raise InvalidDocument([f"{ref}: the chain is in format {number}; upgrade git karr-chain to read it"])
-        return formats.header_as_read(stored)
+        return formats.header_as_read(_unless_newer(stored, f"{ref}: the chain"))
 
     return Header.of(checking.stored(payload, ref, "header", decode))
 
 
 def read_job(payload: bytes, name: str) -> Job:
-    """Parse and check the payload of a job's ref."""
+    """Parse and check the payload of a job's ref, in either form. A job in a newer format is refused."""
     ref = LAYOUT.shared + JOBS + name
-    job = Job.of(checking.stored_json(payload, ref, "job"))
+
+    def decode(stored: dict[str, Any]) -> dict[str, Any]:
+        return formats.job_as_read(_unless_newer(stored, f"{ref}: the job"))
+
+    job = Job.of(checking.stored_json(payload, ref, "job", decode))
     if job.name != name or not can_name_chain(name):
         raise InvalidDocument([f"{ref}: it holds the job {checking.shown(job.name)}"])
     if problem := next(job.schedule.problems(), None):
         raise InvalidDocument([f"{ref}: {problem.cause}"])
     return job
+
+
+def _unless_newer(stored: dict[str, Any], subject: str) -> dict[str, Any]:
+    """Return a stored document, or raise if its `format` is one that this release does not know."""
+    if (number := spelling(stored.get("format") or 1)).isdecimal() and int(number[:9]) > NEWEST:
+        raise InvalidDocument([f"{subject} is in format {number}; upgrade git karr-chain to read it"])
+    return stored
 
 
 def read_pool(payload: bytes, name: str) -> Pool:

@@ -9,11 +9,11 @@ from ..errors import KarrError
 from ..git.namespace import Changes
 from ..model import outputs, stamps
 from ..model.chain import Header
+from ..model.planning import formats
 from ..model.record import NOTHING, replace
 from ..model.running import cleanups
 from ..model.step import Step, order
 from ..model.words import listed
-from . import formats
 from .commit import NextChain, commit
 from .hub import Hub
 from .layout import CLEARED

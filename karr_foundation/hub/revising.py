@@ -48,7 +48,10 @@ def store_revision(
     hub: Hub, chain: Chain, revision: Revision, action: Steering, who: str, along: Changes = NOTHING
 ) -> None:
     """Publish what a steering command has changed, `along` with other writes."""
-    after = NextChain(replace(revision.header or chain.header, replans=None), [*revision.steps, *revision.touched])
+    header = replace(revision.header or chain.header, replans=None)
+    # Whoever retries, skips, pauses or resumes has taken the chain in hand, so its `cancel_after` counts anew.
+    header = header if action == "cancel" else replace(header, out_of_time=False)
+    after = NextChain(header, [*revision.steps, *revision.touched])
     # A lost step keeps its place in a pool until a person says what has become of it.
     steered = (chain.steps[step.id] for step in revision.steps)
     freed = hub.pools.changing((), [step.token for step in steered if step.state == "failed"])

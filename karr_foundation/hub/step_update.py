@@ -6,9 +6,9 @@ from typing import Any
 from ..documents.writer import dump
 from ..errors import KarrError, LostRace
 from ..model import stamps
+from ..model.planning import formats
 from ..model.record import replace, updated
 from ..model.step import Claim, Step, StepAddress
-from . import formats
 from .commit import unfold
 from .hub import Hub
 from .layout import header_ref, read_step, step_ref

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from ..git.process import REPOSITORY_VARIABLES
 from ..model.outputs import OUR_VARIABLES
+from ..model.step import DEFAULT_GRACE
 from . import groups
 
 PROGRAM = "git-karr-chain"
@@ -36,6 +37,8 @@ class Command(NamedTuple):
     """The seconds after which the command is ended, or 0 for no limit."""
     stdin: str = os.devnull
     """The path of the file that the command reads as its standard input."""
+    grace: float = DEFAULT_GRACE
+    """The seconds between SIGTERM and SIGKILL, if the command is ended."""
 
 
 class Exit(NamedTuple):
@@ -86,12 +89,14 @@ def run(
     must_stop: Callable[[], bool] = lambda: False,
     before_start: Callable[[int], None] = lambda group: None,
     waits_for: Callable[[int], bool] = lambda group: False,
+    must_hurry: Callable[[], bool] = lambda: False,
 ) -> Exit:
     """Run the command to its end, and pass its standard output and error to `output` as they arrive.
 
     `output` gets an empty chunk when the pipe closes. `must_stop` is polled, and the command is ended once it returns
     true. `before_start` gets the id of the process group first; if it raises, the command does not run.
     If the group survives our signals, as under sudo, we keep passing on its output while `waits_for` returns true.
+    `must_hurry` cuts a long grace short, as for `groups.end`.
     """
     gate_reader, gate_writer = os.pipe()
     output_reader, output_writer = os.pipe()
@@ -118,7 +123,7 @@ def run(
                 raise
             gate.write(b"\n")
         pump = _OutputPump(output_reader, output)
-        return _supervise(process, pump, command.timeout or math.inf, must_stop, waits_for)
+        return _supervise(process, pump, command, must_stop, waits_for, must_hurry)
     finally:
         os.close(gate_reader)
         os.close(output_reader)
@@ -168,9 +173,10 @@ class _OutputPump:
 def _supervise(
     process: "subprocess.Popen[bytes]",
     pump: _OutputPump,
-    timeout: float,
+    command: Command,
     must_stop: Callable[[], bool],
     waits_for: Callable[[int], bool],
+    must_hurry: Callable[[], bool],
 ) -> Exit:
     """Forward output until the process exits, and end its whole group on a timeout or a request to stop."""
 
@@ -182,7 +188,7 @@ def _supervise(
     timed_out = stopped = False
     try:
         while process.poll() is None:
-            timed_out = time.monotonic() - began >= timeout
+            timed_out = time.monotonic() - began >= (command.timeout or math.inf)
             stopped = must_stop()
             if timed_out or stopped:
                 break
@@ -190,7 +196,7 @@ def _supervise(
     finally:
         seconds = time.monotonic() - began
         if timed_out or stopped or process.returncode is None:
-            groups.end(process.pid, reap_and_forward)
+            groups.end(process.pid, reap_and_forward, command.grace, must_hurry)
     while (timed_out or stopped) and groups.is_alive(process.pid):
         if not waits_for(process.pid):
             pump.finish()

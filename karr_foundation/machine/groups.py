@@ -8,26 +8,35 @@ import time
 from collections.abc import Callable
 
 from ..local.identity import birth, read_or_empty, stat_fields
-
-GRACE = 2.0
-"""The seconds that a group gets between SIGTERM and SIGKILL."""
+from ..model.step import DEFAULT_GRACE
 
 _STATE_FIELD, _GROUP_FIELD = 0, 2  # These are indexes into the result of `stat_fields`.
+_LOOK_EVERY = 0.5  # A look at the group's members reads all of /proc, so it is taken only this often.
 
 
-def end(group: int, reap: Callable[[], object] = lambda: None) -> None:
-    """Send the group SIGTERM, then SIGKILL if it outlives the grace period.
+def end(
+    group: int,
+    reap: Callable[[], object] = lambda: None,
+    grace: float = DEFAULT_GRACE,
+    must_hurry: Callable[[], bool] = lambda: False,
+) -> None:
+    """Send the group SIGTERM, then SIGKILL if it outlives the `grace`.
 
     `reap` is called while we wait. It must reap a leader that is our own child, or the zombie keeps the group alive.
+    Once `must_hurry` returns true, the group gets no more than the default grace in all.
     """
-    for signal_number, patience in ((signal.SIGTERM, GRACE), (signal.SIGKILL, 0.5)):
-        limit = time.monotonic() + patience
+    for signal_number, patience in ((signal.SIGTERM, grace), (signal.SIGKILL, 0.5)):
+        began = looked = time.monotonic()
         try:
             os.killpg(group, signal_number)
-            while time.monotonic() < limit:
+            while (now := time.monotonic()) < began + (min(patience, DEFAULT_GRACE) if must_hurry() else patience):
                 time.sleep(0.01)
                 reap()
                 os.killpg(group, 0)
+                if now >= looked + _LOOK_EVERY:
+                    looked = now
+                    if not is_alive(group):  # Only zombies are left, which a container's first process may never reap.
+                        break
         except (ProcessLookupError, PermissionError):
             return
 

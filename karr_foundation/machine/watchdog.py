@@ -13,6 +13,7 @@ import time
 SAFE_PART = 0.7
 """The share of the lease for which a command may run, counted from before the push that renewed the lease."""
 
+_OVERRUN = 2.0  # The most seconds past the deadline that a command gets to stop.
 _EXIT_FIRED = 3
 _ON_GUARD = b"on guard\n"
 _START_WITHIN = 20
@@ -36,12 +37,14 @@ class Watchdog:
         """Whether the deadline has passed, so that the command must not start or go on."""
         return time.monotonic() >= self._deadline
 
-    def guard(self, group: int) -> None:
-        """Start the watchdog process for the command's process group. Raises OSError unless it confirms its start."""
+    def guard(self, group: int, grace: float = _OVERRUN) -> None:
+        """Start the watchdog process for the command's process group. Raises OSError unless it confirms its start.
+
+        A command that the watchdog ends gets its `grace` only as far as the deadline allows.
+        """
         import subprocess  # Not at the top, so that the script starts quickly.
 
-        grace = min(2, self._lease * 0.1)
-        arguments = [str(group), str(self._deadline), str(grace)]
+        arguments = [str(group), str(self._deadline), str(min(_OVERRUN, self._lease * 0.1)), str(grace)]
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", __file__, *arguments],
             stdin=self._read_end,
@@ -79,7 +82,7 @@ class Watchdog:
             os.write(self._write_end, f"{line}\n".encode())
 
 
-def _watch(group: int, deadline: float, grace: float) -> int:
+def _watch(group: int, deadline: float, overrun: float, grace: float) -> int:
     """Read deadlines from standard input until dismissed, or else end the group. Return the script's exit status."""
     os.write(1, _ON_GUARD)
     while select.select([0], [], [], max(0, deadline - time.monotonic()))[0]:
@@ -91,7 +94,7 @@ def _watch(group: int, deadline: float, grace: float) -> int:
         deadline = float(lines[-1])
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(group, signal.SIGTERM)
-        limit = time.monotonic() + grace
+        limit = min(time.monotonic() + grace, max(deadline, time.monotonic()) + overrun)
         while time.monotonic() < limit:
             time.sleep(0.01)
             os.killpg(group, 0)
@@ -100,4 +103,4 @@ def _watch(group: int, deadline: float, grace: float) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(_watch(int(sys.argv[1]), float(sys.argv[2]), float(sys.argv[3])))
+    sys.exit(_watch(int(sys.argv[1]), *map(float, sys.argv[2:])))

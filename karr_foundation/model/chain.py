@@ -29,10 +29,12 @@ class Header(Record):
     by: str | None = None
     trigger: str | None = None
     scheduled: str | None = None
+    timezone: str = "UTC"
     keep: int | None = None
     folded: Mapping[Any, int] = mapping()
     job: Mapping[str, str] = mapping()
     deadline: int | None = None
+    cancel_after: int | None = None
     written_limits: Mapping[str, Any] = mapping("limits")
     note: str | None = None
     planner: str | None = None
@@ -41,6 +43,7 @@ class Header(Record):
     revision: int = 0
     revised: int | None = None
     paused: str | None = None
+    out_of_time: bool = False
     replans: int | None = None
     sequence: int | None = None
     signature: str | None = None
@@ -53,6 +56,12 @@ class Header(Record):
     def is_signed(self) -> bool:
         """Whether the chain carries a signature, its own or its job's. The signature may still be invalid."""
         return bool(self.signature or self.job)
+
+    @property
+    def scheduled_in_zone(self) -> str:
+        """The value of KARR_SCHEDULED. It is spelled anew from the time, since no signature covers the stored text."""
+        moment = stamps.seconds(self.scheduled) if self.trigger == "schedule" else None
+        return "" if moment is None else stamps.in_zone(moment, self.timezone)
 
     @property
     def plan(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import enum
 from typing import Literal, NamedTuple
 
 Signed = Literal["format 1", "job"]
-"""The two kinds of chain whose signature omits most of the header. A format 2 chain signs all planned keys."""
+"""The two kinds of chain whose signature omits most of the header. Later formats sign all planned keys."""
 
 
 class Origin(enum.Enum):
@@ -31,6 +31,7 @@ KEYS = {
     "note": HeaderKey(Origin.DOCUMENT),
     "planner": HeaderKey(Origin.DOCUMENT),
     "deadline": HeaderKey(Origin.DOCUMENT),
+    "cancel_after": HeaderKey(Origin.DOCUMENT, ("job",)),
     "limits": HeaderKey(Origin.DOCUMENT),
     "keep": HeaderKey(Origin.DOCUMENT, ("job",)),
     "format": HeaderKey(Origin.PLANNING),
@@ -42,11 +43,13 @@ KEYS = {
     "by": HeaderKey(Origin.START),
     "trigger": HeaderKey(Origin.START),
     "scheduled": HeaderKey(Origin.START, ("job",)),
+    "timezone": HeaderKey(Origin.START, ("job",)),
     "token": HeaderKey(Origin.STORING),
     "steps": HeaderKey(Origin.STORING),
     "revision": HeaderKey(Origin.STORING),
     "revised": HeaderKey(Origin.STORING),
     "paused": HeaderKey(Origin.STORING),
+    "out_of_time": HeaderKey(Origin.STORING),
     "replans": HeaderKey(Origin.STORING),
     "signature": HeaderKey(Origin.STORING),
     "folded": HeaderKey(Origin.STORING),

@@ -14,7 +14,7 @@ RESERVED_VARIABLES = re.compile(
     r"KARR_(HUB|CONFIG|CHAIN|CHAIN_NAME|STEP|ATTEMPT|OUTPUT|ROLE|REPO|TASK|CLAIM|IN_.*|STATE_.*)", re.DOTALL
 )
 """A step's `env` may not set these. It may override variables added after release 0.1, so old chains still work."""
-OUR_VARIABLES = re.compile(rf"{RESERVED_VARIABLES.pattern}|KARR_(INPUTS|CALLED_FOR|ITEM)", re.DOTALL)
+OUR_VARIABLES = re.compile(rf"{RESERVED_VARIABLES.pattern}|KARR_(INPUTS|CALLED_FOR|ITEM|SCHEDULED|RAN_.*)", re.DOTALL)
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]*")
 _LINE = re.compile(rf"(?P<name>{_NAME.pattern})(=(?P<value>.*)|<<(?P<end>\S+))", re.DOTALL)
@@ -26,15 +26,15 @@ def variable(name: str) -> str:
 
 
 def is_about_a_need(name: str) -> bool:
-    return name.startswith(("KARR_IN_", "KARR_STATE_"))
+    return name.startswith(("KARR_IN_", "KARR_STATE_", "KARR_RAN_"))
 
 
 def need_behind(name: str, needs: Container[str]) -> str | None:
     """Return the need from which a variable of that name can come, if any. `needs` are spelled by `variable`."""
-    if not (found := re.fullmatch(r"KARR_(IN|STATE)_([A-Z0-9_]*)", name)):
+    if not (found := re.fullmatch(r"KARR_(IN|STATE|RAN)_([A-Z0-9_]*)", name)):
         return None
     rest = found[2]  # An id has at most 200 characters, so the `_` that ends it lies within the first 201.
-    ends = [len(rest)] if found[1] == "STATE" else [n for n, letter in enumerate(rest[:201]) if letter == "_"]
+    ends = [len(rest)] if found[1] != "IN" else [n for n, letter in enumerate(rest[:201]) if letter == "_"]
     return next((rest[:end] for end in reversed(ends) if rest[:end] in needs), None)
 
 
@@ -101,6 +101,8 @@ def inputs(step: Step, steps: Mapping[str, Step]) -> dict[str, str]:
     for need in map(steps.__getitem__, step.needs):
         known_as = variable(step.name_of(need))
         variables[f"KARR_STATE_{known_as}"] = need.state
+        if f"KARR_RAN_{known_as}" not in step.env:
+            variables[f"KARR_RAN_{known_as}"] = "yes" if _has_run(need, steps) else "no"
         for name, value in need.result.outputs.items() if need.state != "pending" else ():
             key, source = f"KARR_IN_{known_as}_{variable(name)}", f"{shown(name)} of step {need.id}"
             if not _NAME.fullmatch(name) or "\0" in value:
@@ -109,6 +111,13 @@ def inputs(step: Step, steps: Mapping[str, Step]) -> dict[str, str]:
                 raise KarrError(f"the outputs {sources[key]} and {source} would both be {key}")
             variables[key], sources[key] = value, source
     return variables
+
+
+def _has_run(need: Step, steps: Mapping[str, Step]) -> bool:
+    """Say whether a need has started its command. A group has, if any of its steps has."""
+    if not need.is_group:
+        return need.has_started_command
+    return any(steps[id].member.group == need.id and steps[id].has_started_command for id in need.needs if id in steps)
 
 
 def taken_over(step: Step, replaced: Mapping[str, Step]) -> Step:

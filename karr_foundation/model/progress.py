@@ -6,7 +6,7 @@ from typing import NamedTuple
 from .graph import dependents, reached
 from .shared_map import SharedMap
 from .step import Step
-from .window import Window, windows_of
+from .window import Window, runs_everywhere, windows_of
 
 # Flags that a step passes to the steps that need it. A missing or unreadable step has no flags.
 _CLEAR = 1  # It is done, or excused. A clean-up step is clear only if all of its needs are clear too.
@@ -57,6 +57,8 @@ class Progress(NamedTuple):
     def after(self, steps: Mapping[str, Step], changed: Collection[str]) -> "Progress":
         """Update the index for `steps`, in which only the runtime fields of the `changed` steps are different."""
         if any(steps[id].is_stopping != (id in self.stopping) for id in changed):
+            return Progress.of(steps)
+        if any(id in self.windows and self.windows[id].runs_everywhere != runs_everywhere(steps, id) for id in changed):
             return Progress.of(steps)
         windows = dict(self.windows)
         for group, positions in _positions(steps, changed).items():

@@ -1,6 +1,7 @@
 """Times as the hub spells them, and the random names that go with them."""
 
 import calendar
+import datetime
 import os
 import re
 import time
@@ -25,6 +26,16 @@ def seconds(text: Any) -> int | None:
     except ValueError:
         return None
     return moment + (offset if match[7] == "-" else -offset)
+
+
+def in_zone(moment: int, zone: str) -> str:
+    """Spell an epoch time in RFC 3339, with the offset of a time zone. An unknown zone gives the same time in UTC."""
+    import zoneinfo  # Only a scheduled chain needs it.
+
+    try:
+        return datetime.datetime.fromtimestamp(moment, zoneinfo.ZoneInfo(zone)).isoformat()
+    except (KeyError, ValueError, OSError, OverflowError):
+        return stamp(moment).replace("Z", "+00:00")
 
 
 def span(length: float) -> str:

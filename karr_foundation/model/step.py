@@ -14,6 +14,8 @@ State = Literal["pending", "running", "done", "failed", "stale"]
 STATES: tuple[State, ...] = get_args(State)
 ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 DEFAULT_TIMEOUT = 1800
+DEFAULT_GRACE = 2.0
+"""The seconds that a command gets between SIGTERM and SIGKILL, unless its step has a `grace`."""
 
 # Ticks and operators write these. A plan cannot set them, and a signature does not cover them.
 RUNTIME_FIELDS = frozenset(
@@ -136,6 +138,7 @@ class Step(Record):
     id: str
     kind: str
     listed_needs: tuple[str, ...] = stored_as("needs", ())
+    needs_all: bool = False
     command: str = ""
     script: str = ""
     ask: PlannedAsk = part(PlannedAsk)
@@ -146,8 +149,10 @@ class Step(Record):
     start_within: int | None = None
     may_fail: bool = False
     timeout: int | None = None
+    grace: float = DEFAULT_GRACE
     retries: int = 0
     retry_delay: float = 0
+    retry_max_delay: float | None = None
     rerun_if_lost: bool = False
     when: Literal["always", "failed"] | None = None
     env: Mapping[str, EnvValue] = mapping()
@@ -291,6 +296,15 @@ class Step(Record):
     def ran_command(self) -> bool:
         """Whether the result comes from a command, and not from a plan, an operator or an answer."""
         return self.result.exit is not None
+
+    @property
+    def has_started_command(self) -> bool:
+        """Whether any attempt has started the command, or may have. Work that the plan marks as done counts too."""
+        if not self.traits.runs_command or self.is_ruled_out:
+            return False
+        has_ended = self.token and self.state in ("done", "failed") and not self.result.lost
+        last_was_no_start = bool(has_ended) and self.result.exit in (None, -1)
+        return self.attempts > last_was_no_start or self.is_planned_done
 
     @functools.cached_property
     def plan(self) -> dict[str, Any]:

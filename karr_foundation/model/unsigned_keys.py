@@ -12,13 +12,13 @@ from .chain import Chain
 def refusal(chain: Chain) -> str | None:
     """Say which key shows that the header of a signed chain has been altered, if one does.
 
-    `job_plans.difference` compares the keys that a job's document gives.
+    `job_plans.difference` compares the keys that a job's document gives, its format and its time zone.
     """
     header = chain.header
     wrong = [] if stamps.is_chain_id(header.id or "") else ["id"]  # Commands get it as KARR_CHAIN.
     if not header.signature:
         wrong += sorted(header.plan.keys() - header_keys.allowed_in("job"))
-        wrong += ["format"] if header.format != 2 else []
+        wrong += ["scheduled"] if header.scheduled and stamps.seconds(header.scheduled) is None else []
         wrong += ["trigger"] if header.trigger not in ("manual", "schedule") else []
     elif (header.format or 1) == 1:
         wrong += sorted(header.plan.keys() - header_keys.allowed_in("format 1"))

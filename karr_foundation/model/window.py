@@ -30,11 +30,14 @@ class Window(NamedTuple):
     """Maps an item to an earlier item that it depends on. The two never run together, so they share one place."""
     cleans_up: bool = False
     """Whether each item starts with a clean-up or a handler, which is owed whatever becomes of the other items."""
+    runs_everywhere: bool = False
+    """Whether the items are machines that all start at once, so that only timing would decide which a halt spares."""
 
     @property
     def halts_after(self) -> int:
         """How many items may fail before no further one begins."""
-        return len(self.items) if self.cleans_up and self.group.max_failures is None else self.group.budget
+        never_halts = (self.cleans_up or self.runs_everywhere) and self.group.max_failures is None
+        return len(self.items) if never_halts else self.group.budget
 
     @property
     def is_halted(self) -> bool:
@@ -102,8 +105,19 @@ def windows_of(steps: Mapping[str, Step]) -> dict[str, Window]:
     for id, items in members.items():
         cleans_up = any(steps[first].is_cleanup for ids in items.values() for first in first_steps(steps, ids))
         window = Window(groups[id], items, frozenset(items), follows=_follows(groups[id]), cleans_up=cleans_up)
-        windows[id] = window.after_steps(steps, items)
+        windows[id] = window._replace(runs_everywhere=runs_everywhere(steps, id)).after_steps(steps, items)
     return windows
+
+
+def runs_everywhere(steps: Mapping[str, Step], id: str) -> bool:
+    """Say whether a step is a group over machines with no `max_parallel` that has yet to end.
+
+    Release 0.2 halts such a group at its first failure. Once it has ended the group, no further item may begin.
+    """
+    group = steps.get(id)
+    if not (group and group.is_group) or group.state != "pending" or group.group.max_parallel is not None:
+        return False
+    return any(steps[need].machine and steps[need].member.group == id for need in group.needs if need in steps)
 
 
 def first_steps(steps: Mapping[str, Step], item: Collection[str]) -> list[str]:

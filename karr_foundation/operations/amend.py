@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from ..documents.reader import Document
 from ..errors import KarrError
-from ..hub import formats, revising
+from ..hub import revising
 from ..model import header_keys
 from ..model.chain import Chain, Header
+from ..model.planning import formats
 from ..model.planning.plan import Plan
 from ..model.record import replace, updated
 from ..model.reporting.replanning import fruitless_replans

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..documents.reader import Document
+from ..git.namespace import Changes
 from ..hub import job_results, replacing
 from ..hub.hub import Hub
 from ..hub.replacing import Planned
@@ -70,7 +71,7 @@ def store(actor: Actor, name: str, plan: Plan, *, force: bool = False, sign: Sig
     return planned
 
 
-def _keeping_results(hub: Hub, name: str) -> dict[str, bytes]:
+def _keeping_results(hub: Hub, name: str) -> Changes:
     """Return the write by which the job of that name, if any, remembers the chains that a plan may push out."""
     job = hub.jobs.find(name)
     return hub.jobs.writes(current) if job and (current := job_results.up_to_date(hub, job)) != job else {}

@@ -29,7 +29,9 @@ FORGED = {
         **each("created scheduled", THEN),
         **each("by note planner token paused signature name x-unknown", "evil"),
         **each("trigger", "evil", "plan", "coordinator", "manual", "schedule"),
-        **each("keep deadline revision revised replans", 7),
+        **each("keep deadline cancel_after revision revised replans", 7),
+        **each("timezone", "Asia/Tokyo", "$(evil)"),
+        **each("out_of_time", True),
         **each("folded", {"pending": 0, "running": 0, "done": 1, "failed": 0, "stale": 0}),
         **each("job", {"document": "steps: []", "signature": "evil"}),
         **each("limits", {"concurrent": 7}),
@@ -39,9 +41,9 @@ FORGED = {
         **each("stale_reason cancel asked", "evil"),
         **each("needs runs_on expect agents claim_names", ["evil"]),
         **each("if precheck", "MODE == evil"),
-        **each("start_within timeout retries retry_delay fix_rounds", 7),
+        **each("start_within timeout retries retry_delay retry_max_delay grace fix_rounds", 7),
         **each("attempts failures losses unfinished revision errors", 7),
-        **each("may_fail rerun_if_lost share_output worktree holds_place", True),
+        **each("may_fail rerun_if_lost share_output worktree holds_place needs_all", True),
         **each("expires started finished not_before stale_at", THEN),
         **each("ask", {"question": "Evil?"}),
         **each("ticket", "7"),
@@ -71,7 +73,10 @@ FORGED = {
         **each("handled", [[1, 2]]),
         **each("passed_over", [{"why": "missed", "first": 1, "last": 2, "times": 1}]),
         **each("waiting", True),
+        **each("format", 3),
+        **each("format3", {"overlap": "wait"}, {"document": "evil"}),
         **each("blocked", "evil"),
+        **each("results", {"success": {"id": "$(evil)", "state": "done", "trigger": "manual"}}, "evil"),
     },
 }
 
@@ -139,7 +144,7 @@ class Signed:
 
 @pytest.mark.parametrize("record", FORGED)
 def test_every_stored_key_is_forged(record):
-    only_in_the_ref = {"header": ["step_count", "unfolded_format"], "step": ["format2"], "job": []}[record]
+    only_in_the_ref = {"header": ["step_count", "unfolded_format"], "step": ["format2"], "job": ["format3"]}[record]
     assert set(FORGED[record]) == {*schema.load(record)["properties"], *only_in_the_ref, "x-unknown"}
 
 

@@ -8,8 +8,7 @@ from karr_foundation import KarrError
 from karr_foundation.documents import reader
 from karr_foundation.documents.writer import dump
 from karr_foundation.errors import InvalidDocument
-from karr_foundation.hub import formats
-from karr_foundation.model.planning import plan
+from karr_foundation.model.planning import formats, plan
 from karr_foundation.model.planning.fan_out import Found
 from karr_foundation.model.steering import amending
 from tests.support.fan_outs import chain_of, changed, patching, planned, taken, worked

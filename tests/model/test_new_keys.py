@@ -5,9 +5,9 @@ import pytest
 from karr_foundation.documents import durations
 from karr_foundation.documents.reader import parse
 from karr_foundation.errors import InvalidDocument, KarrError
-from karr_foundation.hub import formats
+from karr_foundation.hub.formats import step_as_read, step_as_stored
 from karr_foundation.model import environment, outputs
-from karr_foundation.model.planning import plan
+from karr_foundation.model.planning import formats, plan
 from tests.support.fleet import ROOT
 
 
@@ -221,7 +221,7 @@ def test_only_what_release_0_1_would_misread_needs_format_2_and_it_reads_back_th
     checked = planned(f"[{{id: a, {text}}}, {{id: z, kind: plan}}]")
     fields = checked.steps[0].fields
     assert formats.of_plan(checked) == number
-    assert formats.step_as_read(formats.step_as_stored(fields)) == fields
+    assert step_as_read(step_as_stored(fields)) == fields
 
 
 def test_expansion_fills_in_once_and_runs_nothing():

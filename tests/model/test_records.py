@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from karr_foundation.documents import schema
 from karr_foundation.execution.kinds.handlers import handler_for
-from karr_foundation.hub import formats
 from karr_foundation.model import header_keys
 from karr_foundation.model.chain import Header
 from karr_foundation.model.kinds import KINDS, Performer, kind_named
+from karr_foundation.model.planning import formats
 from karr_foundation.model.record import replace
 from karr_foundation.model.running import attempt
 from karr_foundation.model.running.attempt import Outcome

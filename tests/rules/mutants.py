@@ -30,7 +30,9 @@ MUTANTS = {
         "return bool(window.failed)\n    if False:",
     ),
     "cancelled group": Mutant("model/running/group_outcome.py", "if group.cancel:", "if False:"),
-    "group of clean-ups": Mutant("model/window.py", "if self.cleans_up and", "if False and"),
+    "group of clean-ups": Mutant("model/window.py", "(self.cleans_up or ", "(False or "),
+    "group over machines": Mutant("model/window.py", " or self.runs_everywhere)", ")"),
+    "out of time": Mutant("model/running/conditions.py", "if chain.header.out_of_time and", "if False and"),
     "clean-up beside a cancelled command": Mutant(
         "model/progress.py", "return step.id in self.behind_stopping and", "return False and"
     ),

@@ -1,12 +1,13 @@
 """Draws small chain documents in which the keys that decide what runs meet each other."""
 
 from karr_foundation.model.outputs import variable
+from karr_foundation.model.planning.fan_out import Found
 
 ITEMS = "abcd"
 
 
 def document(chance):
-    """Return a valid document of three to six entries, each of which needs only earlier ones."""
+    """Return a valid document of three to six entries, each of which needs only earlier ones, or "*"."""
     entries = []
     for number in range(chance.randint(3, 6)):
         needs = chance.sample(entries, min(len(entries), chance.choice([0, 1, 1, 1, 2, 2])))
@@ -14,7 +15,14 @@ def document(chance):
             needs.append(entries[-1])
         draw = _group if chance.random() < 0.3 else _step
         entries.append(draw(chance, f"s{number}", needs))
-    return {"params": {"MODE": "on"}, "steps": entries}
+    if (with_when := [entry for entry in entries if "when" in entry]) and chance.random() < 0.3:
+        chance.choice(with_when)["needs"].append("*")
+    return {"params": {"MODE": "on"}, "steps": entries} | ({"cancel_after": 60} if chance.random() < 0.3 else {})
+
+
+def find_machines(group, selector):
+    """The fleet of the simulation, in which each letter of a label is a machine that has it."""
+    return Found(list(selector["machines"][0]))
 
 
 def edited(chance, old):
@@ -38,7 +46,7 @@ def _step(chance, id, needs, in_group=False):
     conditions = ["MODE == on", "MODE == off", *["KARR_ITEM != b"] * in_group]
     for need in needs:
         name = variable(need["id"])
-        conditions += [f"KARR_STATE_{name} != pending", f"KARR_STATE_{name} == done"]
+        conditions += [f"KARR_STATE_{name} != pending", f"KARR_STATE_{name} == done", f"KARR_RAN_{name} == yes"]
         conditions += [f"KARR_IN_{name}_FAILED == 0"] * 8 * ("for_each" in need)
     if chance.random() < 0.25:
         step["if"] = chance.choice(conditions)
@@ -47,6 +55,8 @@ def _step(chance, id, needs, in_group=False):
 
 def _group(chance, id, needs):
     group = _step(chance, id, needs) | {"for_each": list(ITEMS[: chance.randint(2, 3)])}
+    if chance.random() < 0.3:
+        group["for_each"] = {"machines": "".join(group["for_each"])}
     if chance.random() < 0.2:
         group["may_fail"] = True
     if chance.random() < 0.7:

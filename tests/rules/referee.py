@@ -88,7 +88,13 @@ class Moment:
         limits = self.steps[group]["group"]
         if "when" in self.steps[group] and "max_failures" not in limits:
             return False
+        is_over_machines = any("machine" in self.steps[id] for item in self.items(group) for id in item)
+        if is_over_machines and self.state(group) == "pending" and not {"max_parallel", "max_failures"} & limits.keys():
+            return False
         return sum(any(map(self.has_failed, item)) for item in self.items(group)) > limits.get("max_failures", 0)
+
+    def has_a_failed_item(self, group):
+        return any(self.has_failed(id) for item in self.items(group) for id in item)
 
     def clean_items(self, group):
         return sum(all(self.state(id) == "done" for id in item) for item in self.items(group))
@@ -120,6 +126,14 @@ class Moment:
         needs = [n for n in self.steps[id].get("needs", ()) if self.is_ruled_out(n) or "when" in self.steps[n]]
         return {*filter(self.is_ruled_out, needs), *(earlier for need in needs for earlier in self.passed_over(need))}
 
+    def has_run(self, id):
+        """Whether a step has started its command in this chain, or the plan says that it did before."""
+        if items := self.items(id):
+            return any(self.has_run(member) for item in items for member in item)
+        if self.state(id) == "done" and self.result(id, "skipped"):
+            return bool(self.steps[id].get("attempts")) and not self.result(id, "run")
+        return bool(self.steps[id].get("attempts")) or self.state(id) == "done"
+
     def condition(self, id):
         """Whether a step's `if` is true. That is None if its name has no value."""
         step = self.steps[id]
@@ -130,6 +144,7 @@ class Moment:
         for need in self.needs(id):
             short = (self.steps[need]["member"]["step"] if need in self.item_of(id) else need).upper()
             known[f"KARR_STATE_{short}"] = self.state(need)
+            known[f"KARR_RAN_{short}"] = "yes" if self.has_run(need) else "no"
             known[f"KARR_IN_{short}_FAILED"] = (self.result(need, "outputs") or {}).get("failed")
         return None if known[name] is None else (known[name] == value) == (operator == "==")
 
@@ -146,7 +161,27 @@ class Referee:
         self.handled = set()
         """The lost steps that a handler was started for."""
         self.cancelled_groups, self.owed = set(), set()
+        self.is_out_of_time = False
         self.seen = collections.Counter()
+
+    def planned(self, document, now):
+        """A document has become the first chain."""
+        for entry in (entry for entry in document["steps"] if "*" in entry["needs"]):
+            id, work = entry["id"], (other["id"] for other in document["steps"] if "when" not in other)
+            wanted = {*entry["needs"], *(other for other in work if id not in now.before(other))} - {"*"}
+            require(set(now.needs(id)) == wanted, 2, f"{id} should need {wanted}")
+            self.seen["all needs"] += 1
+
+    def ran_out(self, now, after):
+        """The chain's `cancel_after` has passed."""
+        changed = [id for id in now.steps if now.steps[id] != after.steps[id]]
+        for id, step in after.steps.items():
+            if "when" in step:
+                require(id not in changed, 10, f"the clean-up or handler {id} was cancelled")
+            elif step["state"] == "running":
+                require("cancel" in step, 10, f"{id} goes on running")
+        self.steered("cancel", changed, now, after)
+        self.is_out_of_time = True
 
     def taken(self, id, view, now, after):
         """A machine that saw `view` has taken a step, which the hub showed as at `now` and shows as at `after`."""
@@ -180,10 +215,12 @@ class Referee:
             require(step["when"] == "always" or now.has_a_failure_to_handle(id), 2, f"{id} had nothing to handle")
         else:
             require(all(map(now.releases, needs)), 1, f"{id} started before its needs had released it")
+            require(not self.is_out_of_time, 10, f"{id} started after the chain's time was up")
         require(view.condition(id), 1, f"{id} started although its `if` is not true")
         require(id not in self.given_up, 3, f"{id} started after something had gone on without it")
         if (item := now.item_of(id)) and not view.has_begun(item):
             require(not view.has_stopped(now.group_of(id)), 4, f"{id} began an item beyond max_failures")
+        self.seen["machines after a failure"] += "machine" in step and now.has_a_failed_item(now.group_of(id))
         self.starts[id] += 1
         most = 1 + step.get("retries", 0) + 3 * step.get("rerun_if_lost", False)
         require(self.starts[id] <= most, 1, f"{id} started {self.starts[id]} times")
@@ -228,6 +265,7 @@ class Referee:
             self.failed_at |= {id: 0 for id in ids if now.state(id) == "pending"}
             self.handled -= {earlier for id in ids for earlier in now.before(id)}
         else:
+            self.is_out_of_time = False
             groups = {now.group_of(id) for id in ids & now.steps.keys()} - {None}
             ids |= {id for id in now.steps if now.group_of(id) in groups}
             self.given_up = {id for id in self.given_up & after.steps.keys() if not ids & {id, *now.before(id)}}

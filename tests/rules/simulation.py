@@ -17,7 +17,7 @@ from karr_foundation.model.reporting import reasons
 from karr_foundation.model.running import attempt, cleanups, conditions, holds
 from karr_foundation.model.running.attempt import Outcome
 from karr_foundation.model.running.transition import Transition
-from karr_foundation.model.steering import amending
+from karr_foundation.model.steering import amending, revisions, time_limit
 from karr_foundation.model.steering.commands import SteeringCommand
 from karr_foundation.model.step import Claim, Result
 from tests.rules import random_chains
@@ -36,7 +36,8 @@ class Simulation:
         self.document = random_chains.document(self.chance)
         self.attempts = {}
         """Each command that is still at work, as its claim stored its step."""
-        self.store(plan.check(Document(self.document)))
+        self.store(checked(Document(self.document)))
+        self.referee.planned(self.document, self.now)
 
     def play(self):
         """Take random turns, and let the chain come to rest now and then and at the end."""
@@ -45,6 +46,7 @@ class Simulation:
         self.odds = chance.choice([0.1, 0.3])
         moves = {self.take: 10, self.end: 5, self.lose: losses, self.steer: steering, self.rest: 0.3}
         moves |= {self.amend: steering / 8, self.replan: steering / 5}
+        moves |= {self.run_out: 1} if "cancel_after" in self.document else {}
         for _ in range(TURNS):
             chance.choices(list(moves), moves.values())[0]()
         while self.attempts or self.chain.ready():
@@ -56,14 +58,14 @@ class Simulation:
         self.chain = chain_of(planned)
         self.now, self.views = moment(self.chain), []
 
-    def land(self, text, written, revision=0):
+    def land(self, text, written, revision=0, **of_the_header):
         """Make the next snapshot as the hub's reader does, and return the moments before and after."""
         self.story.append(f"{text}: " + ", ".join(f"{step.id} {step.state}" for step in written))
         chain, before = self.chain, self.now
         after = changed(chain, *written)
         assert comparable(after.progress) == comparable(Progress.of(after.steps)), "the index differs from a fresh one"
         self.views = [*self.views[-3:], (chain, before)]
-        header = replace(chain.header, revision=chain.header.revision + revision)
+        header = replace(chain.header, revision=chain.header.revision + revision, **of_the_header)
         self.chain = after._replace(header=header)
         self.now = Moment(before.steps | {step.id: step.fields for step in written})
         self.explain()
@@ -131,13 +133,28 @@ class Simulation:
             revision = order.revision(chain, "me", 0)
             if revision.steps:
                 written = [replace(step) for step in (*revision.steps, *revision.touched)]
-                self.referee.steered(action, named, *self.land(f"{action} {named[0]}", written, revision=1))
+                out_of_time = chain.header.out_of_time and action == "cancel"
+                moments = self.land(f"{action} {named[0]}", written, revision=1, out_of_time=out_of_time)
+                self.referee.steered(action, named, *moments)
+
+    def run_out(self):
+        """The chain's `cancel_after` passes, or after that the wait for a clean-up to start."""
+        chain = self.chain
+        if not chain.is_still_going():
+            return
+        steps = time_limit.cancellation(chain, 0).steps
+        if not chain.header.out_of_time:
+            self.referee.ran_out(*self.land("time", steps, revision=1, out_of_time=True))
+        elif ids := [step.id for step in time_limit.waiting_cleanups(chain)]:
+            steps = revisions.cancel(chain, ids, attempt.OUT_OF_TIME, 0).steps
+            self.referee.steered("cancel", ids, *self.land("drop", steps, revision=1))
 
     def amend(self):
         document = random_chains.edited(self.chance, self.document)
         with contextlib.suppress(KarrError):
-            change = amending.amendment(self.chain, plan.check(Document(document)).steps)
+            change = amending.amendment(self.chain, checked(Document(document)).steps)
             before, header = self.now, replace(self.chain.header, revision=self.chain.header.revision + 1)
+            header = replace(header, out_of_time=False)
             self.story.append(f"amend: {change.renewed} start afresh in {document}")
             self.store(plan.Plan(tuple(change.steps), header, ()))
             self.document = document
@@ -148,11 +165,11 @@ class Simulation:
             return
         document, before = Document(amending.exported(self.chain, keep_done=True)), self.now
         with contextlib.suppress(KarrError):
-            planned = plan.check(document)
-            checked = resuming.checked(document, planned)
-            self.story.append(f"plan: done are {[step.id for step in checked.steps if step.state == 'done']}")
-            self.store(checked._replace(steps=cleanups.with_debts_of(self.chain, checked.steps)))
-            self.referee.replanned(checked.warnings != planned.warnings, before, self.now)
+            planned = checked(document)
+            resumed = resuming.checked(document, planned)
+            self.story.append(f"plan: done are {[step.id for step in resumed.steps if step.state == 'done']}")
+            self.store(resumed._replace(steps=cleanups.with_debts_of(self.chain, resumed.steps)))
+            self.referee.replanned(resumed.warnings != planned.warnings, before, self.now)
 
     def rest(self):
         """Run all that can run, but leave the lost commands at work."""
@@ -177,6 +194,10 @@ def played(seeds):
             raise
         seen += simulation.referee.seen + collections.Counter(line.split()[0].strip(":") for line in simulation.story)
     return seen
+
+
+def checked(document):
+    return plan.check(document, find=random_chains.find_machines)
 
 
 def moment(chain):

@@ -12,6 +12,7 @@ SEEDS = 300
 MUST_HAPPEN = {
     *("retry", "skip", "cancel", "amend", "plan", "lose", "late results", "held"),
     *("excused items", "cancelled groups", "spent clean-ups", "done", "failed"),
+    *("all needs", "time", "drop", "machines after a failure"),
 }
 
 

@@ -158,7 +158,12 @@ class Attempt:
             self._await_claim()  # A command that may not start needs no shell.
         with launch.prepared(self._command, self._environment, self._log.with_name(self._token)) as process:
             ended = child.run(
-                process, self._keep, lambda: bool(self._reason_to_stop()), self._before_start, self._waits_for
+                process,
+                self._keep,
+                must_stop=lambda: bool(self._reason_to_stop()),
+                before_start=self._before_start,
+                waits_for=self._waits_for,
+                must_hurry=lambda: bool(self._watchdog and self._watchdog.expired),
             )
         if ended.error:
             self._await_claim()
@@ -225,7 +230,7 @@ class Attempt:
         self._await_claim()
         self._file.open()  # Not before the claim has landed: a rival tick would use the same file name.
         if self._watchdog:
-            self._watchdog.guard(group)
+            self._watchdog.guard(group, self._command.grace)
         self._journal.starting(self._token, group)
 
     def _waits_for(self, group: int) -> bool:

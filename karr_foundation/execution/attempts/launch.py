@@ -24,7 +24,7 @@ def prepared(command: RunCommand, environment: Mapping[str, str], stem: Path) ->
             _write(script, command.text)
             text = f"exec {child.as_utf8(shlex.join(_interpreter(command)))} {shlex.quote(str(script))}"
         variables = {**environment, "KARR_INPUTS": str(inputs), **command.variables, **ours}
-        yield child.Command(text, command.directory, variables, command.timeout)
+        yield child.Command(text, command.directory, variables, command.timeout, grace=command.grace)
     finally:
         for path in (script, inputs):
             with contextlib.suppress(OSError):

@@ -79,6 +79,7 @@ class RunningSteps:
                 self._stop_if_unwanted(admitted, attempt)
                 attempt.start(lease)
                 self._running[admitted.token] = admitted, attempt
+                self._tell_grace()
         finally:
             if admitted.token not in self._running:
                 attempt.discard()
@@ -88,6 +89,7 @@ class RunningSteps:
         """Put the outcome of each attempt that has ended into the journal, and yield it with its step."""
         for admitted, attempt in [pair for pair in self._running.values() if pair[1].finished]:
             del self._running[admitted.token]
+            self._tell_grace()
             try:
                 outcome = attempt.conclude()
             except (KarrError, OSError) as error:
@@ -131,6 +133,10 @@ class RunningSteps:
             share_output=step.share_output,
             echo=_echoing(self._echo, name, step) if self._echo else None,
         )
+
+    def _tell_grace(self) -> None:
+        graces = (admitted.transition.after.grace for admitted, _ in self._running.values())
+        self._machine.allow_for_grace(max(graces, default=0))
 
     def _discard_spawned(self) -> None:
         while self._spawned:

@@ -43,12 +43,12 @@ def lock_and_precheck(ready: ReadyStep) -> Board | Defer | GoStale | None:
 
 
 def with_variables(ready: ReadyStep, command: RunCommand) -> RunCommand | Finish:
-    """Add the parameters, the step's `env` and secrets, and what its needs pass on, to a command.
+    """Add the parameters, the step's `env` and secrets, what its needs pass on, and its `grace`, to a command.
 
     A value that is missing or too big fails the step. An unreadable secret raises, which leaves the step pending.
     """
     machine, chain, step, _, held = ready
-    parameters = {**chain.header.params, **step.item_variables}
+    parameters = {**chain.header.params, **step.item_variables, "KARR_SCHEDULED": chain.header.scheduled_in_zone}
     try:
         own = environment.resolved(step.env, {**machine.environment, **parameters}, os.path.expanduser("~"))
         inputs = outputs.inputs(step, chain.steps)
@@ -69,6 +69,7 @@ def with_variables(ready: ReadyStep, command: RunCommand) -> RunCommand | Finish
         variables=variables | {name: os.fsdecode(values[secret]) for name, secret in wanted.items()},
         inputs_json=outputs.inputs_json(step, chain.steps),
         secrets=tuple(values.values()),
+        grace=step.grace,
     )
 
 

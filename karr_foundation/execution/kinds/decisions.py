@@ -9,7 +9,7 @@ from ...machine.locks import HeldLocks
 from ...model.chain import Chain
 from ...model.question import Ask, Question
 from ...model.running.attempt import Outcome
-from ...model.step import Step
+from ...model.step import DEFAULT_GRACE, Step
 from ...model.work import Work
 from ..context import MachineContext
 from ..events import Deferral
@@ -87,6 +87,8 @@ class RunCommand(NamedTuple):
     """The step's work as it is stored with the claim, so that it is known after a crash."""
     questions: tuple[Question, ...] = ()
     """The answered questions that the command takes in, and that the claim spends."""
+    grace: float = DEFAULT_GRACE
+    """The seconds between SIGTERM and SIGKILL, if the command is stopped."""
 
 
 Decision = Defer | GoStale | Finish | AskQuestion | RunCommand

@@ -16,3 +16,5 @@ def tidy(machine: MachineContext, only: str | None) -> None:
     for chain in hub.live_chains(only):
         if chain.is_exec and (chain.age(time.time()) or 0) > _EXEC_LEFT and not chain.is_still_going():
             replacing.clear_chain(hub, chain.name, hub.repository.person)
+    if only is None:
+        hub.jobs.mend(hub.header)

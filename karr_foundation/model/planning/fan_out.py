@@ -135,8 +135,13 @@ def items_of(group: Fields, parameters: Mapping[str, str], find: Finder, *, may_
 def _in_parameter(name: str, parameters: Mapping[str, str], may_lack: bool) -> Found | None:
     if name not in parameters:
         raise KarrError(f"the chain has no parameter {shown(name)}{suggestion(name, parameters)}")
-    items = [item.strip() for item in parameters[name].split(",") if item.strip()]
+    items = items_in(parameters[name])
     return Found(items) if items or not may_lack else None
+
+
+def items_in(value: str) -> list[str]:
+    """Split the value of a parameter into items."""
+    return [item.strip() for item in value.split(",") if item.strip()]
 
 
 def no_machine_words(selector: Fields) -> str:
@@ -149,6 +154,8 @@ class Expansion(NamedTuple):
     group: Fields
     templates: Sequence[Step]
     found: Found
+    source: Fields
+    """The group as `export` is to write it."""
 
     def size_of_further_items(self) -> Size:
         """Measure what `steps` would make beyond the templates, without making it."""
@@ -173,7 +180,7 @@ class Expansion(NamedTuple):
         if _is_over_cards(self.group):
             limits.setdefault("max_failures", len(self.found.items))  # A failure holds up only what depends on it.
             limits |= {"after": dict(self.found.after), "left_out": dict(self.found.left_out)}
-        source = json.dumps({key: value for key, value in self.group.items() if key != "done"}, sort_keys=True)
+        source = json.dumps({key: value for key, value in self.source.items() if key != "done"}, sort_keys=True)
         own = {key: self.group[key] for key in ("id", "when", "note") if key in self.group}
         needs, group = (
             [*self.group.get("needs", ()), *ids],

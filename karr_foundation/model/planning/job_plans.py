@@ -1,6 +1,6 @@
 """Turns a document into a job, a job into a plan, and checks that a chain is what its signed job says."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from ...documents import reader
 from ...documents.checking import Problem, refuse
@@ -11,8 +11,10 @@ from ..chain import Chain
 from ..job import Job
 from ..record import replace
 from ..stamps import stamp
+from ..step import Step
+from ..window import first_steps
+from . import fan_out, formats, resuming, sizes
 from . import plan as plans
-from . import resuming, sizes
 from .fan_out import Finder, Found, keeping
 from .parameters import Parameter
 from .plan import Plan
@@ -29,18 +31,54 @@ def job_of(document: Document, now: float) -> tuple[Job, Plan]:
             Problem(("params", n), f"parameter {n} needs a default, since the schedule gives no value")
             for n in required
         ]
+        found += _empty_fan_outs(checked)
+        doubts = (document.message(*doubt) for doubt in _unbounded_fan_outs(document, checked))
+        checked = checked._replace(warnings=(*checked.warnings, *doubts))
     if why := sizes.why_unstorable({"document": text}, as_yaml=False):
         found.append(Problem((), f"a job stores the whole file, and {why}"))
     refuse(document, found)
     timing = {"expressions" if key == "schedule" else key: value for key, value in checked.timing.items()}
-    return Job.of({**timing, "name": checked.header.name, "document": text, "added": stamp(now)}), checked
+    newer = {"format": number} if (number := formats.of_plan(checked)) > 2 else {}
+    return Job.of({**timing, **newer, "name": checked.header.name, "document": text, "added": stamp(now)}), checked
+
+
+def _empty_fan_outs(plan: Plan) -> Iterator[Problem]:
+    """Find the parameters whose default, which is all that a schedule has, would leave a fan-out without items."""
+    for group in (step for step in plan.steps if step.is_group):
+        name = _selector(group).get("param", "")
+        if name and (default := plan.parameters[name].default) is not None and not fan_out.items_in(default):
+            why = f"parameter {name} needs a default with an item for the group {group.id}"
+            yield Problem(("params", name), f"{why}, since the schedule gives no value")
+
+
+def _unbounded_fan_outs(document: Document, plan: Plan) -> Iterator[Problem]:
+    """Warn of each fan-out in which one dead machine would keep the job from all its later times."""
+    if plan.header.cancel_after:
+        return
+    steps = {step.id: step for step in plan.steps}
+    numbers = {str(step["id"]): number for number, step in enumerate(plans.envelope(document)[0])}
+    for group in (step for step in plan.steps if step.is_group and "machines" in _selector(step)):
+        on_machines = [id for id in group.needs if steps[id].machine and steps[id].member.group == group.id]
+        if not all(steps[id].start_within for id in first_steps(steps, on_machines)):
+            yield Problem(
+                ("steps", numbers.get(group.id, 0), "for_each"),
+                f"step {group.id}: while one of its machines is down the chain waits, and no later time starts on any "
+                "machine; give the step a `start_within`, or the job a `cancel_after`",
+            )
+
+
+def _selector(group: Step) -> Mapping[str, str]:
+    """Return a group's `for_each`, or nothing if that is a plain list."""
+    selector = fan_out.source_of(group)["for_each"]
+    return selector if isinstance(selector, Mapping) else {}
 
 
 def plan_of(job: Job, given: Mapping[str, str], find: Finder) -> Plan:
     """Expand a job with values for its parameters. A signed job's chain carries all that is needed to check it."""
     checked = _expanded(job.name, job.document, given, find)
     proof = {"document": job.document, "signature": job.signature} if job.signature else {}
-    return checked._replace(header=replace(checked.header, format=2, job=proof, sequence=job.sequence))
+    header = replace(checked.header, format=2, job=proof, sequence=job.sequence, timezone=_zone(checked))
+    return checked._replace(header=header)
 
 
 def parameters_of(job: Job) -> Mapping[str, Parameter]:
@@ -61,12 +99,22 @@ def difference(chain: Chain) -> str | None:
             return f"the value of its parameter {name} is not signed, and no `choices` or `pattern` bounds it"
     if {step.id: step.plan for step in expected.steps} != {step.id: step.plan for step in chain.steps.values()}:
         return "a step was altered, added or removed"
+    # Release 0.2 stores every job's chain in format 2, and without its zone.
+    if chain.header.format not in (2, max(2, formats.of_plan(expected))):
+        return "the key 'format' was added to its header, or altered"
+    if chain.header.timezone != _zone(expected) and (chain.header.format, chain.header.timezone) != (2, "UTC"):
+        return "the key 'timezone' was added to its header, or altered"
     planned, stored = expected.header.fields, chain.header.fields
     same = (
         all(planned.get(key) == stored.get(key) for key in header_keys.FROM_DOCUMENT)
         and expected.header.params == chain.header.params
     )
     return None if same and planned.get("name") == chain.name else "its header was altered"
+
+
+def _zone(plan: Plan) -> str:
+    """Return the time zone that a job's document gives. The one in the job's record is not signed."""
+    return str(plan.timing.get("timezone", "UTC"))
 
 
 def _expanded(name: str, text: str, given: Mapping[str, str], find: Finder) -> Plan:

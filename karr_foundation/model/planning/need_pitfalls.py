@@ -24,7 +24,7 @@ def in_step(step: Step, steps: Mapping[str, Step]) -> Iterator[Problem]:
 
 def _after_a_handler(step: Step, needs: list[Step], steps: Mapping[str, Step]) -> Iterator[Problem]:
     """Warn of an ordinary step that needs a handler: it runs when the handler is skipped, not only after a failure."""
-    if step.when or "KARR_STATE_" in (step.condition or ""):
+    if step.when or re.search("KARR_(STATE|RAN)_", step.condition or ""):
         return
     for handler in (need for need in needs if need.when == "failed"):
         is_excused = all(id in steps and steps[id].may_fail for id in handler.needs)
@@ -48,10 +48,16 @@ def _unset_outputs(step: Step, text: str, needs: list[Step]) -> Iterator[str]:
     uses = list(_OUTPUT.finditer(text))
     tested |= {use[1] for use in uses if use["default"]}
     states = set(re.findall(r"KARR_STATE_(\w+)", f"{text} {step.condition}"))
+    guarded = set(re.findall(r"KARR_RAN_(\w+)", f"{text} {step.condition}"))
     by_variable = {outputs.variable(need.id): need for need in needs}
     for name in dict.fromkeys(use[1] for use in uses if use[1] not in tested):
         need = by_variable.get(outputs.need_behind(name, by_variable) or "")
-        if need and (when := _when_it_has_no_outputs(need, step, is_state_read=outputs.variable(need.id) in states)):
+        if need is None:
+            continue
+        known_as = outputs.variable(need.id)
+        if when := _when_it_has_no_outputs(
+            need, step, is_state_read=known_as in states, is_run_read=known_as in guarded
+        ):
             yield (
                 f"${name} is empty when {when}, and the command would still run. "
                 f"Write ${{{name}:?}} to fail then, or ${{{name}:-DEFAULT}}"
@@ -59,11 +65,11 @@ def _unset_outputs(step: Step, text: str, needs: list[Step]) -> Iterator[str]:
             )
 
 
-def _when_it_has_no_outputs(need: Step, step: Step, *, is_state_read: bool) -> str | None:
+def _when_it_has_no_outputs(need: Step, step: Step, *, is_state_read: bool, is_run_read: bool) -> str | None:
     """Say when `step` runs although `need` has written no outputs. A skipped need has the state `done` too."""
-    if need.condition and precheck.parse(need.condition) != precheck.parse(step.condition):
+    if need.condition and not is_run_read and precheck.parse(need.condition) != precheck.parse(step.condition):
         return f"{need.id} is skipped by its `if`"
-    if need.when == "failed" and not step.when:
+    if need.when == "failed" and not (step.when or is_run_read):
         return f"the handler {need.id} is skipped"
     if (need.may_fail or step.when) and not (is_state_read or need.is_group):
         return f"{need.id} has failed" + (" or never ran" if step.when else "")

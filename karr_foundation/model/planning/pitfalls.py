@@ -28,6 +28,8 @@ def in_step(
     yield from _after_a_worktree(step, branched)
     if (test := precheck.parse(step.condition)) and _differ_in_case(value := parameters.get(test.fact, ""), test.value):
         yield Problem(("if",), f"{test.fact} is {shown(value)}, which differs from {shown(test.value)} only in case")
+    if step.retries and step.retry_max_delay and not step.retry_delay:
+        yield Problem(("retry_max_delay",), "there is no pause for `retry_max_delay` to limit; add a `retry_delay`")
     if step.ticket and not re.fullmatch("[1-9][0-9]*", step.ticket):
         yield Problem(("ticket",), f"no card can have the id {shown(step.ticket)}")
 

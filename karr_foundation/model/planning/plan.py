@@ -15,7 +15,7 @@ from ..chain import Header
 from ..limits import Limits
 from ..schedule import Schedule
 from ..step import RUNTIME_FIELDS, Step
-from . import fan_out, need_pitfalls, parameters, pitfalls, shorthand, sizes, step_checks
+from . import all_needs, fan_out, need_pitfalls, parameters, pitfalls, shorthand, sizes, step_checks
 from .graph_checks import cycle_words, graph_problems, group_problems, id_of
 from .parameters import Parameter
 from .shorthand import STEP_SCHEMA
@@ -80,16 +80,17 @@ def check(
     limits = Limits.of({} if "limits" in unsound else options.get("limits", {}))
     outer += limits.problems
     base = () if isinstance(document.value, list) else ("steps",)
-    meter, entries = Meter(), []
+    meter, entries, siblings = Meter(), [], all_needs.Siblings(listed)
     for number, written in enumerate(listed):
         try:
-            entries.append(_entry((*base, number), written, defaults, meter))
+            entries.append(_entry((*base, number), written, defaults, meter, siblings))
         except KarrError as error:
             refuse(document, [Problem((*base, number), f"step {id_of(written) or f'number {number + 1}'}: {error}")])
+    outer += (found for number, problem in siblings.problems() for found in entries[number].own.located([problem]))
     refuse(document, itertools.chain(outer, _entry_problems(entries, declared)))
 
     values = parameters.values(declared or {}, given)
-    typed = [[Step.of(shorthand.spelled_out(draft.full)) for draft in entry.drafts] for entry in entries]
+    typed = [[draft.typed() for draft in entry.drafts] for entry in entries]
     refuse(document, _too_large(entries, values))
     items_of = functools.partial(fan_out.items_of, parameters=values, find=find, may_lack=lacking_values)
     steps = _expanded(document, entries, typed, items_of, meter)
@@ -114,6 +115,11 @@ class _Draft(NamedTuple):
     written: Any
     full: Any
     """This is the step with its kind and the defaults filled in."""
+    needs_all: bool = False
+
+    def typed(self) -> Step:
+        """Return the step as it is stored, once it has passed its checks."""
+        return Step.of(shorthand.spelled_out(self.full) | ({"needs_all": True} if self.needs_all else {}))
 
     def located(self, found: Iterable[Problem]) -> Iterator[Problem]:
         """Turn locations that are relative to the step into locations in the document."""
@@ -128,9 +134,13 @@ class _Entry(NamedTuple):
     group: Mapping[str, Any] | None = None
     problems: Sequence[Problem] = ()
     """The faults in a group's own keys. Its steps are checked only if those keys fit the schema."""
+    source: Mapping[str, Any] = {}
+    """The group with each `needs: "*"` as it was written."""
 
 
-def _entry(location: tuple[str | int, ...], raw: Any, defaults: Mapping[str, Any], meter: Meter) -> _Entry:
+def _entry(
+    location: tuple[str | int, ...], raw: Any, defaults: Mapping[str, Any], meter: Meter, siblings: all_needs.Siblings
+) -> _Entry:
     """Fill in one item of the list of steps. Raises if that takes the chain past a limit on its size."""
 
     def counted(full: Any) -> Any:
@@ -138,8 +148,10 @@ def _entry(location: tuple[str | int, ...], raw: Any, defaults: Mapping[str, Any
         return full
 
     is_group = isinstance(raw, Mapping) and "for_each" in raw
-    written = schema.conform(raw, schema.load(fan_out.GROUP_SCHEMA if is_group else STEP_SCHEMA))
-    own = _Draft(location, id_of(written) or f"number {int(location[-1]) + 1}", written, written)
+    source = schema.conform(raw, schema.load(fan_out.GROUP_SCHEMA if is_group else STEP_SCHEMA))
+    written = siblings.spelled_out(source)
+    label = id_of(written) or f"number {int(location[-1]) + 1}"
+    own = _Draft(location, label, written, written, needs_all=written is not source)
     if not is_group:
         full = shorthand.with_defaults(shorthand.with_kind(written), defaults) if isinstance(written, dict) else written
         return _Entry(own, [own._replace(full=counted(full))])
@@ -148,15 +160,20 @@ def _entry(location: tuple[str | int, ...], raw: Any, defaults: Mapping[str, Any
     found += [Problem((key,), f"it has both 'steps' and '{key}'; put that into one of the steps") for key in clashing]
     if found:
         return _Entry(own, [], written, found)
-    group = shorthand.with_defaults(written, defaults)
+    group, source = shorthand.with_defaults(written, defaults), shorthand.with_defaults(source, defaults)
+    inner = all_needs.Siblings(group.get("steps", ()))
+    if "steps" in group:
+        group["steps"] = [inner.spelled_out(step) for step in group["steps"]]
     templates = [counted(template) for template in fan_out.templates(counted(group))]
     if "steps" not in group:
-        return _Entry(own, [own._replace(full=templates[0])], group)
+        return _Entry(own, [own._replace(full=templates[0])], group, source=source)
     drafts = [
         _Draft((*location, "steps", number), f"{own.label}/{id_of(step) or f'number {number + 1}'}", step, full)
         for number, (step, full) in enumerate(zip(group["steps"], templates, strict=True))
     ]
-    return _Entry(own, drafts, group, [*step_checks.in_env(written.get("env", {})), *group_problems(group)])
+    found = [*step_checks.in_env(written.get("env", {})), *group_problems(group)]
+    found += (Problem(("steps", number, *problem.location), problem.cause) for number, problem in inner.problems())
+    return _Entry(own, drafts, group, found, source)
 
 
 def _entry_problems(entries: Sequence[_Entry], declared: Mapping[str, Parameter] | None) -> Iterator[Problem]:
@@ -227,7 +244,7 @@ def _expanded(
             steps += own
             continue
         try:
-            expansion = fan_out.Expansion(entry.group, own, items_of(entry.group))
+            expansion = fan_out.Expansion(entry.group, own, items_of(entry.group), entry.source)
             meter.add(expansion.size_of_further_items())
             fan_out.check_ids(made := expansion.steps(), taken)
             if why := sizes.why_unstorable(made[-1].fields):

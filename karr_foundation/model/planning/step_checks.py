@@ -68,11 +68,15 @@ def _in_condition(step: Step, parameters: Mapping[str, Parameter]) -> Iterator[P
     elif name in parameters:
         if (choices := parameters[name].choices) and value not in choices:
             yield Problem(("if",), f"{name} is never {shown(value)}; it is one of: {', '.join(choices)}")
+    elif name == "KARR_SCHEDULED":
+        return
     elif not outputs.need_behind(name, {*map(outputs.variable, step.needs)}):
         hint = suggestion(name, parameters) or ("; for a fact, use 'precheck'" if name in precheck.FACTS else "")
         yield Problem(("if",), f"its `if` tests {name}, which is no parameter, and no output or state of a need{hint}")
     elif name.startswith("KARR_STATE_") and value not in STATES:
         yield Problem(("if",), f"{name} is never {shown(value)}; it is one of: {', '.join(STATES)}")
+    elif name.startswith("KARR_RAN_") and value not in ("yes", "no"):
+        yield Problem(("if",), f"{name} is never {shown(value)}; it is yes or no")
 
 
 def _in_question(step: Step) -> Iterator[Problem]:

@@ -12,6 +12,8 @@ from ..work import AgentRun, Work
 MAX_RERUNS = 3
 MAX_UNFINISHED = 5
 MAX_COMMON_ERRORS = 5
+OUT_OF_TIME = "cancel_after"
+"""Stands in for the person in a step's `cancel`, when its chain has run out of time."""
 
 Ending = Literal[
     "done",
@@ -21,6 +23,7 @@ Ending = Literal[
     "unfinished",  # The agent worked on the card but did not finish it.
     "continued",  # The step has a further phase, such as its verify. That uses up no retry.
     "interrupted",  # Its own tick stopped the command.
+    "cancelled",  # It became ready after its chain had run out of time.
     "lost",  # Its tick died or went silent.
     "unstarted",  # The claim landed, but the command never began.
 ]
@@ -135,9 +138,12 @@ def _counted(step: Step, outcome: Outcome, now: float) -> tuple[Step, str]:
             replace(step, state="pending", failures=failures),
             f"{detail}; retry {failures} of {step.retries}",
         )
-        if delay := min(step.retry_delay * 2 ** min(failures - 1, 40), 10**9):
+        longest = 10**9 if step.retry_max_delay is None else step.retry_max_delay
+        if delay := min(step.retry_delay * 2 ** min(failures - 1, 40), longest):
             return replace(step, not_before=stamp(math.ceil(now + delay))), f"{detail} in {span(delay)}"
         return step, detail
+    if ending == "cancelled":
+        return replace(step, state="failed", cancel=OUT_OF_TIME), detail
     if ending == "unfinished":
         runs = step.unfinished + 1
         step = replace(step, state="pending" if runs < MAX_UNFINISHED else "failed", unfinished=runs)

@@ -7,17 +7,19 @@ from .. import graph, outputs, precheck
 from ..chain import Chain
 from ..step import Result, Step
 from ..work import LIMIT
-from .attempt import Outcome
+from .attempt import OUT_OF_TIME, Outcome
 from .group_outcome import Tally, group_outcome
 from .spending import limit_reached
 
 
 def outcome_without_running(chain: Chain, step: Step) -> Outcome | None:
-    """Return how a ready step ends if it is a group, or its `when` or `if` rules it out; None if it is to run."""
+    """Return how a ready step ends if it is a group, or its `when`, its `if` or a limit rules it out; else None."""
     if step.when == "failed" and not step.cancel and not has_failed_need(chain, step):
         return _skipped("none of its needs failed")
     if step.is_group:
         return group_outcome(chain, step)
+    if chain.header.out_of_time and not step.is_cleanup:
+        return Outcome("cancelled", f"cancelled by {OUT_OF_TIME}")
     return _by_its_condition(chain, step) or _by_the_limits(chain, step)
 
 
@@ -32,6 +34,7 @@ def _by_its_condition(chain: Chain, step: Step) -> Outcome | None:
         if not (condition := precheck.parse(step.condition, "condition")):
             return None
         known = {**chain.header.params, **step.item_variables, **outputs.inputs(step, chain.steps)}
+        known["KARR_SCHEDULED"] = chain.header.scheduled_in_zone
     except KarrError as error:
         return Outcome("failed", str(error))
     if condition.fact not in known:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ...errors import KarrError
 from .. import graph, header_keys
 from ..chain import Chain
-from ..planning import fan_out
+from ..planning import all_needs, fan_out
 from ..record import replace
 from ..running import cleanups, conditions, holds
 from ..step import Result, Step
@@ -84,7 +84,7 @@ def exported(chain: Chain, *, keep_done: bool) -> dict[str, Any]:
     kept = _staying_done(chain) if keep_done else set()
     steps = (step for step in graph.in_running_order(chain.steps) if not step.member.group)
     return document | {
-        "steps": [_exported_group(chain, s, kept) if s.is_group else _exported_step(s, s.id in kept) for s in steps]
+        "steps": [_exported_group(chain, s, kept) if s.is_group else _exported_step(chain, s, kept) for s in steps]
     }
 
 
@@ -129,10 +129,12 @@ def _afresh(step: Step, before: Step | None, *, changed: bool) -> Step:
     return replace(step, attempts=before.attempts, claim_names=before.claim_names, runs=before.runs, work=work)
 
 
-def _exported_step(step: Step, is_done: bool) -> dict[str, Any]:
+def _exported_step(chain: Chain, step: Step, kept: Collection[str]) -> dict[str, Any]:
     fields = {key: value for key, value in step.plan.items() if (key, value) != ("needs", [])}
     if (implied := step.traits.without_repo) and all(fields.get(key) == value for key, value in implied.items()):
         fields = {key: value for key, value in fields.items() if key not in implied}
-    if is_done:
+    if fields.pop("needs_all", False):
+        fields["needs"] = all_needs.as_written(step, chain.steps)
+    if step.id in kept:
         fields |= {"state": "done", **({"outputs": dict(step.result.outputs)} if step.result.outputs else {})}
     return {key: fields[key] for key in _LEADING_KEYS if key in fields} | fields
