@@ -1,26 +1,67 @@
 """The command `sync`."""
 
-from ..model.words import plural
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..hub.restoring import Action, Restored, Settled
+from ..model.words import listed, plural
 from ..operations import rewinds
 from .arguments import UsageError
 from .context import Context
 
+_ACTIONS: dict[Action, str] = {
+    "revert": "as this clone knows it",
+    "recreate": "anew, since the remote lacks it",
+    "remove": "removed, since this clone knows it as gone",
+    "leave": "not put back, since somebody has cleared or removed it on the remote",
+}
+
 
 def sync(context: Context) -> int:
-    if context["--restore"] and context["--accept-remote"]:
+    restore, dry_run = context["--restore"], context["--dry-run"]
+    if restore and context["--accept-remote"]:
         raise UsageError("give --restore or --accept-remote, not both", context.command)
-    rewound = None
-    if context["--restore"] or context["--accept-remote"]:
-        rewound = rewinds.settle(context.actor, restore=context["--restore"])
-    published = context.hub.sync()
-    if rewound == 0:
-        context.say("As far as this clone can tell, the remote has not gone back in time.")
-    elif rewound:
-        chains = plural(rewound, "chain")
-        context.say(f"Put {chains} back as this clone knew it" if context["--restore"] else f"Accepted {chains}")
-    context.machine.boards.publish_pending()
+    if dry_run and not restore:
+        raise UsageError("--dry-run lists what --restore would put back, so give that too", context.command)
+    settled = rewinds.settle(context.actor, restore=restore) if restore or context["--accept-remote"] else None
+    published = 0 if dry_run else context.hub.sync()
     url = context.hub.remote_url
+    value: dict[str, Any] = {"remote": url, "published": published}
+    if settled:
+        value |= {"evidence": settled.evidence, "restored": [each._asdict() for each in settled.restored]}
+        for line in _account(settled, restore=restore, dry_run=dry_run):
+            context.say(line)
+    if dry_run:
+        return context.result(value, "This was a dry run; nothing was published.")
+    context.machine.boards.publish_pending()
     words = (
         f"In step with {url}; published {plural(published, 'ref')}" if url else "The hub has no remote named origin."
     )
-    return context.result({"remote": url, "published": published}, words)
+    return context.result(value, words)
+
+
+def _account(settled: Settled, *, restore: bool, dry_run: bool) -> Iterator[str]:
+    """Yield the lines that say what has gone back, and what is done about it."""
+    if not settled.evidence:
+        yield "As far as this clone can tell, the remote has not gone back in time."
+        return
+    yield "The remote has gone back in time:"
+    yield from (f"  {evidence}" for evidence in settled.evidence)
+    if not restore:
+        yield "Accepted the remote's state."
+        return
+    yield "Would put back:" if dry_run else "Put back:"
+    for (kind, action), group in itertools.groupby(settled.restored, lambda each: (each.kind, each.action)):
+        yield from (f"  {label}: {_ACTIONS[action]}" for label in _labels(kind, list(group)))
+
+
+def _labels(kind: str, things: Sequence[Restored]) -> list[str]:
+    """Name things of one kind. Each gets a line, but for the logs and the hub's own records, which share one."""
+    if kind == "log":
+        return [plural(len(things), "run log")]
+    if kind == "other":
+        return [listed(each.name for each in things)]
+    if kind == "history":
+        return [f"the history of {each.name or 'the default chain'}" for each in things]
+    return [f"{kind} {each.name}" if each.name else "the default chain" for each in things]

@@ -13,6 +13,7 @@ from ..documents import checking
 from ..documents.writer import dump_json
 from ..errors import InvalidDocument
 from ..git.namespace import Commit, Namespace
+from ..git.reconcile import Refs
 from ..model import stamps
 from ..model.chain import Chain, ChainState, Header
 from ..model.progress import Progress
@@ -48,22 +49,31 @@ class PastChain(NamedTuple):
 class History:
     """Reads the histories, and prepares the writes that add to them."""
 
-    def __init__(self, refs: Namespace) -> None:
+    def __init__(self, refs: Namespace, view: Refs | None = None) -> None:
+        """With a `view`, the histories are read from those refs, such as a fetch's, and not from the clone's."""
         self._refs = refs
         self._git = refs.git
+        self._other_view = view
+
+    @property
+    def _view(self) -> Refs:
+        return self._refs.refs if self._other_view is None else self._other_view
 
     def tips(self) -> dict[str, str]:
         """Return the commit of the newest entry of each name that has a history."""
-        folders = {
-            ref[len(HISTORY) :].removesuffix("/new"): ref for ref in self._refs.names(HISTORY) if ref.endswith("/new")
-        }
+        newer = (ref for ref in self._view if ref.startswith(HISTORY) and ref.endswith("/new"))
+        folders = {ref[len(HISTORY) :].removesuffix("/new"): ref for ref in newer}
         named = {folder: ref for folder, ref in folders.items() if folder == DEFAULT_HISTORY or can_name_chain(folder)}
-        return {"" if folder == DEFAULT_HISTORY else folder: self._refs.refs[ref] for folder, ref in named.items()}
+        return {"" if folder == DEFAULT_HISTORY else folder: self._view[ref] for folder, ref in named.items()}
 
     def all_entries(self, name: str) -> Iterator[PastChain]:
         """Yield every entry, newest first. A chain that was unfolded and stored again appears more than once."""
         for ref in history_refs(name):
             yield from filter(None, self._stored(name, ref))
+
+    def newest_entries(self, name: str) -> list[PastChain | None]:
+        """Return the newest entry of each of a name's two refs, `new` first. A ref that has none gives None."""
+        return [next(filter(None, self._stored(name, ref)), None) for ref in history_refs(name)]
 
     def find(self, name: str, id: str | None) -> PastChain | None:
         """Return the newest entry of the chain with that id."""
@@ -108,7 +118,9 @@ class History:
     def adding(self, chain: Chain, ending: Ending, by: str | None, questions: Sequence[Question]) -> dict[str, Commit]:
         """Return the writes that put a chain into the history of its name."""
         new, old = history_refs(chain.history_name)
-        tip, position = self._refs.refs.get(new), 1
+        tip, position = self._view.get(new), 1
+        if tip and not any(self._git.read_file(tip, file) for file in ("data", "steps-0")):
+            tip = None  # Somebody has pointed the ref at something else, which may not even be a commit.
         for entry in self._stored(chain.history_name, new):
             if entry:
                 position += entry.position - (entry.header.id == chain.id)
@@ -138,13 +150,13 @@ class History:
 
     def forgetting(self, name: str) -> dict[str, None]:
         """Return the writes that drop the history of a name."""
-        return {ref: None for ref in history_refs(name) if ref in self._refs.refs}
+        return {ref: None for ref in history_refs(name) if ref in self._view}
 
     def _stored(self, name: str, ref: str) -> Iterator[PastChain | None]:
         """Yield the entries in one ref, newest first. For a damaged entry, warn and yield None."""
         to_come = 1  # At least this many entries remain. This tells a damaged commit from the end of the ref.
-        for depth in itertools.count() if ref in self._refs.refs else ():
-            commit, source = f"{self._refs.refs[ref]}~{depth}", f"{LAYOUT.shared}{ref}~{depth}"
+        for depth in itertools.count() if ref in self._view else ():
+            commit, source = f"{self._view[ref]}~{depth}", f"{LAYOUT.shared}{ref}~{depth}"
             if (payload := self._git.read(commit)) is None and to_come < 1:
                 return
             try:

@@ -5,6 +5,7 @@ that chain for still going and skip the job's times. Such a job has a second ref
 """
 
 import contextlib
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from ..model.chain import Header
 from ..model.job import Job
 from ..model.record import replace
 from ..recent import Recent
-from . import formats, job_copies
+from . import formats, job_copies, removals
 from .layout import JOB_COPIES, JOBS, header_ref, job_ref, read_header, read_job
 from .refs import HubRefs
 from .shelf import Shelf
@@ -84,7 +85,9 @@ class JobShelf:
         """Remove a job, readable or not. Call this within `Hub.decide`."""
         if job_ref(name) not in self._refs.refs:
             self.existing(name)
-        self._refs.publish({job_ref(name): None, **self._without_copy(name)}, what=f"the removal of the job {name}")
+        listing = removals.of_job(self._refs, job, time.time()) if (job := self.find(name)) else {}
+        writes = {job_ref(name): None, **self._without_copy(name), **listing}
+        self._refs.publish(writes, witnesses=listing, what=f"the removal of the job {name}")
 
     def mend(self, header_of: Callable[[str], Header]) -> None:
         """Put right what release 0.2 has left: a job in the wrong form, or the copy of a job that it has removed."""

@@ -4,30 +4,32 @@ import contextlib
 import re
 import shlex
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from ..documents import checking
 from ..documents.writer import dump_json
 from ..errors import GitError, InvalidDocument, LostRace, Warn
 from ..git import segments
-from ..git.namespace import Changes, Namespace
+from ..git.namespace import Changes, Namespace, Review
 from ..git.reconcile import Reconciliation, Refs
 from ..git.remote import Remote
 from ..git.repository import Git, RefUpdate
 from ..local import state
 from ..model import stamps
 from ..model.running import attempt
-from . import rewinds
+from . import retired, rewinds
 from .folder import Folder
 from .history import History
-from .layout import CLEARED, HISTORY, LAYOUT, LOGS, POOLS, QUESTIONS, read_pool, read_step, step_payload
+from .layout import CLEARED, HISTORY, LAYOUT, LOGS, NAMED_CHAINS, POOLS, QUESTIONS, read_pool, read_step, step_payload
+from .rewinds import Rewind, Rewound
 
 _RECENT = 7 * 86400  # A run log this young counts as recent. That is well within the retention of run logs.
 _FOLDER = re.compile(r"chain/|chains/[^/]+/|questions/|jobs/|machines/|pools/")
 _STEP = re.compile(r"(?:chain|chains/[^/]+)/step/(.+)")
 _HEADER = re.compile(r"(?:chain|chains/[^/]+)/meta")
 _SEAL = "seal.json"
+_SECOND_LOOK = 0.3  # Seconds for a push in progress to end, before a pull is to confirm a rewind.
 
 
 class HubRefs(Namespace):
@@ -37,6 +39,7 @@ class HubRefs(Namespace):
         super().__init__(git, LAYOUT, warn)
         self.folders: dict[str, Folder] = {}
         """The refs of each chain, of the mailbox and of each shelf, by prefix. A prefix with no refs is dropped."""
+        self._needs_histories = False
 
     def notice(self, names: Collection[str]) -> None:
         for name in names:
@@ -63,7 +66,7 @@ class HubRefs(Namespace):
         """Remember each chain that is replaced or cleared, so that its return can be noticed."""
         if self.remote:
             headers = [name for name in new if _HEADER.fullmatch(name)]
-            rewinds.retire(self.git, [(self.refs.get(name), new[name]) for name in headers])
+            rewinds.note_headers(self.git, [(self.refs.get(name), new[name]) for name in headers])
 
     def pull(self, max_age: float = 0) -> None:
         """Pull, but refuse to go on alone in a clone that has lost its `origin`."""
@@ -75,6 +78,36 @@ class HubRefs(Namespace):
                 f"other machines' steps. Add that remote again; or, to leave the fleet, run there: {forget}"
             )
 
+    def pull_with(self, review: Review) -> None:
+        """Pull, and if that shows a rewind, pull once more. Only a rewind that both pulls show is raised."""
+        with self._lock.held():
+            try:
+                super().pull_with(review)
+            except Rewound:
+                time.sleep(_SECOND_LOOK)
+                with self._fetching_histories():
+                    super().pull_with(review)
+
+    def pull_keeping(self, choose: Callable[[Rewound], set[str]]) -> None:
+        """Pull from a remote that has gone back. Its state wins, but for the refs that `choose` returns.
+
+        Those stay as this clone has them, and the next push puts them back.
+        """
+
+        def review(remote: Refs, plan: Reconciliation) -> Reconciliation:
+            try:
+                return self.review(remote, plan)
+            except Rewound as rewind:
+                keep = choose(rewind)
+            deleted = (keep & remote.keys()) - self.refs.keys()
+            self.git.update_refs([RefUpdate(LAYOUT.tombstones + name, remote[name]) for name in deleted])
+            plan = self._without_bookkeeping(remote) if self._is_unsealed(remote) else plan
+            return Reconciliation(*(tuple(name for name in names if name not in keep) for names in plan))
+
+        with self._fetching_histories():
+            self.pull_with(review)
+        self.reload()
+
     def fetch(self, remote: Remote) -> Refs:
         """Fetch the histories separately, and only if they may have changed. Only they gain from git's negotiation.
 
@@ -82,11 +115,27 @@ class HubRefs(Namespace):
         """
         remote.fetch(LAYOUT.shared, LAYOUT.fetched, without=LAYOUT.shared + HISTORY)
         fetched = {name: oid for name, oid in self._load(LAYOUT.fetched).items() if not name.startswith(HISTORY)}
-        if not any(name == CLEARED or _HEADER.fullmatch(name) for name, _ in fetched.items() ^ self._mirror.items()):
+        changed = (name for name, _ in fetched.items() ^ self._mirror.items())
+        if not (self._needs_histories or any(name == CLEARED or _HEADER.fullmatch(name) for name in changed)):
             return fetched | {name: oid for name, oid in self._mirror.items() if name.startswith(HISTORY)}
         remote.fetch(LAYOUT.shared + HISTORY, LAYOUT.fetched + HISTORY, having=LAYOUT.mirror + HISTORY)
         histories = self.git.list_refs(LAYOUT.fetched + HISTORY)
-        return fetched | {ref.removeprefix(LAYOUT.fetched): oid for ref, oid in histories.items()}
+        fetched |= {ref.removeprefix(LAYOUT.fetched): oid for ref, oid in histories.items()}
+        # A chain that has come, been folded and been replaced since the last pull is retired too.
+        if unsure := list(rewinds.possibly_replaced(History(self, fetched), self.git, self._mirror, fetched)):
+            headers = remote.listing(LAYOUT.shared + NAMED_CHAINS) or {}
+            same = [id for name, id in unsure if headers.get(name.removeprefix(NAMED_CHAINS)) == fetched[name]]
+            retired.add(self.git, same)
+        return fetched
+
+    @contextlib.contextmanager
+    def _fetching_histories(self, wanted: bool = True) -> Iterator[None]:
+        """Make each pull in the block fetch the histories, even if no header says that they have changed."""
+        before, self._needs_histories = self._needs_histories, self._needs_histories or wanted
+        try:
+            yield
+        finally:
+            self._needs_histories = before
 
     def publish(
         self, changes: Changes, guards: Collection[str] = (), witnesses: Collection[str] = (), what: str | None = None
@@ -95,43 +144,25 @@ class HubRefs(Namespace):
         if self.remote and self._seal_is_broken():
             self.pull()
             raise LostRace("the clone's bookkeeping had to be rebuilt first")
-        super().publish(changes, guards, witnesses, what)
-
-    def settle_rewind(self, *, restore: bool) -> int:
-        """Pull from a remote that has gone back, and return how many chains that concerns.
-
-        With `restore`, this clone's state is kept, and the next push puts it back. Otherwise the remote's state wins.
-        """
-        found: list[rewinds.Rewind] = []
-
-        def review(remote: Refs, plan: Reconciliation) -> Reconciliation:
-            seen = self._seen(remote)
-            found[:] = rewinds.find(History(self), self.git, seen, remote)
-            if not (restore and found):
-                return plan
-            keep = rewinds.to_restore(self.git, found, seen, remote)
-            self.git.update_refs(
-                [RefUpdate(LAYOUT.tombstones + name, remote[name]) for name in keep - self.refs.keys()]
-            )
-            return Reconciliation(*(tuple(name for name in names if name not in keep) for names in plan))
-
-        self.pull_with(review)
-        self.reload()
-        return len(found)
+        # If the push fails, the pull after it must show whether a history has moved, as when one is deleted by hand.
+        with self._fetching_histories(any(name.startswith(HISTORY) for name in (*changes, *self.unpublished))):
+            super().publish(changes, guards, witnesses, what)
 
     def review(self, remote: Refs, plan: Reconciliation) -> Reconciliation:
         """Refuse a pull that would delete the whole hub, or take it back in time."""
-        unsealed = self._seal_is_broken() or (not self._mirror and self._shares_a_log_with(remote))
-        if unsealed:
+        if unsealed := self._is_unsealed(remote):
             plan = self._without_bookkeeping(remote)
         self._refuse_an_empty_remote(remote, plan)
-        if found := rewinds.find(History(self), self.git, self._seen(remote), remote):
+        seen = self._seen(remote)
+        if found := rewinds.find(History(self), self.git, seen, remote):
             sync = f"git karr-chain sync --hub {shlex.quote(str(self.git.directory))}"
-            raise GitError(
+            message = (
                 f"the remote has gone back in time, as after `git push --mirror` or a restore: {found[0].evidence}. "
-                f"This machine stops, so that nothing runs twice. To put back what it has seen: {sync} --restore. "
+                f"This machine stops, so that nothing runs twice. To put back what it has seen: {sync} --restore "
+                f"(with --dry-run, that only lists it). "
                 f"To go on from the remote's state, and repeat that work: {sync} --accept-remote"
             )
+            raise Rewound(message, found, seen, remote)
         if unsealed and plan.take:
             self.warn(
                 f"{self.git.directory} has lost its record of what it shared, as after a fetch with --prune of all "
@@ -174,6 +205,10 @@ class HubRefs(Namespace):
     def _seal_is_broken(self) -> bool:
         return state.read(self.git.state_directory / _SEAL).get("ref") not in (None, *self._seals)
 
+    def _is_unsealed(self, remote: Refs) -> bool:
+        """Say whether the clone has lost, or never had, its record of what it has shared."""
+        return self._seal_is_broken() or (not self._mirror and self._shares_a_log_with(remote))
+
     def _shares_a_log_with(self, remote: Refs) -> bool:
         """Say whether our refs came from this remote, as those of a `git clone --mirror` do."""
         shared = (name for name, _ in self.refs.items() & remote.items())
@@ -204,7 +239,8 @@ class HubRefs(Namespace):
         if any(n.endswith("/meta") for n in dropped) and any(n.startswith(LOGS) and n >= recent for n in dropped):
             refspec = f"{LAYOUT.shared}*:{LAYOUT.shared}*"
             push = shlex.join(["git", "-C", str(self.git.directory), "push", "origin", refspec])
-            raise GitError(
+            message = (
                 "the remote has lost the whole hub, and a pull would delete this copy; "
                 f"put it back from the clone that worked last, here with: {push}"
             )
+            raise Rewound(message, [Rewind("it has lost the whole hub", dropped)], dict(self.refs), remote)

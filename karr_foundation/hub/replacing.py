@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..documents.writer import dump
 from ..errors import KarrError
 from ..git.namespace import Changes
 from ..model import outputs, stamps
@@ -14,9 +13,9 @@ from ..model.record import NOTHING, replace
 from ..model.running import cleanups
 from ..model.step import Step, order
 from ..model.words import listed
+from . import removals
 from .commit import NextChain, commit
 from .hub import Hub
-from .layout import CLEARED
 
 if TYPE_CHECKING:
     from ..model.planning.plan import Plan
@@ -82,8 +81,8 @@ def clear_chain(hub: Hub, name: str, by: str | None, *, force: bool = True, forg
         count, chain = len(hub.chain_refs(name)), hub.chain(name)
         forgotten = hub.history.forgetting(name) if forget else {}
         # Other clones fetch the histories when a header changes. If this header came and went between two of their
-        # pulls they would see no change, so the ref CLEARED is rewritten too.
-        mark = {CLEARED: dump({"token": stamps.token()})} if forgotten or (chain.header and not forget) else {}
+        # pulls, only the list of removals tells them.
+        mark = removals.of_chain(hub.refs, chain.id) if forgotten or chain.header else {}
         after = NextChain(Header(), keeps_history=not forget)
         what = f"the clearing of {chain.label}"
         commit(hub, chain, after, by=by, along={**forgotten, **mark}, witnesses=mark, what=what)

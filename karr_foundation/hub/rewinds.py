@@ -1,121 +1,63 @@
-"""Notices a remote that has gone back to an earlier state of the hub, on which finished steps would run again."""
+"""Notices a remote that has gone back to an earlier state of the hub, on which finished steps would run again.
+
+A fetch is no snapshot: each of its refs may be from another moment. All that is certain is that the next fetch is
+later. So evidence always sets one ref of the present fetch against what this clone knew before that fetch began, and
+never rests on the order of two refs that came in the same pull.
+"""
 
 import contextlib
 import re
-from collections.abc import Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from ..documents import checking
-from ..errors import InvalidDocument, KarrError
+from ..errors import GitError, InvalidDocument, KarrError
 from ..git.reconcile import Refs
 from ..git.repository import Git
-from ..local import state
-from ..model.chain import Header
+from ..model.chain import EXEC_HISTORY, Header
+from ..model.job import Job
 from ..model.step import Step
+from . import retired
 from .history import History
-from .layout import (
-    CLEARED,
-    DEFAULT_CHAIN,
-    JOBS,
-    LAST_QUESTION,
-    LAYOUT,
-    NOTICES,
-    POOLS,
-    QUESTIONS,
-    history_refs,
-    read_header,
-    read_job,
-    read_step,
-)
+from .layout import DEFAULT_CHAIN, JOBS, header_ref, history_refs, read_header, read_job, read_step
+from .removals import Removals
 
 _CHAIN_REF = re.compile(r"(chain/|chains/[A-Za-z0-9][A-Za-z0-9_-]{0,199}/)(meta|step/.+)")
-_RETIRED = "retired.json"
-_MOST_RETIRED = 5000
 
 
 class Rewind(NamedTuple):
-    """One chain that the remote shows in an earlier state than this clone has seen."""
+    """One chain or job that the remote shows in an earlier state than this clone has seen."""
 
     evidence: str
     keep: Collection[str]
-    """These refs of the chain must be put back as this clone has them."""
+    """These refs must be put back as this clone has them."""
+
+
+class Rewound(GitError):
+    """A pull was refused, since the remote has gone back in time. Nothing of that pull was applied."""
+
+    def __init__(self, message: str, found: Sequence[Rewind], seen: Refs, remote: Refs) -> None:
+        super().__init__(message)
+        self.found = found
+        self.seen = seen
+        self.remote = remote
 
 
 def find(history: History, git: Git, seen: Refs, remote: Refs) -> list[Rewind]:
-    """Compare the remote's refs with those that it had when this clone last looked."""
+    """Compare the remote's refs with those that it had when this clone last looked. `history` is as it was then."""
     changed: dict[str, list[str]] = {}
-    for name in sorted({name for name, _ in seen.items() ^ remote.items()}):
-        if match := _CHAIN_REF.fullmatch(name):
-            changed.setdefault(match[1], []).append(name)
+    for ref in sorted({ref for ref, _ in seen.items() ^ remote.items()}):
+        if (name := chain_of(ref)) is not None:
+            changed.setdefault(name, []).append(ref)
     found = []
-    for prefix, names in changed.items():
-        ours, theirs = (
-            _header(git, r.get(prefix + "meta") if prefix + "meta" in names else None) for r in (seen, remote)
-        )
-        if why := _why_older(history, git, _name_of(prefix), ours, theirs):
-            found.append(Rewind(why, [*names, *_changed_history(prefix, seen, remote)]))
-        elif ours.id == theirs.id and (behind := _steps_behind(git, names, seen, remote)):
+    for name, refs in changed.items():
+        header = header_ref(name)
+        ours, theirs = (header_at(git, view.get(header) if header in refs else None) for view in (seen, remote))
+        if why := _why_older(history, git, seen, name, ours, theirs):
+            found.append(Rewind(why, refs))
+        elif ours.id == theirs.id and (behind := _steps_behind(git, refs, seen, remote)):
             found.append(Rewind(next(iter(behind.values())), list(behind)))
-    jobs = (name for name in seen.keys() & remote.keys() if name.startswith(JOBS) and seen[name] != remote[name])
-    return found + [
-        Rewind(f"the job {name[len(JOBS) :]} has forgotten a time", [name])
-        for name in sorted(jobs)
-        if _job_went_back(git, name, seen, remote)
-    ]
-
-
-def to_restore(git: Git, found: Iterable[Rewind], seen: Refs, remote: Refs) -> set[str]:
-    """Return the refs that must be put back as this clone has them, once the remote is known to have gone back.
-
-    A ref that the remote lacks then counts as lost. Pools, notices and the question counter have no version: ours win.
-    """
-    keep = {name for rewind in found for name in rewind.keep} | {*_lost_answers(git, seen, remote)}
-    for name in seen.keys() - remote.keys():
-        if not (chain := _CHAIN_REF.fullmatch(name)) or chain[1] + "meta" not in remote:
-            keep.add(name)
-    unordered = (
-        name for name in seen.keys() | remote.keys() if name.startswith(POOLS) or name in (NOTICES, LAST_QUESTION)
-    )
-    return keep | {name for name in unordered if seen.get(name) != remote.get(name)}
-
-
-def _job_went_back(git: Git, ref: str, seen: Refs, remote: Refs) -> bool:
-    with contextlib.suppress(KarrError):
-        ours, theirs = (read_job(git.read(refs[ref]) or b"", ref[len(JOBS) :]) for refs in (seen, remote))
-        # A due time that was passed over may be reopened after a fast clock, so it is no evidence of a rewind.
-        settled = {last for _, last in ours.handled} - {passed["last"] for passed in ours.passed_over}
-        return ours.added == theirs.added and not all(map(theirs.has_handled, settled))
-    return False
-
-
-def _changed_history(prefix: str, seen: Refs, remote: Refs) -> list[str]:
-    """Return the refs of the history that has gone back along with a chain."""
-    return [ref for ref in (*history_refs(_name_of(prefix)), CLEARED) if ref in seen and seen[ref] != remote.get(ref)]
-
-
-def _name_of(prefix: str) -> str:
-    return "" if prefix == DEFAULT_CHAIN else prefix.split("/")[1]
-
-
-def retire(git: Git, headers: Iterable[tuple[str | None, str | None]]) -> None:
-    """Remember the chains that have been replaced or cleared, given each header's old and new commit.
-
-    A chain that a person has allowed to come back is taken off the list.
-    """
-    ids = [(_chain_id(git, old), _chain_id(git, new)) for old, new in headers]
-    if changed := [(old, new) for old, new in ids if old != new]:
-        with contextlib.suppress(OSError), state.editing(git.state_directory / _RETIRED) as content:
-            present = [new for _, new in changed]
-            gone = [*_retired(content), *(old for old, _ in changed if old)]
-            content["chains"] = [id for id in gone if id not in present][-_MOST_RETIRED:]
-
-
-def _lost_answers(git: Git, seen: Refs, remote: Refs) -> Iterator[str]:
-    """Yield the refs of the questions that the remote lacks, or shows as less far along than we have seen them."""
-    for name in (name for name in seen if name.startswith(QUESTIONS) and seen[name] != remote.get(name)):
-        ours, theirs = (_question(git, refs.get(name)) for refs in (seen, remote))
-        if name not in remote or any(key in ours and key not in theirs for key in ("spent", "answer_token")):
-            yield name
+    jobs = sorted(ref for ref, _ in remote.items() - seen.items() if ref.startswith(JOBS))
+    return found + [Rewind(why, [ref]) for ref in jobs if (why := _why_job_is_older(git, ref, seen, remote))]
 
 
 def went_back(seen: Step, now: Step) -> bool:
@@ -125,63 +67,130 @@ def went_back(seen: Step, now: Step) -> bool:
     if (now.revision or 0) < (seen.revision or 0):
         return True
     if (seen.state == "running" or seen.result.lost) and now.attempts == seen.attempts - 1:
-        # A claim whose command never started is not counted in `attempts`, even if it was declared lost. That is no
-        # rewind: the step then has a token, and a new result that shows no command.
-        has_new_result = now.result != seen.result and not (now.result.lost or now.ran_command)
-        return not (now.token and now.state != "running" and has_new_result)
+        return not _may_follow_a_returned_claim(now)
     if now.attempts != seen.attempts:
         return now.attempts < seen.attempts
-    return now.state == "running" and now.token == seen.token and seen.state not in ("pending", "running")
+    if now.token != seen.token or seen.state == "running":
+        return False
+    has_own_result = seen.token is not None and seen.ran_command and not seen.result.lost
+    if now.state == "running":
+        return has_own_result or seen.state != "pending"
+    return has_own_result and now.result.lost
 
 
-def _why_older(history: History, git: Git, name: str, ours: Header, theirs: Header) -> str | None:
-    """Return the evidence that the remote's header is older than ours, or None."""
-    if not theirs.id:
-        return None
-    if theirs.id != ours.id:
-        # This clone may know that chain only from the history. Search there only if it is no newer than ours.
-        past = history.all_entries(name) if (theirs.created or "") <= (ours.created or "~") else ()
-        is_back = theirs.id in _retired(state.read(git.state_directory / _RETIRED))
-        is_back = is_back or any(entry.header.id == theirs.id for entry in past)
-        return f"the chain {theirs.id} is back, although it was replaced or cleared" if is_back else None
-    if ours.folded and not theirs.folded and theirs.revision <= ours.revision:
-        return f"the chain {ours.id} was done, and is under way again"
-    return f"the chain {ours.id} has forgotten a change" if theirs.revision < ours.revision else None
+def _may_follow_a_returned_claim(step: Step) -> bool:
+    """Say whether a step can be in this state after its last claim was given back, which takes one off `attempts`.
+
+    Only a pending step is claimed, so one that has ended without a loss is past that claim, with or without its token.
+    """
+    result = step.result
+    if step.state == "running" or result.lost:
+        return False
+    shows_a_command = step.ran_command or result.interrupted or step.not_before is not None
+    return step.state != "pending" or (step.token is not None and not shows_a_command)
 
 
-def _steps_behind(git: Git, names: Iterable[str], seen: Refs, remote: Refs) -> dict[str, str]:
-    """Return the refs of the steps that have gone back, each with a message that says how."""
-    behind = {}
-    for name in (name for name in names if "/step/" in name):
-        ours = _step(git, name, seen)
-        theirs = _step(git, name, remote) if ours and (ours.attempts or ours.revision) else None
-        if ours and theirs and went_back(ours, theirs):
-            behind[name] = f"step {ours.id} of chain {ours.chain} was {ours.state}, and is {theirs.state} again"
-    return behind
+def job_went_back(seen: Job, now: Job) -> bool:
+    """Say whether `now` is an earlier state of the job than `seen`: it lacks a handled time, and has no new one.
+
+    A machine with a slower clock may reopen times, but only in the push in which it deals with a further one.
+    """
+    settled = {last for _, last in seen.handled} - {passed["last"] for passed in seen.passed_over}
+    is_known = (any(start <= first and last <= end for start, end in seen.handled) for first, last in now.handled)
+    return seen.added == now.added and not all(map(now.has_handled, settled)) and all(is_known)
 
 
-def _retired(content: dict[str, object]) -> list[object]:
-    chains = content.get("chains")
-    return chains if isinstance(chains, list) else []
+def note_headers(git: Git, moves: Iterable[tuple[str | None, str | None]]) -> None:
+    """Retire the chains that are replaced or cleared, given each header's old and new commit.
+
+    A header that cannot be read may still be the same chain's, so it retires nothing.
+    """
+    ids = [(header_at(git, old).id, header_at(git, new).id, new) for old, new in moves]
+    changed = [(old, new) for old, new, commit in ids if old != new and (new or not commit)]
+    retired.add(git, [old for old, _ in changed if old], present=[new for _, new in changed if new])
 
 
-def _step(git: Git, name: str, refs: Refs) -> Step | None:
-    with contextlib.suppress(InvalidDocument):
-        return read_step(git.read(refs[name]) or b"", name) if name in refs else None
-    return None
+def possibly_replaced(history: History, git: Git, seen: Refs, remote: Refs) -> Iterator[tuple[str, str]]:
+    """Yield a header's ref and a chain's id, where a fetch's `history` ends with that chain but the header is another.
+
+    A folded chain gets no further entry when it is replaced. So either it has been replaced, or the header was fetched
+    before it was even planned. Only a further look at the header can tell.
+    """
+    for name in (name for name, tip in history.tips().items() if name and tip != seen.get(history_refs(name)[0])):
+        present, before = (header_at(git, view.get(header_ref(name))).id for view in (remote, seen))
+        entry = next(history.all_entries(name), None) if present else None
+        if entry and entry.ending == "folded" and entry.header.id not in (None, present, before):
+            yield header_ref(name), str(entry.header.id)
 
 
-def _chain_id(git: Git, commit: str | None) -> str | None:
-    return _header(git, commit).id
+def chain_of(ref: str) -> str | None:
+    """Return the name of the chain whose header or step is in that ref, or None for any other ref."""
+    match = _CHAIN_REF.fullmatch(ref)
+    return match and ("" if match[1] == DEFAULT_CHAIN else match[1].split("/")[1])
 
 
-def _header(git: Git, commit: str | None) -> Header:
+def header_at(git: Git, commit: str | None) -> Header:
+    """Return the header in a commit, which is empty if there is none or it cannot be read."""
     with contextlib.suppress(InvalidDocument):
         return read_header(git.read(commit) or b"", "") if commit else Header()
     return Header()
 
 
-def _question(git: Git, commit: str | None) -> dict[str, Any]:
+def job_at(git: Git, ref: str, view: Refs) -> Job | None:
+    """Return the job that a view has in that ref, unless there is none or it cannot be read."""
+    with contextlib.suppress(KarrError):
+        return read_job(git.read(view[ref]) or b"", ref.removeprefix(JOBS)) if ref in view else None
+    return None
+
+
+def _why_job_is_older(git: Git, ref: str, seen: Refs, remote: Refs) -> str | None:
+    """Return the evidence that the remote's job is older than what this clone knows of it, or None."""
+    if not (theirs := job_at(git, ref, remote)):
+        return None
+    ours = job_at(git, ref, seen)
+    if ours and ours.added == theirs.added:
+        return f"the job {ours.name} has forgotten a time" if job_went_back(ours, theirs) else None
+    is_back = (ours or ref not in seen) and Removals(git, seen).has_job(theirs)
+    return f"the job {theirs.name} is back, although it was removed" if is_back else None
+
+
+def _why_older(history: History, git: Git, seen: Refs, name: str, ours: Header, theirs: Header) -> str | None:
+    """Return the evidence that the remote's header is older than what this clone knows of its chain, or None."""
+    if not theirs.id:
+        return None
+    if theirs.id != ours.id:
+        is_back = f"the chain {theirs.id} is back, although it was replaced or cleared"
+        if theirs.id in retired.chains(git) or theirs.id in Removals(git, seen).chains:
+            return is_back
+        # This clone may know that chain only from the history. Search there only if it is no newer than ours.
+        if (theirs.created or "") > (ours.created or "~") or not (entry := history.find(name, theirs.id)):
+            return None
+        # A folded chain stays the present one until another follows it. If it is folded a second time, its own entry
+        # may be what has pushed the first into the older ref.
+        newer, older = (last and last.header.id for last in history.newest_entries(name))
+        is_last = theirs.id == newer or (theirs.id == older and theirs.revision > entry.header.revision)
+        if entry.ending != "folded" or not (is_last or name == EXEC_HISTORY):
+            return is_back
+        revision, was_folded = entry.header.revision, True
+    else:
+        revision, was_folded = ours.revision, bool(ours.folded)
+    if was_folded and not theirs.folded and theirs.revision <= revision:
+        return f"the chain {theirs.id} was done, and is under way again"
+    return f"the chain {theirs.id} has forgotten a change" if theirs.revision < revision else None
+
+
+def _steps_behind(git: Git, refs: Iterable[str], seen: Refs, remote: Refs) -> dict[str, str]:
+    """Return the refs of the steps that have gone back, each with a message that says how."""
+    behind = {}
+    for ref in (ref for ref in refs if "/step/" in ref):
+        ours = _step(git, ref, seen)
+        theirs = _step(git, ref, remote) if ours and (ours.attempts or ours.revision) else None
+        if ours and theirs and went_back(ours, theirs):
+            behind[ref] = f"step {ours.id} of chain {ours.chain} was {ours.state}, and is {theirs.state} again"
+    return behind
+
+
+def _step(git: Git, ref: str, view: Refs) -> Step | None:
     with contextlib.suppress(InvalidDocument):
-        return checking.stored(git.read(commit) or b"", LAYOUT.shared, "question") if commit else {}
-    return {}
+        return read_step(git.read(view[ref]) or b"", ref) if ref in view else None
+    return None

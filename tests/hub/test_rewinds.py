@@ -24,6 +24,7 @@ RETRIED = replace(PENDING, attempts=1, revision=1)
 @pytest.mark.parametrize(
     ("earlier", "later"),
     [(PENDING, RUNNING), (PENDING, DONE), (RUNNING, DONE), (RUNNING, LOST), (DONE, RETRIED), (PENDING, RETRIED)]
+    + [(LOST, DONE), (replace(LOST, state="pending"), DONE), (RUNNING, replace(DONE, state="pending"))]
     + [(first, replace(RUNNING, attempts=2, claim=Claim(token="u"), result=first.result)) for first in (RUNNING, LOST)],
 )
 def test_a_step_goes_back_only_against_its_real_order(earlier, later):

@@ -1,0 +1,163 @@
+"""What `sync --restore` puts back, what it leaves alone, and what it says."""
+
+import pytest
+
+from tests.support.command_line import call, call_json
+from tests.support.fleet import HUB, shell
+from tests.support.jobs import NOON, Clock, add_job
+from tests.support.library import tick
+
+
+def actions(answer):
+    return {(each["kind"], each["name"]): each["action"] for each in answer["restored"] if each["kind"] != "log"}
+
+
+@pytest.fixture
+def rewound(fleet, a):
+    """Rewinds the remote to before `a` ran one chain, cleared another and added a job. Gives the later refs."""
+    a.plan(fleet.traced("x"))
+    a.plan(shell("y", runs_on="moon"), name="cleared")
+    earlier = fleet.remote.refs()
+    tick(a)
+    call(a, "clear", "--name", "cleared")
+    add_job(a, name="added")
+    later = fleet.remote.refs()
+    fleet.remote.restore(earlier)
+    return later
+
+
+def test_a_dry_run_lists_what_the_restore_then_puts_back(fleet, a, rewound):
+    before = fleet.remote.refs()
+    words = call(a, "sync", "--restore", "--dry-run").stdout
+    for line in (
+        "Would put back:",
+        "the default chain: as this",
+        "chain cleared: removed",
+        "job added: anew",
+        "1 run log",
+    ):
+        assert line in words
+    listed = call_json(a, "sync", "--restore", "--dry-run")
+    assert actions(listed) == {
+        ("chain", ""): "revert",
+        ("chain", "cleared"): "remove",
+        ("job", "added"): "recreate",
+        ("history", "cleared"): "recreate",
+        ("other", "meta/cleared"): "recreate",
+    }
+    assert (listed["published"], len(listed["evidence"]), a.refs()) == (0, 2, rewound)
+    assert "gone back in time" in call(a, "sync", code=1).stderr and fleet.remote.refs() == before
+    changed = {ref.removeprefix(HUB) for ref, _ in before.items() ^ rewound.items()}
+    assert {ref for each in listed["restored"] for ref in each["refs"]} == changed
+    assert call_json(a, "sync", "--restore") == listed | {"published": len(changed)}
+    assert fleet.remote.refs() == rewound
+
+
+@pytest.mark.parametrize("flags", [[], ["--accept-remote"]])
+def test_a_dry_run_of_anything_else_is_refused(fleet, a, rewound, flags):
+    assert "--restore" in call(a, "sync", "--dry-run", *flags, code=2).stderr
+    assert a.refs() == rewound
+
+
+@pytest.mark.parametrize("keeps_its_books", [True, False])
+def test_without_a_rewind_nothing_that_was_cleared_or_removed_is_revived(fleet, a, b, keeps_its_books):
+    a.plan(fleet.traced("x"), name="n")
+    add_job(a)
+    call(b, "sync")
+    tick(a)
+    call(a, "clear", "--name", "n", "--forget")
+    call(a, "job", "remove", "report")
+    if not keeps_its_books:
+        b.git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in b.refs("refs/karr-local/")))
+    good = fleet.remote.refs()
+    assert "has not gone back" in call(b, "sync", "--restore").stdout
+    assert b.refs() == fleet.remote.refs() == good
+
+
+def test_what_the_remote_shows_as_cleared_or_removed_stays_so_after_a_real_rewind(fleet, a, b, monkeypatch):
+    clock, step = Clock(monkeypatch), HUB + "chain/step/x"
+    a.plan(fleet.traced("x"))
+    pending = fleet.remote.refs()[step]
+    tick(a)
+    a.plan(fleet.traced("y"), name="n")
+    add_job(a)
+    call(b, "sync")
+    clock.set(NOON)
+    call(a, "job", "start", "report")
+    tick(a)
+    call(a, "clear", "--name", "n")
+    call(a, "job", "remove", "report")
+    good = fleet.remote.refs()
+    fleet.remote.git("update-ref", step, pending)
+    restored = actions(call_json(b, "sync", "--restore"))
+    assert restored == {("chain", ""): "revert", ("chain", "n"): "leave", ("job", "report"): "leave"}
+    assert b.refs() == fleet.remote.refs() == good
+
+
+def test_what_has_left_no_trace_in_a_history_is_not_revived_either(fleet, a, b):
+    step = HUB + "chain/step/x"
+    a.plan(fleet.traced("x"))
+    pending = fleet.remote.refs()[step]
+    tick(a)
+    for _ in range(2):
+        a.plan(fleet.traced("y"), name="n")
+    add_job(a)
+    call(b, "sync")
+    tick(a)
+    call(a, "clear", "--name", "n", "--forget")
+    call(a, "job", "remove", "report")
+    good = fleet.remote.refs()
+    fleet.remote.git("update-ref", step, pending)
+    restored = actions(call_json(b, "sync", "--restore"))
+    left = [("chain", "n"), ("history", "n"), ("job", "report")]
+    assert restored == {("chain", ""): "revert", **dict.fromkeys(left, "leave")}
+    tick(b)
+    assert (b.refs(), fleet.ran()) == (good, ["x", "y"])
+
+
+@pytest.mark.parametrize(("only_the_job", "keys"), [(False, {}), (True, {}), (False, {"cancel_after": "1h"})])
+def test_a_removed_job_that_comes_back_is_noticed_and_removed_again(fleet, a, b, monkeypatch, only_the_job, keys):
+    clock, job = Clock(monkeypatch), HUB + "jobs/report"
+    add_job(a, fleet.traced("x"), schedule="@hourly", **keys)
+    earlier = fleet.remote.refs()
+    clock.set(NOON + 1)
+    tick(a)
+    call(a, "job", "remove", "report")
+    call(b, "sync")
+    later = fleet.remote.refs()
+    fleet.remote.restore(later | {job: earlier[job]} if only_the_job else earlier)
+    assert "the job report is back" in call(b, "sync", code=1).stderr
+    assert actions(call_json(b, "sync", "--restore"))["job", "report"] == "remove"
+    tick(b)
+    assert (fleet.remote.refs(), fleet.ran()) == (later, ["x"])
+
+
+@pytest.mark.parametrize("junk", ["{", "[]", '{"chains": 1, "jobs": 2}', '{"chains": [{}, "\\ud800"], "jobs": [null]}'])
+def test_a_damaged_list_of_removals_is_begun_anew(fleet, a, junk):
+    fleet.remote.write(HUB + "meta/cleared", junk)
+    a.plan(shell("x"))
+    id = fleet.remote.document(HUB + "chain/meta")["id"]
+    call(a, "clear")
+    assert fleet.remote.document(HUB + "meta/cleared")["chains"] == [id]
+
+
+def test_a_folded_chain_is_put_back_with_the_history_that_holds_its_steps(fleet, a):
+    a.plan(shell("x"))
+    a.plan(shell("first"), name="n")
+    call(a, "clear", "--name", "n")
+    earlier = fleet.remote.refs()
+    a.plan(shell("second"), name="n", keep=5)
+    tick(a)
+    later = fleet.remote.refs()
+    fleet.remote.restore(earlier)
+    call(a, "sync", "--restore")
+    assert fleet.remote.refs() == later
+
+
+def test_a_remote_that_has_lost_the_whole_hub_gets_it_back(fleet, a):
+    a.plan(shell("x"))
+    tick(a)
+    whole = fleet.remote.refs()
+    fleet.remote.restore({})
+    assert "lost the whole hub" in call(a, "sync", "--restore").stdout
+    assert a.refs() == fleet.remote.refs() == whole
