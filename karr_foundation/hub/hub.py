@@ -234,6 +234,10 @@ class Hub:
             self.refs.pull()
             self.refs.remote.probe(f"{LAYOUT.shared}{PROBES}{stamps.token()}")
 
+    def remote_protocol(self) -> int | None:
+        """Ask the remote which version of git's protocol it speaks to this clone. Without a remote that is None."""
+        return self.refs.remote.protocol() if self.refs.remote else None
+
     def check_extra_refs(self) -> None:
         """Raise unless the remote, if any, gives us the same rights under `refs/karr-extra/`. Work needs none there."""
         if self.refs.remote:

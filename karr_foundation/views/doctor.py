@@ -149,8 +149,7 @@ def _remote(machine: MachineContext) -> Findings:
 
 
 def _protocol(hub: Hub, url: str) -> Findings:
-    assert hub.refs.remote
-    if (version := hub.refs.remote.protocol()) == 2:
+    if (version := hub.remote_protocol()) == 2:
         yield "ok", "fetches speak git's protocol 2"
         return
     if hub.repository.launcher.run("config", "protocol.version").out.strip() not in (b"", b"2"):
