@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from ..errors import KarrError
-from ..hub import replacing
+from ..hub import job_results, replacing
 from ..hub.hub import Hub
 from ..model import job as rules
 from ..model import stamps
@@ -97,4 +97,4 @@ def _write_chain(hub: Hub, job: Job, plan: Plan, *, by: str | None = None, sched
     header = replace(header, paused=job.paused, trigger="manual", by=by)
     if scheduled:
         header = replace(header, trigger="schedule", scheduled=stamps.stamp(scheduled))
-    return replacing.replace_chain(hub, header, steps, hub.jobs.writes(job)).id
+    return replacing.replace_chain(hub, header, steps, hub.jobs.writes(job_results.up_to_date(hub, job))).id

@@ -48,6 +48,20 @@ def test_a_chain_that_is_planned_under_the_name_of_a_job_gets_a_warning_and_does
     assert plan_by_hand(b, "--name", "trial") == ""
 
 
+def test_nor_does_one_that_run_has_made_and_finished(fleet, solo):
+    add(solo)
+    document = json.dumps({"name": "report", "steps": [fleet.traced("other")]})
+    assert "report is also a job" in solo.run("run", "-", stdin=document).stderr
+    assert (fleet.ran(), results(solo)) == (["other"], (None, None))
+
+
+def test_the_last_success_outlasts_more_failures_than_the_history_keeps(solo):
+    add(solo, keep=1)
+    success, *_, failure = (run_job(solo, ok) for ok in ("yes", "no", "no", "no", "no"))
+    assert success not in [row["chain"] for row in call_json(solo, "history")]
+    assert results(solo) == (failure, success)
+
+
 @pytest.mark.parametrize("cleared", [False, True])
 def test_the_results_outlast_plans_that_push_them_out_of_the_history_until_they_are_forgotten(a, b, cleared):
     add(a, keep=1)
