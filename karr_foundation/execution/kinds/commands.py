@@ -65,6 +65,8 @@ def with_variables(ready: ReadyStep, command: RunCommand) -> RunCommand | Finish
     variables = {name: as_utf8(value) for name, value in (given | inputs).items()}
     wanted = {} if held.probing else environment.secrets_in(step.env)
     values = {secret: secrets.read(machine.config, secret, machine.environment) for secret in set(wanted.values())}
+    for doubt in filter(None, (secrets.why_too_short(*secret) for secret in values.items())):
+        machine.warn(doubt)
     return command._replace(
         variables=variables | {name: os.fsdecode(values[secret]) for name, secret in wanted.items()},
         inputs_json=outputs.inputs_json(step, chain.steps),

@@ -91,6 +91,13 @@ def test_a_secret_reaches_the_command_and_nothing_else(fleet, a, b):
     assert "test -z '***'" in heard.read_text() and not any("s3cret" in text for text in everything)
 
 
+def test_the_tick_warns_of_a_short_secret_and_runs_the_step(fleet, solo):
+    solo.configure(secrets={"pin": {"command": "echo 1"}, "long": {"command": "echo Zebra-77"}})
+    solo.plan(fleet.traced("x", env={"PIN": {"secret": "pin"}, "LONG": {"secret": "long"}}))
+    [warning] = solo.tick().stderr.splitlines()
+    assert "the secret pin is so short" in warning and fleet.ran() == ["x"]
+
+
 def test_a_secret_that_cannot_be_read_leaves_its_step_pending_and_fails_doctor(fleet, solo):
     ran = fleet.root / "ran"
     solo.configure(
