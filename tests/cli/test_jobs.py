@@ -156,3 +156,9 @@ def test_a_slip_from_a_crontab_gets_a_hint(fleet, solo, line, hint):
 def test_a_step_that_is_no_interval_gets_a_warning_with_its_line(solo, nightly):
     nightly.write_text(NIGHTLY.replace("30 2 * * *", "0 */36 * * *"))
     assert "nightly.yml:3: the schedule '0 */36 * * *': a step" in call(solo, "job", "add", nightly).stderr
+
+
+def test_a_machine_with_no_zone_data_knows_the_zones_all_the_same(solo):
+    solo.env["PYTHONTZPATH"] = ""
+    job = "name: j\nschedule: 0 30 2 1 1 *\ntimezone: Europe/Berlin\nsteps: [{id: a, command: b}]\n"
+    assert "01-01 02:30 CET" in solo.run("job", "add", "-", stdin=job).stdout
