@@ -7,6 +7,7 @@ from ..model.reporting import effects
 from ..model.steering import amending
 from ..model.words import listed
 from ..operations import amend as operation
+from ..operations import prospects
 from . import inputs
 from .context import Context
 from .steer import warn_of
@@ -22,6 +23,7 @@ def amend(context: Context) -> int:
         context.say(f"Signing these values from the hub: {shlex.join(map('='.join, kept_values.items()))}")
     if context["--dry-run"]:
         before, change = draft.chain, amending.amendment(draft.chain, draft.plan.steps)
+        prospects.warn_of_steps(actor, change.steps, signed=bool(context["--sign"]))
         context.say(f"Nothing was stored. Amending {before.label} would do this:")
     else:
         before, change = operation.store(actor, draft, inputs.signer(context))

@@ -78,7 +78,8 @@ class Context:
                 saw = dict(json.loads(os.environ.get("KARR_CALLED_FOR") or "{}"))
             except (ValueError, TypeError):
                 raise KarrError("$KARR_CALLED_FOR has been changed; the tick sets it for the coordinator") from None
-        return Actor(lambda: self.machine, self.warn, coordinator_saw=saw, dry_run=bool(self["--dry-run"]))
+        dry_run, will_tick = bool(self["--dry-run"]), self.command in ("run", "drain", "sweep")
+        return Actor(lambda: self.machine, self.warn, coordinator_saw=saw, dry_run=dry_run, will_tick=will_tick)
 
     def chosen_chain(self, *, must_exist: bool = False) -> Chain:
         """Return the chain that `--chain` picks, or else the present one of `--name`."""

@@ -20,11 +20,11 @@ def add(context: Context) -> int:
     size = f"{sum(not step.member.group for step in checked.steps)} step(s)"  # A fan-out's items are not known yet.
     if context["--dry-run"]:
         context.refresh()
-        job = jobs.add(context.actor, job)
+        job = jobs.add(context.actor, job, inputs.signer(context), checked)
         context.say(f"The job {job.name} is valid: {size}. Nothing was stored.")
     else:
         warn_if_alone(context.machine)
-        job = jobs.add(context.actor, job, inputs.signer(context))
+        job = jobs.add(context.actor, job, inputs.signer(context), checked)
         context.say(f"Stored the job {job.name}: {size}{', signed' if job.signature else ''}")
     view = JobView.of(context.hub, job, time.time())
     if view.next_times:

@@ -17,6 +17,7 @@ from ..model.stamps import span
 from ..model.step import DEFAULT_GRACE, DEFAULT_TIMEOUT, Step
 from ..model.words import listed, plural
 from ..operations import plan as planning
+from ..operations import prospects
 from . import inputs
 from .context import Context
 
@@ -31,6 +32,7 @@ def plan(context: Context) -> int:
     if context["--dry-run"]:
         context.refresh()
         planning.check_replaceable(context.actor, name, force=context["--force"])
+        prospects.warn_of_chain(context.actor, name, checked.steps, signed=bool(context["--sign"]))
         context.say(f"The chain is valid: {len(checked.steps)} step(s). Nothing was stored.")
     else:
         planned = store(context, checked, name)

@@ -30,6 +30,8 @@ class Actor:
     """For the coordinator, the edition of each chain that it was called for. For anybody else, None."""
     dry_run: bool = False
     """Whether this is a dry run, which must not even recover dead ticks."""
+    will_tick: bool = False
+    """Whether the actor's machine goes on to run what is stored, so that it counts like a worker."""
     card_finder: Callable[[str], Finder] | None = None
     """Given a chain's name, returns its finder of cards. For an actor whose machine has no config for the boards."""
 

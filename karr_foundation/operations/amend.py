@@ -15,6 +15,7 @@ from ..model.reporting.replanning import fruitless_replans
 from ..model.steering import amending, coordinator_rules
 from ..model.words import listed
 from . import plan as planning
+from . import prospects
 from .actor import Actor, Sign
 
 
@@ -74,4 +75,6 @@ def store(actor: Actor, draft: Draft, sign: Sign | None = None) -> Amended:
         revising.store_amendment(hub, chain, replace(header, replans=replans), change, actor.person or "somebody")
         return Amended(chain, change)
 
-    return hub.decide(write)
+    amended = hub.decide(write)
+    prospects.warn_of_steps(actor, amended.amendment.steps, signed=sign is not None)
+    return amended

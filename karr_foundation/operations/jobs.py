@@ -15,6 +15,7 @@ from ..model.planning import job_plans, sizes
 from ..model.planning.plan import Plan
 from ..model.record import replace
 from ..model.rescheduling import Rescheduled, rescheduled
+from . import prospects
 from .actor import Actor, Sign
 
 
@@ -27,11 +28,22 @@ def check(actor: Actor, document: Document) -> tuple[Job, Plan]:
     return job, plan
 
 
-def add(actor: Actor, job: Job, sign: Sign | None = None) -> Job:
-    """Store a job in place of any of its name, and return it as stored. A dry run only returns it."""
+def add(actor: Actor, job: Job, sign: Sign | None = None, plan: Plan | None = None) -> Job:
+    """Store a job in place of any of its name, and return it as stored. A dry run only returns it.
+
+    The `plan` from `check` saves expanding the job once more.
+    """
     hub = actor.begin("job add", recover=False)
+
+    def announced(scheduled: Rescheduled) -> Job:
+        if scheduled.dropped:
+            when = scheduled.job.schedule.local(scheduled.dropped)
+            actor.warn(f"{when} was due and had not started; the new schedule misses it. `job start` runs the job now")
+        prospects.warn_of_job(actor, scheduled.job, plan.steps if plan else None, signed=sign is not None)
+        return scheduled.job
+
     if actor.dry_run:
-        return _announced(actor, _scheduled(hub, job))
+        return announced(_scheduled(hub, job))
     job = replace(job, by=actor.person)
     if sign:  # Signing may wait for a passphrase, so it happens outside the lock.
         if why := sizes.why_unstorable({"document": job.document}):
@@ -47,7 +59,7 @@ def add(actor: Actor, job: Job, sign: Sign | None = None) -> Job:
         hub.jobs.store(scheduled.job, what=f"the job {job.name}")
         return scheduled
 
-    return _announced(actor, hub.decide(write))
+    return announced(hub.decide(write))
 
 
 def remove(actor: Actor, name: str) -> Chain | None:
@@ -70,12 +82,3 @@ def _scheduled(hub: Hub, job: Job) -> Rescheduled:
     if before := hub.jobs.find(job.name):
         return rescheduled(before, job, time.time())
     return Rescheduled(rules.from_now_on(replace(job, paused=hub.header(job.name).paused), time.time()))
-
-
-def _announced(actor: Actor, scheduled: Rescheduled) -> Job:
-    """Warn of what stands in the way of a job that has been added, and return the job."""
-    job, dropped = scheduled
-    if dropped:
-        when = job.schedule.local(dropped)
-        actor.warn(f"{when} was due and had not started; with the new schedule it is missed. `job start` runs it now")
-    return job

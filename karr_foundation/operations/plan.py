@@ -17,6 +17,7 @@ from ..model.record import replace
 from ..model.reporting.replanning import fruitless_replans
 from ..model.steering import coordinator_rules
 from ..model.step import Step
+from . import prospects
 from .actor import Actor, Sign
 
 
@@ -63,11 +64,7 @@ def store(actor: Actor, name: str, plan: Plan, *, force: bool = False, sign: Sig
         return replacing.replace_chain(hub, replace(header, replans=fruitless_replans(before) + 1), steps, along)
 
     planned = hub.decide(write)
-    if hub.jobs.find(name) and not actor.is_coordinator:
-        actor.warn(
-            f"{name} is also a job. This chain does not count as a run of it, and holds up its scheduled times while "
-            "it is going. `job start` runs the job, and --name gives this chain another name"
-        )
+    prospects.warn_of_chain(actor, name, plan.steps, signed=sign is not None)
     return planned
 
 

@@ -30,6 +30,8 @@ def in_step(
         yield Problem(("if",), f"{test.fact} is {shown(value)}, which differs from {shown(test.value)} only in case")
     if step.retries and step.retry_max_delay and not step.retry_delay:
         yield Problem(("retry_max_delay",), "there is no pause for `retry_max_delay` to limit; add a `retry_delay`")
+    if re.search(r"\$[{A-Za-z_]", step.repo):
+        yield Problem(("repo",), "`repo` expands no variable or parameter, only a leading ~; use `cd` in the command")
     if step.ticket and not re.fullmatch("[1-9][0-9]*", step.ticket):
         yield Problem(("ticket",), f"no card can have the id {shown(step.ticket)}")
 

@@ -1,0 +1,101 @@
+"""Warns whoever stores a chain or a job of what will hold it up in this hub. The caller has pulled."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from ..documents import reader
+from ..errors import InvalidDocument, KarrError
+from ..local import identity
+from ..model import fleet_pitfalls, machines
+from ..model.job import Job
+from ..model.machines import MachineRecord
+from ..model.planning import fan_out, job_plans
+from ..model.record import replace
+from ..model.step import Step
+from .actor import Actor
+
+
+def warn_of_chain(actor: Actor, name: str, steps: Sequence[Step], *, signed: bool) -> None:
+    """Warn of a chain that takes a job's name, and of its steps that nobody may take."""
+    if actor.hub.jobs.find(name) and not actor.is_coordinator:
+        actor.warn(
+            f"{name} is also a job. This chain does not count as a run of it, and holds up its scheduled times while "
+            "it is going. `job start` runs the job, and --name gives this chain another name"
+        )
+    warn_of_steps(actor, steps, signed=signed)
+
+
+def warn_of_steps(actor: Actor, steps: Sequence[Step], *, signed: bool) -> None:
+    """Warn of steps that no known worker could take. A fleet with no worker gets no warning, since it is unknown."""
+    records = _workers(actor)
+    _warn_of_directories(actor, steps, records)
+    if not records:
+        return
+    if actor.will_tick:
+        config = actor.machine.config
+        own = MachineRecord(name=config.name, labels=tuple(config.labels), secrets=tuple(config.secrets))
+        records.append(replace(own, trust=config.allowed_signers is not None))
+    for warning in fleet_pitfalls.untaken(steps, fleet_pitfalls.Workers(records), signed=signed):
+        actor.warn(warning)
+
+
+def warn_of_job(actor: Actor, job: Job, steps: Sequence[Step] | None, *, signed: bool) -> None:
+    """Warn of a job's steps that nobody may take, and of jobs that share a lock with it. None stands for its steps."""
+    steps, records = _steps_of(job) if steps is None else steps, _workers(actor)
+    warn_of_steps(actor, list(_on_todays_machines(steps, records)), signed=signed)
+    others = [other for other in actor.hub.jobs.all() if other.name != job.name]
+    for warning in fleet_pitfalls.lock_rivalries(steps, others, _steps_of, fleet_pitfalls.Workers(records)):
+        actor.warn(warning)
+
+
+def _warn_of_directories(actor: Actor, steps: Sequence[Step], records: Sequence[MachineRecord]) -> None:
+    """Warn of directories that are missing here, where no other machine could take the step.
+
+    Only this machine's directories can be seen. An actor that goes on to tick hears of them from its tick.
+    """
+    machine = actor.machine
+    if actor.will_tick or actor.card_finder:
+        return
+    workers, is_alone = fleet_pitfalls.Workers(records), not actor.hub.remote_url
+
+    def is_only_for_us(step: Step) -> bool:
+        clones = (worker.clone for worker in workers.having(step.runs_on, step.machine))
+        return not machine.why_not_meant(step) and (is_alone or set(clones) == {identity.clone(machine.state)})
+
+    def why_missing(repo: str) -> str | None:
+        try:
+            machine.directory(repo)
+        except KarrError as error:
+            return str(error)
+        return None
+
+    for warning in fleet_pitfalls.without_directory(steps, why_missing, is_only_for_us):
+        actor.warn(warning)
+
+
+def _workers(actor: Actor) -> list[MachineRecord]:
+    """Return the machines that have had a worker. One that was only paused has a record without labels."""
+    return [record for record in actor.hub.machines.all() if record.seen]
+
+
+def _steps_of(job: Job) -> Sequence[Step]:
+    with contextlib.suppress(InvalidDocument):  # A later release may have stored it.
+        return job_plans.job_of(reader.parse(job.document.encode(), f"job {job.name}"), 0)[1].steps
+    return ()
+
+
+def _on_todays_machines(steps: Sequence[Step], records: Sequence[MachineRecord]) -> Iterator[Step]:
+    """Yield a job's steps, with each placeholder for a machine replaced by the machines that it would get today."""
+    groups = {step.id: step for step in steps if step.is_group}
+    chosen: dict[str, list[str]] = {}
+    for group in {step.member.group for step in steps if step.machine}:
+        selector = fan_out.source_of(groups[group])["for_each"]
+        unwanted = {name.casefold() for name in selector.get("except", ())}
+        chosen[group] = [name for name in machines.selected(records, selector) if name.casefold() not in unwanted]
+    seen = set()
+    for step in steps:
+        if not step.machine:
+            yield step
+        elif (demand := (step.member.group, step.runs_on, repr(step.env))) not in seen:
+            seen.add(demand)  # One step stands for all that ask the same, as the product may be very large.
+            yield from (replace(step, id=step.member.group, machine=name) for name in chosen[step.member.group] or [""])
