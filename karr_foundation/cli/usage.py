@@ -264,7 +264,7 @@ GROUPS: dict[str, dict[str, Command]] = {
             "",
             "Drop old run logs, questions and output, and fold finished chains",
             "--keep-days N  Days of runs to keep; 0 for no limit. Default: 14, counted from when this clone saw them.\n"
-            + "--keep-runs N  The most runs to keep, and the most outputs of each name; 0 for no limit. Default: 500.\n",
+            + "--keep-runs N  The most runs to keep, and outputs of each name; 0 for no limit. Default: 500.\n",
         ),
         "clear": Command(
             "upkeep.clear",
