@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import os
+import re
 import shlex
 import subprocess
 import tempfile
@@ -15,6 +16,9 @@ from ..model.chain import Chain, signed_text
 
 _NAMESPACE = "karr-chain"
 _RECORD = "trust.json"
+_EXEC = re.compile("exec-[0-9a-f]{8}")
+_MOST_EXECS = 200  # Each `exec` has a new name. Beyond this many, the older ones share one entry in the record.
+_OLDER_EXECS = "older execs"
 
 
 def sign(text: bytes, key: str | None) -> str:
@@ -59,6 +63,8 @@ def remember(chain: Chain, folder: Path) -> None:
     with state.editing(folder / _RECORD) as highest:
         _check_sequence(chain, folder / _RECORD)  # Another tick here may have run a newer one meanwhile.
         highest[_series(chain)] = chain.header.sequence
+        for name in sorted(filter(_EXEC.fullmatch, highest), key=highest.__getitem__)[:-_MOST_EXECS]:
+            highest[_OLDER_EXECS] = max(highest.get(_OLDER_EXECS, 0), highest.pop(name))
 
 
 def _check_sequence(chain: Chain, record: Path) -> None:
@@ -66,7 +72,8 @@ def _check_sequence(chain: Chain, record: Path) -> None:
     exists, highest = record.exists(), state.read(record)
     if exists and not (highest and all(isinstance(number, int) for number in highest.values())):
         raise KarrError(f"{record} is damaged, so a replayed chain would go unnoticed; remove it to start afresh")
-    if (chain.header.sequence or 0) < max(highest.get(_series(chain), 0), highest.get(f"job {chain.name}", 0)):
+    series = [_series(chain), f"job {chain.name}", *([_OLDER_EXECS] if _EXEC.fullmatch(chain.name) else [])]
+    if (chain.header.sequence or 0) < max(highest.get(key, 0) for key in series):
         raise KarrError("it is older than a chain of this name that this machine has run")
 
 

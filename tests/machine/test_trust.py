@@ -8,6 +8,10 @@ import tempfile
 import pytest
 
 from karr_foundation import ChainStore, Executor, Git
+from karr_foundation.errors import KarrError
+from karr_foundation.machine import trust
+from karr_foundation.model.chain import Chain, Header
+from karr_foundation.model.progress import Progress
 from tests.support.command_line import call
 from tests.support.fleet import HUB, script, wait_for
 from tests.support.servers import new_key, sign_with_new_key
@@ -235,3 +239,16 @@ def test_a_commit_in_a_steps_unsigned_work_reaches_git_as_no_option(fleet, a, b,
     sign(a, fleet.traced("x"))
     fleet.remote.edit(CHAIN + "step/x", "kind:", "work: {phase: deliver, commit: --receive-pack=evil}\nkind:")
     assert "unreadable" in refusal(fleet, b, caplog)
+
+
+def test_old_execs_share_one_entry_in_the_record_and_still_cannot_return(tmp_path):
+    def signed(name, sequence):
+        return Chain(name, Header(sequence=sequence, signature="s"), {}, {}, Progress.of({}))
+
+    for number in range(1, 301):
+        trust.remember(signed(f"exec-{number:08x}", 1000 + number), tmp_path)
+    assert len(json.loads((tmp_path / "trust.json").read_text())) == 201
+    with pytest.raises(KarrError, match="older"):
+        trust.remember(signed("exec-00000005", 1004), tmp_path)
+    trust.remember(signed("exec-ffffffff", 1200), tmp_path)
+    trust.remember(signed("deploy", 1), tmp_path)
