@@ -15,12 +15,12 @@ from .context import Context
 def prune(context: Context) -> int:
     days, most = context.number("--keep-days"), context.number("--keep-runs")
     keep = Retention(runlog.KEEP_DAYS if days is None else days, runlog.KEEP_RUNS if most is None else most)
-    questions = context.hub.mailbox.prune(by_clock=False)
-    runs, trouble = retention.prune(context.machine, keep, by_clock=days is not None, thorough=True)
+    context.hub.pull()
+    runs, questions, trouble = retention.prune(context.machine, keep, by_clock=days is not None, thorough=True)
     if trouble:
         context.warn(trouble)
     folded = folding.fold_finished(context.hub, every_format=True)
-    context.hub.maintain()
+    context.machine.housekeeper.do_all()
     words = f"Pruned {plural(len(runs), 'run')} and {plural(len(questions), 'question')}"
     words += f"; folded {listed(folded)}" if folded else ""
     return context.result({"runs": runs, "questions": questions, "folded": folded}, words)

@@ -18,6 +18,7 @@ from ..model.environment import secrets_in
 from ..model.question import Question
 from ..model.step import DEFAULT_GRACE, Claim, Step
 from .boards import OpenBoards
+from .upkeep.housekeeping import Housekeeper
 from .wakeup import StopRequest, Wakeup
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ class MachineContext:
         self.warn = hub.warn
         self.state = hub.state_directory
         self.boards = OpenBoards(config, hub.repository, hub.warn)
+        self.housekeeper = Housekeeper(hub)
         self.wakeup = Wakeup()
         self.stop = StopRequest(self.wakeup)
         self._extra_grace = 0.0

@@ -85,6 +85,8 @@ class Engine:
                     publisher.close([])
                 except (KarrError, OSError) as error:
                     self._options.failure_report(machine.warn)(error)
+            if not self._options.worker:
+                machine.housekeeper.finish()
             machine.hub.repository.patience.restore()
 
     def work_through(self, *, wait: bool) -> Ticked:
@@ -172,7 +174,7 @@ class _Tick:
         self._hub.pull()
         moves = publisher.moves
         scheduler = Scheduler(
-            machine, self._options, publisher, self._recovery, self._leases, self._report, notifier.look
+            machine, self._options, publisher, self._recovery, self._leases, self._report, self._after_pull
         )
         self._trouble, self._passing, retry_due_at = scheduler.run()
         self._publish_and_sum_up()
@@ -192,7 +194,7 @@ class _Tick:
                     handled = requests.handle(machine, standing, self._recovery, self._leases, self._report)
         if not (machine.stop or self._options.worker):
             with self._tolerated():
-                self._hub.maintain(only_if_written=True)
+                machine.housekeeper.start()
         obstacles.remember(machine, self._trouble)
         missed = bool(self._options.worker) and scheduler.has_missed_a_write
         again_at = 0.0 if handled.changed_something or publisher.moves > moves or missed else retry_due_at
@@ -202,6 +204,10 @@ class _Tick:
         self._leases.close()
         self._recovery.close()
         self._machine.forget()
+
+    def _after_pull(self) -> None:
+        self._machine.housekeeper.start_if_due()
+        self._notifier.look()
 
     def _publish_and_sum_up(self) -> None:
         machine, chains = self._machine, self._hub.live_chains(self._name)

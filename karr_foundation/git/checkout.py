@@ -8,6 +8,8 @@ from ..errors import GitError
 from .process import Launcher, complaint
 from .repository import Git
 
+_START = "refs/worktree/karr-start"  # Each worktree has its own, which goes along with it.
+
 
 class Checkout:
     """One work tree of a repository: the user's own, which we only read, or a worktree that we have added."""
@@ -38,11 +40,19 @@ class Checkout:
         )
         return found.out.decode().split()
 
-    def changes(self) -> list[str]:
-        """Return the paths that differ from HEAD or are untracked. This does not write the index."""
-        listed = self._run(
-            "--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"
-        )
+    def mark_start(self) -> None:
+        """Note that the commits up to HEAD were given to this worktree, even if we have merged them just for it."""
+        self._run("update-ref", _START, "HEAD")
+
+    def has_own_commits(self, branches: str) -> bool:
+        """Say whether HEAD has a commit that no ref holds, apart from the local branches under that prefix."""
+        others = (f"--exclude=refs/heads/{branches}*", "--glob=refs/*")
+        return bool(self._run("rev-list", "-1", "HEAD", "--not", *others, "--"))
+
+    def changes(self, *, ignored: bool = False) -> list[str]:
+        """Return the paths that differ from HEAD, are untracked, or if asked are `ignored`. The index is only read."""
+        options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", *["--ignored=matching"] * ignored]
+        listed = self._run("--no-optional-locks", "status", *options)
         return [os.fsdecode(entry[3:]) for entry in listed.split(b"\0") if entry]
 
     def add_worktree(self, path: Path, start: str, branch: str | None) -> None:

@@ -5,6 +5,7 @@ import os
 import signal
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -33,6 +34,7 @@ _SETTINGS = (
     "reftable.lockTimeout=500",
 )
 _ANY_EXIT = list(range(-64, 256))
+_OPEN_FOR = 600
 _awaited: set[int] = set()
 
 
@@ -133,18 +135,25 @@ class Launcher:
 
 
 class OpenGit:
-    """A plumbing process that stays open and answers requests. It is started again after it has died."""
+    """A plumbing process that stays open and answers requests. It is started again after it has died.
+
+    It is also replaced after some minutes. Git never lets go of a pack that a gc has deleted: the disk space would
+    stay taken, and an object that is only in that pack would count as stored.
+    """
 
     def __init__(self, launcher: Launcher, *arguments: str, keep: Sequence[int] = ()) -> None:
         self._launcher = launcher
         self._arguments = arguments
         self._keep = keep
         self._command: Any = None
+        self._started = 0.0
 
     def send(self, request: bytes) -> None:
-        """Write a request, after starting the process if need be."""
-        if self._command is None:
+        """Write a request, after starting the process if need be. The last reply must have been read."""
+        if self._command is None or abs(time.time() - self._started) > _OPEN_FOR:
+            self.close()
             self._start()
+            self._started = time.time()
         try:
             self._requests.write(request)
             self._requests.flush()

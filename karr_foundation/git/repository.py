@@ -17,7 +17,8 @@ from .process import Launcher, OpenGit, complaint
 
 ANY = "any"
 _READ_SETTINGS = (
-    r"^(user|karr|remote|includeif|url|credential)\.|^(core\.(sharedrepository|sshcommand)|extensions\.worktreeconfig)$"
+    r"^(user|karr|remote|includeif|url|credential)\."
+    r"|^(core\.(sharedrepository|sshcommand)|extensions\.worktreeconfig|gc\.auto)$"
 )
 
 
@@ -221,11 +222,6 @@ class Git:
     def pack_refs(self) -> None:
         """Pack the refs, which makes them quicker to list. A failure does no harm, and is ignored."""
         self.launcher.run("pack-refs", "--all")
-
-    def maintain(self) -> None:
-        """Let git decide whether to pack. A cruft pack keeps replaced documents from piling up loose."""
-        # Not plain `gc`: it ignores the lock of git's automatic repack, and the two together can lose objects.
-        self.launcher.run("maintenance", "run", "--auto", "--task=gc", "--quiet", settings={"gc.cruftPacks": "true"})
 
 
 def _instruction(update: RefUpdate) -> str:

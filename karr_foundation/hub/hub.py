@@ -60,7 +60,6 @@ class Hub:
         self._unfolded: Recent[tuple[str, str | None], Chain] = Recent(2)
         self._readers: dict[str, ChainReader] = {}
         self._drafts: Recent[tuple[str, bytes], Step] = Recent(64)
-        self._maintained_at = 0
 
     def twin(self, warn: Warn) -> "Hub":
         """Return a Hub on the same clone for another thread, with a view of its own."""
@@ -209,11 +208,10 @@ class Hub:
         self.logs.expect_changes()
         return self.decide(publish, pull=pull)
 
-    def maintain(self, *, only_if_written: bool = False) -> None:
-        """Let git pack the clone, if git finds that due."""
-        if self.refs.transactions > self._maintained_at or not only_if_written:
-            self._maintained_at = self.refs.transactions
-            self.repository.maintain()
+    @property
+    def writes(self) -> int:
+        """How often this object has written refs in the clone, by a pull or a change of its own."""
+        return self.refs.transactions
 
     def alone(self, within: float | None = None) -> contextlib.AbstractContextManager[None]:
         """Keep the clone's other processes from pulling and pushing during the block.

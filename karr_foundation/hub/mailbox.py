@@ -122,12 +122,12 @@ class Mailbox:
         number = number_of(given)
         return self._refs.decide(lambda: self._delete([number], f"the withdrawal of question #{number}"))
 
-    def prune(self, *, by_clock: bool) -> list[int]:
+    def prune(self, *, by_clock: bool, pull: bool = True) -> list[int]:
         """Remove the questions that retention no longer keeps, and return their numbers.
 
         Without `by_clock`, this clone must also have seen them as closed for the whole retention period.
         """
-        return self._refs.decide(lambda: self._prune(by_clock=by_clock))
+        return self._refs.decide(lambda: self._prune(by_clock=by_clock), pull=pull)
 
     def asking(self, asks: Sequence[Ask]) -> tuple[dict[str, bytes], list[int]]:
         """Return the writes that store these questions of steps, and the numbers that the questions get."""

@@ -8,6 +8,7 @@ from typing import Any
 from . import identity, state
 
 _FILE = "observations.json"
+_OF_A_NAME = ("chain", "ready", "alerts")  # Such a scope is this word, a space, and the name of a chain.
 
 
 def observe(folder: Path, scope: str, keys: Collection[str], *, every: float = 60) -> dict[str, float]:
@@ -31,6 +32,15 @@ def observe(folder: Path, scope: str, keys: Collection[str], *, every: float = 6
         if not ages:
             del content[scope]
     return ages
+
+
+def forget_other_names(folder: Path, names: Collection[str]) -> None:
+    """Drop the scopes of all chains but these. Nobody observes a chain again once it has been cleared."""
+    words = (scope.partition(" ") for scope in state.read(folder / _FILE))
+    if gone := [f"{kind} {name}" for kind, _, name in words if kind in _OF_A_NAME and name and name not in names]:
+        with state.editing(folder / _FILE) as content:
+            for scope in gone:
+                content.pop(scope, None)
 
 
 def migrate(folder: Path) -> None:

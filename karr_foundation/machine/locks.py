@@ -22,6 +22,8 @@ class Resource(NamedTuple):
     places: int = 1
     perl: bool = False
     """Whether it is a `.karr.lock`, which Perl karr takes too."""
+    is_transient: bool = False
+    """Whether its file goes on release, since its name seldom comes again. It cannot be shared."""
 
 
 class Busy(Exception):
@@ -45,6 +47,7 @@ class HeldLocks:
         self.paths: list[Path] = []
         self.probing = probing
         self._descriptors: list[int] = []
+        self._transient: list[Path] = []
 
     def take(self, resource: Resource) -> None:
         """Lock a free place of the resource without waiting, or raise Busy."""
@@ -56,7 +59,10 @@ class HeldLocks:
         raise Busy(resource)
 
     def release(self) -> None:
-        # The files stay: if a lock file were removed, two processes could lock different files of the same name.
+        # Other files stay, since whoever has opened a file just before its removal finds the resource busy.
+        while self._transient:
+            with contextlib.suppress(OSError):
+                self._transient.pop().unlink()
         while self._descriptors:
             descriptor = self._descriptors.pop()
             fcntl.flock(descriptor, fcntl.LOCK_UN)  # A child between fork and exec shares the descriptor.
@@ -68,7 +74,7 @@ class HeldLocks:
             return
         try:
             fcntl.flock(descriptor, (fcntl.LOCK_SH if resource.shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-            if not os.fstat(descriptor).st_nlink:  # Perl karr removed the file as we opened it.
+            if not os.fstat(descriptor).st_nlink:  # Its last holder removed the file as we opened it.
                 raise BlockingIOError
         except OSError:
             os.close(descriptor)
@@ -76,6 +82,8 @@ class HeldLocks:
         self._descriptors.append(descriptor)
         if self.probing:
             self.release()
+        elif resource.is_transient:
+            self._transient.append(path)
         elif resource.perl:
             # Write our pid, since Perl karr removes the file on release unless it names another process.
             holder = {"pid": os.getpid(), "pgid": None, "agent_pid": None, "started": int(time.time())}

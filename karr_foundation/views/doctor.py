@@ -9,11 +9,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ..errors import KarrError
+from ..errors import KarrError, RemoteError
 from ..execution.attempts.recovery import silent_steps
 from ..execution.context import MachineContext, find_hub
 from ..execution.upkeep import own_files
+from ..git import packing
 from ..git.process import Launcher
+from ..hub.extra import EXTRA
 from ..hub.hub import Hub
 from ..local import checking, files
 from ..machine import availability, child, notify, secrets, workdir
@@ -127,6 +129,8 @@ def _hub(machine: MachineContext) -> Findings:
         yield "fail", files.ownership_problem(folder, machine.hub.directory)
     for path, _, cause in checking.damaged(machine.state):
         yield "warn", f"{path} is damaged ({cause}); the next tick sets that aside"
+    if why := packing.trouble(machine.hub.repository):
+        yield "warn", why
     if parked := machine.hub.parked_refs():
         yield "warn", f"versions that lost a conflict are kept in {listed(parked, 3)}"
 
@@ -141,11 +145,22 @@ def _remote(machine: MachineContext) -> Findings:
         return
     hub.check_remote()
     yield "ok", f"{url} can be fetched, and takes atomic pushes that create, replace and delete refs"
+    yield from _extra_refs(hub)
     yield from _protocol(hub, url)
     if hub.unpublished:
         yield "warn", f"{plural(hub.unpublished, 'ref')} only in this clone; `sync` publishes them"
     if os.environ.get("SSH_AUTH_SOCK") and _SSH_URL.match(url):
         yield "warn", "cron will not have your ssh agent; check with: env -u SSH_AUTH_SOCK git karr-chain doctor"
+
+
+def _extra_refs(hub: Hub) -> Findings:
+    try:
+        hub.check_extra_refs()
+    except RemoteError as error:
+        cost = "Work goes on, but old run logs stay in the hub and make each fetch larger"
+        yield "warn", f"under {EXTRA}, {error}. {cost}; allow the same pushes there as to the hub's refs"
+    else:
+        yield "ok", f"it takes the same pushes under {EXTRA}"
 
 
 def _protocol(hub: Hub, url: str) -> Findings:

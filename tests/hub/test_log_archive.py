@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import time
 
 import pytest
@@ -14,8 +15,8 @@ from karr_foundation.hub.runlog import RunWriter
 from karr_foundation.machine import config
 from karr_foundation.model.log_entry import LogEntry
 from tests.support.clocks import let_time_pass
-from tests.support.command_line import call, call_json
-from tests.support.fleet import HUB, Machine, finish, shell, until_exists, wait_for
+from tests.support.command_line import call, call_json, run_in_shell
+from tests.support.fleet import HUB, ROOT, Machine, finish, shell, until_exists, wait_for
 from tests.support.hubs import before_push, calls_of, git_calls, program_on, record_pushes
 from tests.support.jobs import stamp
 from tests.support.library import tick
@@ -211,6 +212,26 @@ def test_without_the_right_to_archive_work_goes_on_logs_stay_and_the_cause_is_to
     fleet.remote.git("config", "uploadpack.hideRefs", "refs/none")
     assert call(a, "prune").stderr == "" and store.hub.logs.trouble() is None
     assert len(fleet.remote.refs(LOG)) <= FEW and readable(store).items() > whole(runs[1:]).items()
+
+
+def test_doctor_probes_the_archives_namespace_and_only_warns_of_a_refusal(fleet, a):
+    def verdicts():
+        return [(one["status"], one["detail"]) for one in call_json(a, "doctor")["checks"] if EXTRA in one["detail"]]
+
+    assert [status for status, _ in verdicts()] == ["ok"] and not fleet.remote.refs("refs/")
+    fleet.remote.hook("pre-receive", REFUSE_EXTRA)
+    [(status, detail)] = verdicts()
+    assert status == "warn" and "could not create a ref" in detail and "not there" in detail
+
+
+def test_the_manuals_way_to_move_a_hub_takes_the_archive_along_from_a_clone_that_never_had_it(fleet, a, b, stores):
+    runs, new = log_runs(store := stores(a), range(60)), fleet.bare("new.git")
+    upkeep(store)
+    [lines] = re.findall(r"```sh\n([^`]*NEW_URL[^`]*)```", (ROOT / "docs/fleet.md").read_text())
+    run_in_shell(b, "set -e\n" + lines.replace("NEW_URL", str(new.path)))
+    a.git("remote", "set-url", "origin", new.path)
+    for machine in (a, fleet.clone("c", new.path)):
+        assert readable(stores(machine)) == whole(runs)
 
 
 def test_a_damaged_batch_is_named_and_passed_over(fleet, a, stores):

@@ -36,8 +36,10 @@ def consider(ready: ReadyStep) -> Decision:
 
 
 def _judge(worktree: Worktree, ended: Exit, output: bytes) -> Outcome:
-    """Push the commits that a command has made in its worktree. After a failure the worktree is kept to inspect."""
+    """Push the commits that a command has made in its worktree. After a failure, what it has left there is kept."""
     if ended.code or ended.stopped:
+        if worktree.remove_if_untouched():
+            return Outcome("errored", ended.detail)
         return Outcome("errored", f"{ended.detail}; its worktree is kept in {worktree.directory}")
     try:
         work = worktree.deliver(worktree.after_agent(Work())[0])

@@ -22,13 +22,16 @@ class Pruned(NamedTuple):
 
     runs: list[str]
     """The runs whose logs went."""
+    questions: list[int]
+    """The numbers of the questions that went."""
     trouble: str | None
     """Why old logs could not be moved out of the hub, as when the remote refuses `refs/karr-extra/`."""
 
 
 def prune(machine: MachineContext, keep: Retention, *, by_clock: bool = False, thorough: bool = False) -> Pruned:
-    """Drop old run logs, and what old chains have left in this clone. For the two options, see `RunLogs.prune`."""
+    """Drop old run logs and questions, and the output of old chains. For the two options, see `RunLogs.prune`."""
     hub = machine.hub
     output_retention.prune(machine.state, [*map(str, hub.ids().values())], keep.days, keep.runs)
     runs = hub.logs.prune(keep.days, keep.runs, by_clock=by_clock, thorough=thorough)
-    return Pruned(runs, hub.logs.trouble())
+    questions = hub.mailbox.prune(by_clock=False, pull=False)
+    return Pruned(runs, questions, hub.logs.trouble())

@@ -93,7 +93,6 @@ class Worker:
                 if now >= self._prune_at and self._publisher.has_logged:
                     self._prune_at = now + _PRUNE_EVERY
                     retention.prune(self._machine, retention.Retention())
-                self._hub.maintain(only_if_written=True)
             except KarrError as error:
                 self.failed(error)
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.boards import BOARD, make_board, ticket
 from tests.support.command_line import call, status_by_step
-from tests.support.fleet import shell
+from tests.support.fleet import finish, shell, until_exists, wait_for
 from tests.support.library import tick
 
 COMMIT = 'echo "$KARR_TASK" > "card$KARR_TASK"; git add -A; git commit -qm "Card $KARR_TASK"'
@@ -127,3 +127,62 @@ def test_a_check_waits_while_the_checkout_lacks_the_commit_that_it_is_about(solo
     solo.git("checkout", "fix")
     tick(solo)
     assert solo.states() == {"work": "done"}
+
+
+def night(machine, command, **options):
+    """Replace the chain with one whose step fails in a worktree, and run that."""
+    machine.plan(shell("x", f"{command}; false", worktree=True), **options)
+    tick(machine)
+
+
+def test_of_failed_nights_only_the_worktrees_with_work_stay_and_the_last_one_to_inspect(project):
+    (project.path / ".git/info/exclude").write_text("*.log\n")
+    night(project, "true")
+    assert worktrees(project) == [] and "is kept" not in project.steps()["x"]["result"]["detail"]
+    for command in ("touch 1.log", "touch untracked", "touch committed; git add .; git commit -qm Mine", "touch 2.log"):
+        night(project, command)
+
+    def left():
+        return sorted(path.name for top in worktrees(project) for path in top.glob("[!.]*"))
+
+    assert left() == ["2.log", "committed", "untracked"]
+    call(project, "clear")
+    call(project, "prune")
+    assert left() == ["committed", "untracked"] and len(worktrees(project)) == 2
+
+
+def test_a_merge_that_was_made_for_a_step_is_not_its_own_work(project):
+    (project.path / ".git/info/exclude").write_text("*.log\n")
+    makers = [shell(id, f"touch {id}; git add .; git commit -qm {id}", worktree=True) for id in ("one", "two")]
+    project.plan(*makers, shell("both", "touch 1.log; false", worktree=True, needs=["one", "two"]))
+    tick(project)
+    [kept] = worktrees(project)
+    assert (kept / "one").exists() and (kept / "two").exists()
+    night(project, "true")
+    assert worktrees(project) == []
+
+
+def test_a_cards_unpushed_commits_keep_their_worktree_after_the_chain_has_gone(fleet, project):
+    fleet.remote.hook("update", '[ "$1" != refs/heads/karr/card-1 ]')
+    project.plan(ticket(worktree=True))
+    tick(project, command=f"{COMMIT}; {HAND_OFF}")
+    call(project, "clear")
+    call(project, "prune")
+    assert [(top / "card1").exists() for top in worktrees(project)] == [True]
+
+
+def test_another_hub_leaves_the_worktree_of_a_running_step_alone(fleet, project, solo):
+    project.plan(fleet.traced("x", f"{until_exists(fleet.root / 'go')}; test -e .git", worktree=True))
+    ticking = project.start("chain")
+    wait_for(fleet.ran)
+    call(solo, "prune")
+    (fleet.root / "go").touch()
+    finish(ticking)
+    assert project.states() == {"x": "done"}
+
+
+def test_the_locks_of_worktrees_do_not_pile_up(project):
+    night(project, "true")
+    before = set(project.path.glob(".git/karr-chain/locks/*"))
+    night(project, "true")
+    assert set(project.path.glob(".git/karr-chain/locks/*")) == before

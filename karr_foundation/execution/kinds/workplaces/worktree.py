@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from pathlib import Path
 
 from ....errors import KarrError
 from ....git.checkout import Checkout
@@ -12,13 +13,31 @@ from ....machine import locks
 from ....machine.config import state_folder
 from ....model.record import replace
 from ....model.running import code_sources
+from ....model.step import Step
 from ....model.words import listed
 from ....model.work import Work
 from ..decisions import Defer, ReadyStep
 from .checkout import MOST_COMMITS, here, sources
 
-_BRANCHES = "karr/"
+BRANCHES = "karr/"
 _FETCHED = "refs/karr-local/branches/"
+
+
+def home() -> Path:
+    """Return the directory that holds this user's worktrees, in one folder for each repository."""
+    return state_folder() / "worktrees"
+
+
+def folder_name(step: Step) -> str:
+    """Name a step's worktree, and its branch. Only a card's number and ids come into that, and never a card's text."""
+    name = f"card-{step.ticket}" if step.traits.works_card else f"{step.chain}-{step.id}"
+    return re.sub("[^A-Za-z0-9_-]", "_", name)[:200]
+
+
+def lock_of(git: Git, name: str) -> locks.Resource:
+    """Describe the lock of the worktree with that folder name."""
+    branch = BRANCHES + name
+    return locks.local(git.state_directory, branch, f"another step works on {branch}")._replace(is_transient=True)
 
 
 class Worktree:
@@ -28,11 +47,9 @@ class Worktree:
         step = ready.step
         self._ready, self._git, self._remote = ready, git, Remote.of(git)
         self._is_for_card = step.traits.works_card
-        # Only a card's number and ids come into a branch's name, and never a card's text.
-        name = f"card-{step.ticket}" if self._is_for_card else f"{step.chain}-{step.id}"
-        self._branch = _BRANCHES + re.sub("[^A-Za-z0-9_-]", "_", name)[:200]
+        self._branch = BRANCHES + folder_name(step)
         folder = f"{git.directory.name}-{hashlib.sha256(os.fsencode(git.common_directory)).hexdigest()[:8]}"
-        self._top = state_folder() / "worktrees" / folder / self._branch.removeprefix(_BRANCHES)
+        self._top = home() / folder / folder_name(step)
         self.directory = self._top / ready.directory.relative_to(git.directory)
         self._repository, self._checkout = Checkout(git, git.directory), Checkout(git, self._top)
         self._sources = sources(ready, git)
@@ -41,9 +58,9 @@ class Worktree:
     def obstacle(self) -> Defer | None:
         """Lock the worktree, fetch the commits that it starts from, and defer the step if any is missing here."""
         _, _, step, directory, held = self._ready
-        held.take(locks.local(self._git.state_directory, self._branch, f"another step works on {self._branch}"))
+        held.take(lock_of(self._git, self._top.name))
         if self._remote and not held.probing and not step.work.is_handed_off:
-            self._remote.fetch_branches(_BRANCHES, _FETCHED)
+            self._remote.fetch_branches(BRANCHES, _FETCHED)
         for source in self._sources:
             if not (commit := code_sources.commit_of(source)):
                 return Defer(f"step {source.id} has left its changes uncommitted in {source.work.where}", "skipped")
@@ -73,6 +90,17 @@ class Worktree:
                 others = listed(other for other in wanted if other != label) or self._branch
                 raise KarrError(f"the commits of {label} conflict with those of {others}, in {listed(conflicts)}")
         self._start = self._checkout.commit_of()
+        if not self._is_for_card:
+            self._checkout.mark_start()
+
+    def remove_if_untouched(self) -> bool:
+        """Remove the worktree if it is just as its command found it, so that it has nothing to show; and say if so."""
+        try:
+            if self._checkout.commit_of() != self._start or self._checkout.changes(ignored=True):
+                return False
+        except KarrError:
+            return False
+        return self._repository.remove_worktree(self._top, force=False)
 
     def after_agent(self, work: Work) -> tuple[Work, list[str]]:
         """Commit what an agent has left to its card's branch. Returns the updated work, and this run's commits."""

@@ -1,0 +1,74 @@
+"""Does the upkeep that needs no remote but can be slow, on a thread of its own, so that it holds up no step."""
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Collection
+
+from ...errors import KarrError
+from ...git import packing
+from ...git.repository import Git
+from ...hub.hub import Hub
+from ...local import observations
+from ...machine.config import state_folder
+
+_EVERY, _WORKTREES_EVERY = 30, 600
+
+
+class Housekeeper:
+    """Packs the clone, and removes the worktrees that ended steps have left. Only the tick's thread may call it."""
+
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._thread: threading.Thread | None = None
+        self._writes = 0
+        self._due_at = time.monotonic() + _EVERY
+        self._worktrees_due_at = -math.inf
+
+    def start_if_due(self) -> None:
+        """Start a round if one is due. A long tick calls this as it goes."""
+        if time.monotonic() >= self._due_at:
+            self.start()
+
+    def start(self) -> None:
+        """Start a round, unless one is under way or nothing has been written since the last."""
+        if self._hub.writes > self._writes and not (self._thread and self._thread.is_alive()):
+            self._writes, self._due_at = self._hub.writes, time.monotonic() + _EVERY
+            thread = threading.Thread(target=self._work, args=self._prepare(), daemon=True)
+            with contextlib.suppress(RuntimeError):  # This process may have no more threads; a later round will do.
+                thread.start()
+                self._thread = thread
+
+    def finish(self) -> None:
+        """Wait for the round that is under way. Git's gc goes on in the background, as it does after a commit."""
+        if self._thread:
+            self._thread.join()
+        self._worktrees_due_at = -math.inf
+
+    def do_all(self) -> None:
+        """Do a whole round now, and wait even for git's gc."""
+        self.finish()
+        self._work(*self._prepare(), thorough=True)
+
+    def _prepare(self) -> tuple[Git, Collection[str] | None]:
+        """Do what needs the hub's view. Returns a Git for the thread, and the worktrees in use if it is to look."""
+        hub, in_use = self._hub, None
+        with contextlib.suppress(OSError):
+            observations.forget_other_names(hub.state_directory, hub.names())
+        if time.monotonic() >= self._worktrees_due_at and (state_folder() / "worktrees").exists():
+            from ..kinds.workplaces import abandoned  # Most machines never have a worktree.
+
+            self._worktrees_due_at = time.monotonic() + _WORKTREES_EVERY
+            in_use = abandoned.in_use(hub.live_chains())
+        return hub.repository.twin(), in_use
+
+    def _work(self, git: Git, in_use: Collection[str] | None, *, thorough: bool = False) -> None:
+        try:
+            if in_use is not None:
+                from ..kinds.workplaces import abandoned
+
+                abandoned.remove_all_but(in_use, git.patience)
+            packing.pack(git, thorough=thorough)
+        except (KarrError, OSError) as error:
+            self._hub.warn(str(error))
