@@ -19,8 +19,9 @@ def add(git: Git, gone: Collection[str], *, present: Collection[str | None] = ()
     """Retire the chains that are `gone`. One that is `present` again, since a person has allowed that, is taken off."""
     if gone or present:
         with contextlib.suppress(OSError), state.editing(git.state_directory / _FILE) as content:
-            known = [id for id in _listed(content) if id not in tuple(gone)]
-            content["chains"] = [id for id in (*known, *gone) if id not in tuple(present)][-_MOST:]
+            moved = {*gone, *present}
+            known = [id for id in _listed(content) if isinstance(id, str) and id not in moved]
+            content["chains"] = [*known, *(id for id in gone if id not in present)][-_MOST:]
 
 
 def _listed(content: dict[str, object]) -> list[object]:
