@@ -12,6 +12,7 @@ from ..execution.engine import Engine, Ticked
 from ..execution.events import EventKind, TickEvent
 from ..execution.kinds import facts
 from ..execution.scheduler.loop import TickOptions
+from ..execution.upkeep import health
 from ..execution.upkeep.retention import Retention
 from ..machine import config as configs
 from ..machine.config import Config
@@ -92,6 +93,19 @@ class Executor:
     def work_through(self, *, wait: bool) -> Ticked:
         """Tick until nothing more can happen here; with `wait`, until nothing more can happen anywhere."""
         return self._engine().work_through(wait=wait)
+
+    def health(self) -> list[dict[str, Any]]:
+        """Pull, and return all that needs a person, as `health --json` does. A failed pull is the first entry."""
+        machine, unreachable = self._machine, None
+        try:
+            health.pull(machine.hub)
+        except GitError as error:
+            unreachable = str(error)
+            machine.hub.reload()
+        try:
+            return [finding.plain() for finding in health.listed(machine, unreachable)]
+        finally:
+            machine.forget()
 
     def interrupt(self, signal: int) -> None:
         """End the running commands, publish, and return from `run`. Signal handlers and other threads may call this."""

@@ -51,6 +51,8 @@ def _escaped_for_ref(text: str) -> str:
 class BoardRefs(Namespace):
     """The refs under `refs/karr/`. `Board` reads, writes and syncs them through this class."""
 
+    holds_back = False  # A card and its entry in the activity log must arrive together.
+
     def __init__(self, git: Git, warn: Warn) -> None:
         super().__init__(git, LAYOUT, warn)
 

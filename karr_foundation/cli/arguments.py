@@ -6,6 +6,7 @@ from typing import Any
 
 import docopt
 
+from ..model.words import PROGRAM
 from . import usage
 
 _OPTION = re.compile(r"(--[A-Za-z][A-Za-z0-9-]*|-[A-Za-z][A-Za-z0-9-]*)(=.*)?", re.DOTALL)
@@ -49,7 +50,7 @@ def find_command(argv: Sequence[str]) -> tuple[str, list[str]]:
 
 def parse(name: str, argv: Sequence[str]) -> dict[str, Any]:
     """Return the value of each argument and option of a command, or only `--help` if that is asked for."""
-    flags, text = usage.flags(name), usage.help_text(name).replace(f"{usage.PROGRAM} {name}", "karr")
+    flags, text = usage.flags(name), usage.help_text(name).replace(f"{PROGRAM} {name}", "karr")
     if "--param" in flags:
         text = text.replace("[options]", "[options] [--param=NAME]...")
     words = _with_text_marked(argv, flags, takes_command=usage.COMMANDS[name].arguments == "COMMAND...")

@@ -4,7 +4,6 @@ import functools
 import json
 import os
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,10 +15,10 @@ from ..hub.layout import chain_prefix
 from ..machine import config as configs
 from ..machine.config import Config
 from ..model.chain import Chain
+from ..model.reporting import findings
 from ..recent import Recent
 from .arguments import UsageError
 from .terminal import Part, Terminal
-from .usage import PROGRAM
 
 if TYPE_CHECKING:
     from ..operations.actor import Actor
@@ -140,13 +139,14 @@ class Context:
             self.say(*parts)
         return 0
 
+    @property
+    def hub_options(self) -> list[str]:
+        """The options that make another command use the same hub and config."""
+        return [word for flag in ("--hub", "--config") if self[flag] for word in (flag, self[flag])]
+
     def command_line(self, arguments: Sequence[str], name: str = "") -> str:
         """Return a command that the user can paste, for the same hub and for the chain `name`."""
-        options = [word for flag in ("--hub", "--config") if self[flag] for word in (flag, self[flag])]
-        if name and arguments[0] not in ("answer", "sync", "chain", "machine", "pool"):
-            options += ["--name", name]
-        end = arguments.index("--") if "--" in arguments else len(arguments)
-        return f"{PROGRAM} {shlex.join([*arguments[:end], *options, *arguments[end:]])}"
+        return findings.command_line(arguments, name, self.hub_options)
 
     def close(self) -> None:
         if "machine" in vars(self):

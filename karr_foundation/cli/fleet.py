@@ -4,7 +4,10 @@ import re
 import time
 
 from ..documents.checking import suggestion
+from ..hub.pool_places import PlaceView, places
+from ..model.fleet import MachineView
 from ..model.stamps import span
+from ..model.step import StepAddress
 from ..model.words import listed
 from ..operations import fleet as operations
 from ..views import fleet
@@ -45,8 +48,15 @@ def resume(context: Context) -> int:
 
 
 def forget(context: Context) -> int:
-    operations.forget_machine(context.actor, name := _machine_name(context))
-    return context.result({"name": name}, f"Forgot {name}; if its worker still runs, it comes back")
+    failed, unsettled = operations.forget_machine(context.actor, name := _machine_name(context))
+    for chain, step in unsettled:
+        then = context.command_line(["status"], chain)
+        context.warn(
+            f"step {step} may still be running there, and holds its chain until it is retried or skipped: {then}"
+        )
+    words = f"Forgot {name}; if its worker still runs, it comes back"
+    words += f". Failed the steps that were tied to it: {listed(map(_step_words, failed))}" if failed else ""
+    return context.result({"name": name, "failed": [{"name": n or None, "step": step} for n, step in failed]}, words)
 
 
 def list_pools(context: Context) -> int:
@@ -54,7 +64,7 @@ def list_pools(context: Context) -> int:
     hub = context.hub
     for why in hub.pools.broken().values():
         context.warn(why)
-    pools = {name: list(fleet.places(hub, name)) for name in hub.pools.all()}
+    pools = {name: list(places(hub, name)) for name in hub.pools.all()}
     if context.json:
         return context.result([{"name": name, "holders": list(map(_place_json, held))} for name, held in pools.items()])
     rows: list[list[Part]] = []
@@ -83,11 +93,11 @@ def _machine_name(context: Context) -> str:
     return name
 
 
-def _machine_row(view: fleet.MachineView) -> list[Part]:
+def _machine_row(view: MachineView) -> list[Part]:
     record = view.record
     own = {record.name, record.host, (record.host or "").partition(".")[0]}
-    notes = [listed(f"{name}/{step}" if name else step for name, step in view.running)]
-    notes += [record.pause_words()] if view.state == "paused" else []
+    notes = [listed(map(_step_words, view.running))]
+    notes += [record.pause_words()] if view.is_paused else []
     return [
         record.name,
         (view.state, {"alive": "green", "silent": "red", "paused": "yellow"}[view.state]),
@@ -98,5 +108,9 @@ def _machine_row(view: fleet.MachineView) -> list[Part]:
     ]
 
 
-def _place_json(place: fleet.PlaceView) -> dict[str, object]:
+def _step_words(address: StepAddress) -> str:
+    return f"{address.name}/{address.step}" if address.name else address.step
+
+
+def _place_json(place: PlaceView) -> dict[str, object]:
     return {**place.holder._asdict(), "name": place.holder.name or None, "orphan": place.is_orphan}

@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from .. import __version__
 from ..errors import InvalidDocument, KarrError
+from ..model.words import PROGRAM
 from . import arguments, usage
 from .arguments import UsageError
 from .signals import exit_on_signals
@@ -49,8 +50,8 @@ def run(argv: Sequence[str], terminal: Terminal) -> int:
         terminal.message(f"error: {error}")
         topic = f"{error.command} " if error.command else ""
         if error.command in usage.COMMANDS:
-            terminal.message(f"Usage: {usage.PROGRAM} {usage.synopsis(error.command)} [options]")
-        terminal.message(f"See `{usage.PROGRAM} {topic}-h`.")
+            terminal.message(f"Usage: {PROGRAM} {usage.synopsis(error.command)} [options]")
+        terminal.message(f"See `{PROGRAM} {topic}-h`.")
         return 2
     except InvalidDocument as error:
         for problem in error.problems:

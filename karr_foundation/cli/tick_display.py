@@ -72,6 +72,8 @@ class TickDisplay:
                 self._terminal.line(items[key])
                 if key in ticked.alerts and (said := ticked.alerts[key].output):
                     self._terminal.block(said, "    | ")
+                if key in ticked.alerts and (fix := ticked.alerts[key].fix):
+                    self._terminal.line(f"    {fix}")
 
     def _step(self, event: TickEvent, step: Step) -> None:
         context, key = self._context, (event.name, step.id)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-PROGRAM = "git karr-chain"
+from ..model.words import PROGRAM
 
 
 class Command(NamedTuple):
@@ -72,7 +72,8 @@ GROUPS: dict[str, dict[str, Command]] = {
             "work.work",
             "",
             "Tick without end, for all chains and jobs; one in each clone",
-            _TICK + "--for DURATION  Claim nothing new after that long, and exit.\n",
+            _TICK.replace("or 1.", "or one of each chain.")
+            + "--for DURATION  Claim nothing new after that long, and exit.\n",
         ),
         "exec": Command(
             "ad_hoc.execute",
@@ -91,7 +92,7 @@ GROUPS: dict[str, dict[str, Command]] = {
             "--for DURATION  End the pause after that long.\n",
         ),
         "machine resume": Command("fleet.resume", "NAME", "Undo a machine's pause"),
-        "machine forget": Command("fleet.forget", "NAME", "Remove a machine's record"),
+        "machine forget": Command("fleet.forget", "NAME", "Remove a machine's record, and fail the steps tied to it"),
         "pool list": Command("fleet.list_pools", "", "The pools, and who holds them", _NO_SYNC),
         "pool free": Command(
             "fleet.free_pool",
@@ -153,6 +154,12 @@ GROUPS: dict[str, dict[str, Command]] = {
         ),
     },
     "See": {
+        "health": Command(
+            "health.health",
+            "",
+            "All that needs a person; exits 3 if there is a problem",
+            _NO_SYNC + "--prometheus  Print metrics in the text format of Prometheus.\n",
+        ),
         "list": Command(
             "status.list_chains",
             "",

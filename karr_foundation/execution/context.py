@@ -11,18 +11,22 @@ from ..git.process import Launcher
 from ..git.repository import Git, NotARepository
 from ..hub.hub import Hub
 from ..local import observations
-from ..machine import child, trust
+from ..machine import child, notify, trust
 from ..machine.config import Config, host_name, state_folder
+from ..machine.trouble import Trouble
 from ..model.chain import Chain
 from ..model.environment import secrets_in
 from ..model.question import Question
 from ..model.step import DEFAULT_GRACE, Claim, Step
 from .boards import OpenBoards
+from .deferrals import Deferrals
+from .setbacks import Setbacks
 from .upkeep.housekeeping import Housekeeper
 from .wakeup import StopRequest, Wakeup
 
 if TYPE_CHECKING:
     from ..machine.agents import Roster
+    from .scheduler.pool_turns import PoolTurns
 
 _AFTER_SIGNAL = 10  # Seconds for which we still wait for the remote after a signal.
 
@@ -73,6 +77,9 @@ class MachineContext:
         self.wakeup = Wakeup()
         self.stop = StopRequest(self.wakeup)
         self._extra_grace = 0.0
+        self.deferrals = Deferrals()
+        self.courier = notify.Courier(self.state, self._notify_command, self.warn, lambda: bool(self.stop))
+        self.trouble = Trouble(self.state)
         self._trust: dict[str, tuple[object, str | None]] = {}
         self._remembered: dict[str, tuple[str | None, int | None]] = {}
 
@@ -84,6 +91,16 @@ class MachineContext:
         for warning in roster.warnings:
             self.warn(warning)
         return roster
+
+    @functools.cached_property
+    def setbacks(self) -> Setbacks:
+        return Setbacks(self.hub)
+
+    @functools.cached_property
+    def pool_turns(self) -> "PoolTurns":
+        from .scheduler.pool_turns import PoolTurns  # Only a ready step needs this.
+
+        return PoolTurns(self)
 
     @functools.cached_property
     def environment(self) -> dict[str, str]:
@@ -181,3 +198,8 @@ class MachineContext:
         self._trust.clear()
         self._remembered.clear()
         self.lease = self.config.lease
+        vars(self).pop("pool_turns", None)
+
+    def _notify_command(self) -> child.Command | None:
+        text = self.config.notify
+        return child.Command(text, self.hub.directory, self.environment, notify.TIMEOUT) if text else None

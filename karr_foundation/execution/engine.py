@@ -1,6 +1,7 @@
 """Runs ticks from their first pull to their last push, for the command line and the library alike."""
 
 import contextlib
+import functools
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -19,8 +20,9 @@ from .coordinator import requests
 from .events import Report, TickEvent
 from .scheduler.loop import Scheduler, TickOptions
 from .scheduler.publisher import StepPublisher
+from .setbacks import PRUNING, with_mend
 from .upkeep import obstacles, own_files, retention, tidying
-from .upkeep.notifications import Notifier, warn_of_problems
+from .upkeep.notifications import Notifier, tell_of_recovery, tell_of_trouble, warn_of_problems
 from .upkeep.retention import Retention
 
 
@@ -72,8 +74,15 @@ class Engine:
         def tick(persistent: bool) -> Ticked:
             nonlocal is_open
             options = self._options._replace(persistent=persistent)
-            with contextlib.closing(_Tick(machine, options, publisher, self._report, self._keep)) as one:
-                ticked = one.run()
+            try:
+                with contextlib.closing(_Tick(machine, options, publisher, self._report, self._keep)) as one:
+                    ticked = one.run()
+            except (KarrError, OSError) as error:
+                tell_of_trouble(machine, with_mend(error))
+                raise
+            finally:
+                if not options.worker:  # A worker's next tick must not wait for a slow notify command.
+                    machine.courier.finish()
             is_open = not one.ended_run
             return ticked
 
@@ -161,7 +170,7 @@ class _Tick:
         self._recovery = Recovery(machine)
         self._tell_failure = options.failure_report(machine.warn)
         self._leases = LeaseKeeper(machine, self._tell_failure)
-        self._notifier = Notifier(machine, options.name)
+        self._notifier = Notifier(machine, options.name, is_workers=bool(options.worker))
         self._trouble: str | None = None
         self._passing = True
         self.ended_run = False
@@ -179,14 +188,16 @@ class _Tick:
         self._trouble, self._passing, retry_due_at = scheduler.run()
         self._publish_and_sum_up()
         with self._tolerated():
+            machine.setbacks.review()
             notifier.look()
-            notifier.finish()
+        if not self._options.worker:
+            machine.courier.finish()
         handled = requests.Handled()
         if not (machine.stop or self._trouble):
             with self._tolerated():
                 tidying.tidy(machine, self._name)
                 if publisher.has_logged and self._keep and (publisher.moves > moves or self.ended_run):
-                    retention.prune(machine, self._keep)
+                    machine.setbacks.attempt(PRUNING, functools.partial(retention.prune, machine, self._keep))
             # The fleet shares one record of the coordinator's turn, so a call covers every chain.
             standing = requests.standing(machine, self._hub.live_chains())
             if any(self._name in (None, request.name) for request in standing):
@@ -195,7 +206,11 @@ class _Tick:
         if not (machine.stop or self._options.worker):
             with self._tolerated():
                 machine.housekeeper.start()
-        obstacles.remember(machine, self._trouble)
+        with self._tolerated():
+            machine.setbacks.review(after_whole_tick=self._name is None and not (self._trouble or machine.stop))
+            if not self._trouble:
+                tell_of_recovery(machine)
+        obstacles.remember(machine, self._trouble or self._refusal())
         missed = bool(self._options.worker) and scheduler.has_missed_a_write
         again_at = 0.0 if handled.changed_something or publisher.moves > moves or missed else retry_due_at
         return Ticked(notifier.alerts, handled.unattended, self._trouble, again_at, self._passing)
@@ -229,12 +244,21 @@ class _Tick:
                 idle += "; it is done" if summary.state == "done" else ""
                 self._report(TickEvent("summary", f"{summary.label}: {tallied(tally) or idle}", summary.name))
 
+    def _refusal(self) -> str | None:
+        """Return why the remote has turned down this tick's results, if it has."""
+        setbacks = self._machine.setbacks.setbacks
+        return next((found.why for subject, found in setbacks.items() if subject.kind == "results"), None)
+
     @contextlib.contextmanager
     def _tolerated(self) -> Iterator[None]:
         """Report a failure in the block, and go on. After its first pull, a tick survives such failures."""
         try:
             yield
         except (KarrError, OSError) as error:
+            if self._machine.setbacks.is_local(error):
+                self._machine.warn(str(error))
+                return
+            tell_of_trouble(self._machine, with_mend(error))
             self._trouble = self._trouble or str(error)
             self._passing = self._passing and will_pass(error)
             self._tell_failure(error)

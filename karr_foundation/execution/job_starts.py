@@ -8,12 +8,13 @@ from ..errors import KarrError
 from ..hub import job_results, replacing
 from ..hub.hub import Hub
 from ..model import job as rules
-from ..model import stamps
+from ..model import job_results, stamps
 from ..model.job import Job
 from ..model.planning import job_plans
 from ..model.planning.fan_out import Finder
 from ..model.planning.plan import Plan
 from ..model.record import replace
+from ..model.reporting import job_health
 from ..model.words import listed
 
 T = TypeVar("T")
@@ -37,8 +38,11 @@ def by_hand(hub: Hub, name: str, given: Mapping[str, str], find: Finder, by: str
     return _decide(hub, start, given, find)
 
 
-def at_due_time(hub: Hub, name: str, find: Finder) -> rules.Turnout | None:
-    """Start, skip or pass over a job's due time, unless another machine has. After a lost race, decide again."""
+def at_due_time(hub: Hub, name: str, find: Finder, *, needs_signature: bool = False) -> rules.Turnout | None:
+    """Start, skip or pass over a job's due time, unless another machine has. After a lost race, decide again.
+
+    If the time cannot start, the job gets the reason, so that every clone can tell it.
+    """
     first_seen: dict[str | None, float] = {}  # Fixes `now`, so that slow expansion cannot turn a start into a miss.
 
     def start(plan_of: PlanOf) -> rules.Turnout | None:
@@ -50,14 +54,29 @@ def at_due_time(hub: Hub, name: str, find: Finder) -> rules.Turnout | None:
             hub.pull(name)  # A partly fetched push must not look like a chain that is still going.
             if hub.jobs.find(name) != job:
                 return start(plan_of)
-        turnout = rules.at_due_time(job, due, now, still_going=hub.summary(name).is_still_going)
+        holder = job_health.holder_of(hub.live_chain(name))
+        still_going = hub.summary(name).is_still_going
+        turnout = rules.at_due_time(job, due, now, still_going=still_going, held_by=holder.words if holder else None)
         if turnout and turnout.starts:
-            _write_chain(hub, turnout.job, plan_of(job), scheduled=turnout.starts)
-        elif turnout:
+            try:
+                if needs_signature and not job.signature:
+                    raise _Unplannable(job_health.UNTRUSTED)
+                plan = plan_of(job)
+            except _Unplannable as why:
+                turnout = rules.Turnout(rules.blocked(replace(job, waiting=False), due, now, str(why)))
+            else:
+                _write_chain(hub, turnout.job, plan, scheduled=turnout.starts)
+                return turnout
+        # Machines may word one cause differently, so a new wording alone is worth no push.
+        if turnout and (not job.blocked or replace(turnout.job, blocked=job.blocked) != job):
             hub.jobs.store(turnout.job)
         return turnout
 
-    return _decide(hub, start, {}, find)
+    return _decide(hub, start, {}, find, tolerant=True)
+
+
+class _Unplannable(Exception):
+    """Says why a job gives no chain that this machine may start."""
 
 
 class _NotExpanded(Exception):
@@ -67,12 +86,15 @@ class _NotExpanded(Exception):
         self.job = job
 
 
-def _decide(hub: Hub, decision: Callable[[PlanOf], T], given: Mapping[str, str], find: Finder) -> T:
+def _decide(
+    hub: Hub, decision: Callable[[PlanOf], T], given: Mapping[str, str], find: Finder, *, tolerant: bool = False
+) -> T:
     """Run a decision under the hub's lock, but expand the job outside it.
 
     Expanding may fetch a slow board, and the clone's claims cannot be renewed while the lock is held.
+    If it is `tolerant`, a failure to expand reaches the decision as `_Unplannable`.
     """
-    plans: dict[object, Plan] = {}
+    plans: dict[object, Plan | _Unplannable] = {}
 
     def version(job: Job) -> object:
         return job.document, job.signature, job.sequence, hub.header(job.name).id
@@ -80,7 +102,9 @@ def _decide(hub: Hub, decision: Callable[[PlanOf], T], given: Mapping[str, str],
     def plan_of(job: Job) -> Plan:
         if version(job) not in plans:
             raise _NotExpanded(job)
-        return plans[version(job)]
+        if isinstance(plan := plans[version(job)], _Unplannable):
+            raise plan
+        return plan
 
     while True:
         try:
@@ -88,11 +112,20 @@ def _decide(hub: Hub, decision: Callable[[PlanOf], T], given: Mapping[str, str],
         except _NotExpanded as wanted:
             job = wanted.job
         key = version(job)  # Read the version first, since expanding may pull.
-        plans[key] = job_plans.plan_of(job, given, find)
+        try:
+            plans[key] = job_plans.plan_of(job, given, find)
+        except KarrError as error:
+            if not tolerant:
+                raise
+            plans[key] = _Unplannable(str(error).partition("\n")[0].encode(errors="replace").decode())
 
 
 def _write_chain(hub: Hub, job: Job, plan: Plan, *, by: str | None = None, scheduled: int | None = None) -> str:
     """Write the job's next chain. The job's ref is rewritten too, so a start from a stale view loses the race."""
+    last, live = hub.summary(job.name), hub.live_chain(job.name)
+    entry = None if live else hub.history.find(job.name, last.header.id)
+    seconds = live.seconds() if live else entry.seconds if entry else None
+    job = job_results.remembering(job, last.header, last.state, seconds)
     header, steps = replacing.new_chain(job.name, plan)
     header = replace(header, paused=job.paused, trigger="manual", by=by)
     if scheduled:

@@ -14,6 +14,7 @@ from .clone_lock import CloneLock
 from .reconcile import Reconciliation, Refs, reconcile, unpublished
 from .remote import Remote
 from .repository import Git, RefUpdate
+from .set_aside import SetAside, Setback
 
 T = TypeVar("T")
 Commit = NewType("Commit", str)
@@ -51,6 +52,9 @@ class Namespace:
     `publish` writes here only once the remote agrees, and is for what is being decided.
     """
 
+    holds_back = True
+    """Whether a folder of recorded refs that the remote turns down is held back, so that it stops no other push."""
+
     def __init__(self, git: Git, layout: Layout, warn: Warn) -> None:
         self.git = git
         self.layout = layout
@@ -67,6 +71,9 @@ class Namespace:
         """A cache of the payloads just stored, by commit id. They are usually read again at once."""
         self._lock = CloneLock(git, layout.name)
         self._mark: bytes | None = None
+        self._refused: SetAside[str] = SetAside()
+        """The folders of recorded refs that the remote has turned down."""
+        self._commit_times: Recent[str, int] = Recent(1000)
 
     @functools.cached_property
     def remote(self) -> Remote | None:
@@ -76,6 +83,18 @@ class Namespace:
     def unpublished(self) -> Collection[str]:
         """The refs that are recorded here, and not yet on the remote."""
         return self._unpublished if self.remote else ()
+
+    @property
+    def held_back(self) -> Mapping[str, Setback]:
+        """The folders of recorded refs that the remote has turned down, and that other pushes therefore leave out."""
+        if self._refused.setbacks:
+            for folder in self._refused.setbacks.keys() - map(_folder, self._unpublished):
+                self._refused.remove(folder)
+        return self._refused.setbacks
+
+    def release_held_back(self) -> None:
+        """Let the next push carry all that is recorded again."""
+        self._refused.setbacks.clear()
 
     def merge(self, name: str, ours: bytes, theirs: bytes) -> bytes | None:
         """Return the payload for a ref that changed on both sides. None lets the remote win, and parks ours."""
@@ -117,6 +136,17 @@ class Namespace:
                     unknown.append(name)
         found = self.git.read_many([self.refs[name] for name in unknown])
         return payloads | {name: payload or b"" for name, payload in zip(unknown, found, strict=True)}
+
+    def written_at(self, names: Collection[str]) -> dict[str, int]:
+        """Return when each of these refs was last written, in epoch seconds by its writer's clock."""
+        commits = {name: self.refs[name] for name in names if name in self.refs}
+        times = {commit: known for commit in commits.values() if (known := self._commit_times.get(commit))}
+        if unknown := {*commits.values()} - times.keys():
+            arguments = ("rev-list", "--no-walk", "--timestamp", "--stdin")
+            listed = self.git.launcher.run(*arguments, stdin="\n".join([*unknown, ""]).encode()).out.decode()
+            times |= {commit: int(seconds) for seconds, commit in map(str.split, listed.splitlines())}
+            self._commit_times.add(times)
+        return {name: times[commit] for name, commit in commits.items() if commit in times}
 
     def reload(self) -> None:
         """List the local refs again."""
@@ -200,6 +230,8 @@ class Namespace:
         `witnesses` are changes that nobody else could have made: they show whether a push landed when its
         reply was lost. Raises LostRace or RemoteError, with nothing changed. `what` names a person's change, so that
         they can be told what became of it if they interrupt the command.
+
+        What is `held_back` does not go along with changes. A call with no changes tries it again, once that is due.
         """
         new = self._store(changes)
         with landing.tracked(what, self.git.hurry):
@@ -209,12 +241,49 @@ class Namespace:
         if not self.remote:
             self._apply(new, guards=[name for name in guards if name not in new])
             return
-        sent = {name: self.refs.get(name) for name in self._unpublished} | new
+        held_back = self.held_back
+        due = [] if new else [folder for folder in held_back if not self._refused.wait(folder)]
+        recorded = [name for name in self._unpublished if not held_back or _folder(name) not in held_back]
+        try:
+            self._send(self.remote, new, recorded, guards, witnesses)
+        except RemoteError as failure:
+            if not (failure.by_ref and recorded and self.holds_back):
+                raise
+            due += sorted({*map(_folder, recorded)})
+            if new:
+                self._send_apart(self.remote, due)
+                raise LostRace("the recorded refs had to be pushed apart first") from None
+        if refusals := self._send_apart(self.remote, due):
+            raise refusals[0]
+
+    def _send_apart(self, remote: Remote, folders: Sequence[str]) -> list[RemoteError]:
+        """Push each folder of recorded refs alone, and hold back those that are turned down. Returns the refusals."""
+        refusals = []
+        for folder in folders:
+            try:
+                self._send(remote, {}, [name for name in self._unpublished if _folder(name) == folder], (), ())
+            except RemoteError as failure:
+                if not failure.by_ref:
+                    raise
+                self._refused.add(folder, str(failure))
+                refusals.append(failure)
+        return refusals
+
+    def _send(
+        self,
+        remote: Remote,
+        new: dict[str, str | None],
+        recorded: Collection[str],
+        guards: Collection[str],
+        witnesses: Collection[str],
+    ) -> None:
+        """Make one atomic push of new and recorded refs, and store it in the clone."""
+        sent = {name: self.refs.get(name) for name in recorded} | new
         if not sent:
             return
         guarded = {name: self.refs[name] for name in guards if name in self.refs}
         moved = {name for name, oid in new.items() if oid != self._mirror.get(name)}
-        if self._push(self.remote, guarded | sent, moved, {name: new[name] for name in witnesses}):
+        if self._push(remote, guarded | sent, moved, {name: new[name] for name in witnesses}):
             try:
                 self._apply(new, agreed=sent)
             except GitError as error:
@@ -376,6 +445,10 @@ class Namespace:
             differs = name in self.refs and self.refs[name] != self._mirror.get(name)
             (self._unpublished.add if differs else self._unpublished.discard)(name)
         self.notice(new)
+
+
+def _folder(name: str) -> str:
+    return name[: name.rfind("/") + 1]
 
 
 def _without(refs: Mapping[str, str | None], names: Collection[str]) -> dict[str, str | None]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ..documents.writer import dump
-from ..errors import InvalidDocument
+from ..errors import InvalidDocument, RemoteError
 from ..model.claims import Claimable
 from ..model.record import replace
 from ..model.running import attempt
@@ -24,6 +24,25 @@ def renew(hub: Hub, held: Mapping[str, Claimable], stuck: Mapping[str, str] = {}
     `stuck` says, for some of them, why their command cannot be ended.
     """
 
+    try:
+        return _renew_together(hub, held, stuck)
+    except RemoteError as refusal:
+        if not (refusal.by_ref and len(held) > 1):
+            raise
+        renewed: set[str] = set()
+        for token, subject in held.items():  # One locked ref must not cost the other steps their leases.
+            try:
+                renewed |= _renew_together(hub, {token: subject}, stuck)
+            except RemoteError as error:
+                if not error.by_ref:
+                    raise
+        if not renewed:
+            raise
+        hub.warn(str(refusal))
+        return renewed
+
+
+def _renew_together(hub: Hub, held: Mapping[str, Claimable], stuck: Mapping[str, str]) -> set[str]:
     def write() -> set[str]:
         renewals = {token: _renewal(hub, subject, token, stuck.get(token)) for token, subject in held.items()}
         writes = {_ref(held[token]): payload for token, payload in renewals.items() if payload}

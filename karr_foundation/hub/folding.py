@@ -10,6 +10,11 @@ _FORMAT_1_FROM = 200  # Release 0.1 cannot read a folded chain, so format 1 is f
 
 def fold_finished(hub: Hub, only: str | None = None, *, every_format: bool = False) -> list[str]:
     """Fold the named chains that are done, each in a push of its own, and return their names."""
+    return [chain.name for chain in hub.live_chains(only) if fold_if_finished(hub, chain, every_format=every_format)]
+
+
+def fold_if_finished(hub: Hub, seen: Chain, *, every_format: bool = False) -> bool:
+    """Fold one chain if it is named and done, and say whether it was."""
 
     def is_due(chain: Chain) -> bool:
         # All `exec` chains share one history, where later entries would evict a folded chain's steps.
@@ -18,11 +23,10 @@ def fold_finished(hub: Hub, only: str | None = None, *, every_format: bool = Fal
         unreadable_anyway = (chain.header.format or 1) > 1 or len(chain.steps) >= _FORMAT_1_FROM
         return (every_format or unreadable_anyway) and chain.state() == "done"
 
-    def fold(name: str) -> bool:
-        if not ((chain := hub.live_chain(name)) and is_due(chain)):
+    def fold() -> bool:
+        if not ((chain := hub.live_chain(seen.name)) and is_due(chain)):
             return False
         commit(hub, chain, NextChain(replace(chain.header, folded=chain.counts())))
         return True
 
-    due = [chain.name for chain in hub.live_chains(only) if is_due(chain)]
-    return [name for name in due if hub.decide(lambda: fold(name), pull=False)]  # noqa: B023
+    return is_due(seen) and hub.decide(fold, pull=False)

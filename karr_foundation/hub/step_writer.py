@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..errors import GitError, LostRace
+from ..errors import GitError, LostRace, RemoteError
 from ..model.log_entry import LogEntry
 from ..model.record import replace
 from ..model.reporting.replanning import ReplanRequest
@@ -12,13 +12,14 @@ from ..model.running import attempt
 from ..model.running.attempt import Outcome
 from ..model.running.transition import Transition
 from ..model.step import Step, StepAddress
-from . import planner
+from . import planner, waits
 from .heartbeat import Heartbeat
 from .hub import Hub
 from .layout import header_ref, machine_ref, step_ref
 from .runlog import RunWriter, now_stamp
 
 _MOST_POSTPONED = 20
+_PLAIN_FOR = 60  # Seconds for which claims go without the log and the record, after those have spoilt a push.
 
 
 class EndedAttempt(NamedTuple):
@@ -40,6 +41,7 @@ class StepWriter:
         self._log = RunWriter(hub.refs, host=host)
         self._postponed: list[LogEntry] = []
         self._first_chain: str | None = None
+        self._plain_until = 0.0
         self.run = self._log.run
 
     @property
@@ -98,6 +100,8 @@ class StepWriter:
                 mailbox = hub.mailbox.all() if transition.reads_mailbox else []
                 if not transition.still_holds(hub.chain(name), mailbox):
                     raise LostRace(f"step {transition.after.id} was changed by another tick")
+                if waits.has_held_back_results(hub, name):
+                    raise LostRace(f"results of {transition.chain.label} have yet to reach the remote")
                 writes |= hub.step_writes(name, [*transition.held, transition.after])
                 writes |= hub.mailbox.spending(transition.questions)
             claimed = [(t.chain.name, t.after) for t in transitions if t.after.state == "running" and t.after.pool]
@@ -111,9 +115,7 @@ class StepWriter:
             # With the machine's record as a guard, a claim loses to a pause that we have not pulled yet.
             guards = {ref for t in transitions for ref in (header_ref(t.chain.name), self._machine_ref)}
             guards |= {step_ref(t.chain.name, id) for t in transitions for id in t.rivals}
-            hub.refs.publish(writes | log | beat, guards=guards, witnesses=log or writes)
-            if self._heartbeat and beat:
-                self._heartbeat.landed()
+            self._publish_along(writes, log, beat, guards)
         self._postponed = postponed
         return numbers
 
@@ -143,6 +145,33 @@ class StepWriter:
             self._postponed = []
             raise
         self._postponed = []
+
+    def _publish_along(
+        self, writes: dict[str, bytes], log: dict[str, bytes], beat: dict[str, bytes], guards: set[str]
+    ) -> None:
+        """Publish decisions with their log and the machine's record, or without if the remote turns those down."""
+        refs, is_plain = self._hub.refs, bool(writes) and time.monotonic() < self._plain_until
+        if not is_plain:
+            try:
+                refs.publish(writes | log | beat, guards=guards, witnesses=log or writes)
+            except RemoteError as error:
+                if not (error.by_ref and writes and (log or beat)):
+                    raise
+            else:
+                if self._heartbeat and beat:
+                    self._heartbeat.landed()
+                return
+        self._publish_plain(writes, log, guards)
+        if not is_plain:
+            self._plain_until = time.monotonic() + _PLAIN_FOR
+
+    def _publish_plain(self, writes: dict[str, bytes], log: dict[str, bytes], guards: set[str]) -> None:
+        refs = self._hub.refs
+        refs.publish(writes, guards=guards, witnesses=writes)
+        try:
+            refs.record(log)
+        except (GitError, OSError) as error:  # The claims have landed, so their commands must start.
+            refs.warn(f"the log of this run lacks some lines: {error}")
 
     def _entry(self, name: str, step: Step) -> LogEntry:
         self._first_chain = self._first_chain or step.chain

@@ -47,6 +47,11 @@ class Config(NamedTuple):
         return cast(int, self.values.get("concurrent", 1))
 
     @property
+    def trouble_after(self) -> float:
+        """The seconds for which this machine may fail to pull or push, before people are told."""
+        return min(300, self.stuck_after)
+
+    @property
     def given_name(self) -> str | None:
         """The name that the config gives this machine, if it gives one."""
         return cast(str | None, self.values.get("machine"))

@@ -1,11 +1,13 @@
 """Tells people of each event once: through the `notify` command, and through what `--quiet` prints."""
 
 import json
+import shlex
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import Warn
 from ..local import state
@@ -14,6 +16,8 @@ from . import child, locks
 
 TIMEOUT = 60
 MAX_WAITING = 1000
+_RETRY_EVERY = 10
+_MOST_UNSEEN = 500  # Frequent jobs make new keys without end, so only this many older ones are remembered.
 
 # Hours after which an unseen key is forgotten. A warning that comes back after a day is printed again. Events are
 # remembered longer, since they go unseen while ticks work on other chains.
@@ -26,16 +30,20 @@ def unprinted(folder: Path, keys: Iterable[str]) -> list[str]:
         return _unheard(state.section(content, "told"), keys, _FORGET_NEWS)
 
 
-def enqueue(folder: Path, alerts: Alerts) -> None:
-    """Queue the alerts that are new here. Each is kept whole, so it is delivered even after its chain is replaced."""
+def enqueue(folder: Path, alerts: Alerts) -> bool:
+    """Queue the alerts that are new here, and say whether there were any.
+
+    Each is kept whole, so it is delivered even after its chain is replaced.
+    """
     with state.editing(folder / "notify.json") as content:
         told, queue = state.section(content, "told"), waiting_in(content)
-        for key in _unheard(told, alerts, _FORGET_EVENTS):
+        for key in (new := _unheard(told, alerts, _FORGET_EVENTS)):
             if len(queue) < MAX_WAITING:
                 queue.append(alerts[key].fields)
             else:
                 del told[key]  # A later tick sees it again.
         content["waiting"] = queue
+    return bool(new)
 
 
 def waiting(folder: Path) -> list[Mapping[str, Any]]:
@@ -48,32 +56,110 @@ def waiting_in(content: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     return [event for event in events if isinstance(event, dict)] if isinstance(events, list) else []
 
 
-def deliver(folder: Path, command: child.Command, warn: Warn, must_stop: Callable[[], bool]) -> None:
-    """Run the command for each waiting event. If the command fails, the event waits for a later tick."""
-    held = locks.HeldLocks()
-    try:
-        held.take(locks.local(folder, "notify", "another tick is delivering"))
-        for event in waiting(folder):
-            if must_stop():
-                break
-            said = bytearray()
-            with tempfile.NamedTemporaryFile("w") as file:
-                print(json.dumps(event), file=file, flush=True)
-                ended = child.run(command._replace(stdin=file.name), child.keeping_the_end(said), must_stop)
-            if ended.code == 0:
-                with state.editing(folder / "notify.json") as content:
-                    content["waiting"] = [other for other in waiting_in(content) if other != event]
-                continue
+class Failure(NamedTuple):
+    """Says since when the notify command has been failing, and why."""
+
+    why: str
+    since: float
+
+
+class Courier:
+    """Runs the notify command for each waiting event, on a thread of its own, so that a slow one holds up no step."""
+
+    def __init__(
+        self, folder: Path, command: Callable[[], child.Command | None], warn: Warn, must_stop: Callable[[], bool]
+    ) -> None:
+        self.failure: Failure | None = None
+        self._folder, self._command, self._warn, self._must_stop = folder, command, warn, must_stop
+        self._urgent: list[Mapping[str, Any]] = []
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._is_wanted = False
+        self._retry_at = 0.0
+
+    def start(self) -> None:
+        """Deliver what is waiting, after any delivery that is under way."""
+        with self._lock:
+            self._is_wanted, self._retry_at = True, time.monotonic() + _RETRY_EVERY
+            if not self._thread and (command := self._command()):
+                thread = threading.Thread(target=self._work, args=(command,), daemon=True)
+                thread.start()
+                self._thread = thread
+
+    def retry(self) -> None:
+        """Deliver what an earlier delivery has left, unless one was started a moment ago."""
+        if time.monotonic() >= self._retry_at and not self._thread and (self._urgent or waiting(self._folder)):
+            self.start()
+
+    def send_without_disk(self, event: Mapping[str, Any]) -> None:
+        """Deliver a short event even if the disk is full. If the command fails, the event is queued if it can be."""
+        self._urgent.append(event)
+        self.start()
+
+    def finish(self) -> None:
+        """Wait until the deliveries that were started have ended."""
+        if thread := self._thread:
+            thread.join()
+
+    def _work(self, command: child.Command) -> None:
+        while True:
+            with self._lock:
+                if not self._is_wanted:
+                    self._thread = None
+                    return
+                self._is_wanted = False
+            try:
+                if self._deliver_urgent(command):
+                    self._deliver_queue(command)
+            except locks.Busy:
+                pass
+            except OSError as error:
+                self._failed(f"cannot run the notify command: {error}")
+
+    def _deliver_urgent(self, command: child.Command) -> bool:
+        """Deliver the events that are only in memory, and say whether the command has taken them all."""
+        while self._urgent:
+            piped = f"printf '%s\\n' {shlex.quote(json.dumps(self._urgent[0]))} | {{ {command.text}\n}}"
+            if self._run(command._replace(text=piped)).code != 0:
+                with state.editing(self._folder / "notify.json") as content:
+                    content["waiting"] = [*waiting_in(content), self._urgent[0]]
+                del self._urgent[0]
+                return False
+            del self._urgent[0]
+        return True
+
+    def _deliver_queue(self, command: child.Command) -> None:
+        """Run the command for each waiting event. If the command fails, the event waits for a later delivery."""
+        held = locks.HeldLocks()
+        try:
+            held.take(locks.local(self._folder, "notify", "another tick is delivering"))
+            for event in waiting(self._folder):
+                if self._must_stop():
+                    break
+                with tempfile.NamedTemporaryFile("w") as file:
+                    print(json.dumps(event), file=file, flush=True)
+                    ended = self._run(command._replace(stdin=file.name))
+                if ended.code == 0:
+                    with state.editing(self._folder / "notify.json") as content:
+                        content["waiting"] = [other for other in waiting_in(content) if other != event]
+                elif ended.timed_out:
+                    break
+            if not waiting(self._folder):
+                self.failure = None
+        finally:
+            held.release()
+
+    def _run(self, command: child.Command) -> child.Exit:
+        said = bytearray()
+        ended = child.run(command, child.keeping_the_end(said), self._must_stop)
+        if ended.code != 0:
             last = " ".join(said.decode(errors="replace").strip().splitlines()[-1:])
-            warn(f"the notify command failed and will be tried again: {ended.detail} {last}".rstrip())
-            if ended.timed_out:
-                break
-    except locks.Busy:
-        pass
-    except OSError as error:
-        warn(f"cannot run the notify command: {error}")
-    finally:
-        held.release()
+            self._failed(f"the notify command failed and will be tried again: {ended.detail} {last}".rstrip())
+        return ended
+
+    def _failed(self, why: str) -> None:
+        self.failure = self.failure or Failure(why, time.time())
+        self._warn(why)
 
 
 def _unheard(told: dict[str, Any], keys: Iterable[str], hours: int) -> list[str]:
@@ -81,6 +167,8 @@ def _unheard(told: dict[str, Any], keys: Iterable[str], hours: int) -> list[str]
     hour, keys = int(time.time() // 3600), list(keys)
     new = [key for key in keys if key not in told]
     told.update(dict.fromkeys(keys, hour))
-    for key in [key for key in told if state.number(told, key) < hour - hours]:
-        del told[key]
+    unseen = sorted((seen, key) for key in told if (seen := state.number(told, key)) < hour - 1)
+    for position, (seen, key) in enumerate(unseen):
+        if seen < hour - hours or position < len(unseen) - _MOST_UNSEEN:
+            del told[key]
     return new

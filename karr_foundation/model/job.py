@@ -13,7 +13,7 @@ CLOCK_SLACK = 300
 
 _MOST_RANGES = 50
 _MOST_PASSED = 100
-_MOST_COUNTED = 1000
+_DAY = 86400
 
 
 class Passed(NamedTuple):
@@ -23,6 +23,10 @@ class Passed(NamedTuple):
     first: int
     last: int
     times: int
+    cause: str | None = None
+    """What kept them from starting, if that is known."""
+    follows: bool = False
+    """Whether the time before them was passed over in the same way, on the same day. People have heard of that one."""
 
 
 @record
@@ -49,6 +53,8 @@ class Job(Record):
     passed_over: tuple[Mapping[str, Any], ...] = ()
     waiting: bool = False
     """Whether a scheduled start is waiting for the job's last chain to end."""
+    blocked: str | None = None
+    """Why the due time could not start when a machine last tried."""
 
     @property
     def schedule(self) -> Schedule:
@@ -56,7 +62,7 @@ class Job(Record):
 
     def passed(self, now: float) -> list[Passed]:
         """Return the missed and skipped times, oldest first. Future times, recorded by a fast clock, are left out."""
-        found = (Passed(*(entry[key] for key in Passed._fields)) for entry in self.passed_over)
+        found = (Passed(**{key: entry[key] for key in Passed._fields if key in entry}) for entry in self.passed_over)
         return [entry for entry in found if entry.last <= now + CLOCK_SLACK]
 
     def has_handled(self, time: int) -> bool:
@@ -72,6 +78,15 @@ class Job(Record):
             return None
         latest = self.schedule.latest(now)
         return latest if latest is not None and latest > cursor else None
+
+    def due_since(self, now: float) -> int | None:
+        """Return the first of the times up to `now` that have not been dealt with, if there are any."""
+        return next(self.schedule.after(self.cursor(now) or 0)) if self.due_time(now) else None
+
+    def last_passed(self, now: float) -> Passed | None:
+        """Return the record of the latest scheduled time, if that time was missed or skipped."""
+        passed = self.passed(now) if self.paused is None and self.expressions else []
+        return passed[-1] if passed and passed[-1].last == self.schedule.latest(now) else None
 
     def claimed_ahead(self, now: float) -> int | None:
         """Return the last time in the future that a machine with a fast clock has dealt with, if there is one."""
@@ -89,26 +104,52 @@ class Turnout(NamedTuple):
     starts: int | None = None
 
 
-def at_due_time(job: Job, time: int, now: float, *, still_going: bool) -> Turnout | None:
-    """Decide on a job's due time, given whether its last chain is still going. None means that nothing changes."""
+def at_due_time(job: Job, time: int, now: float, *, still_going: bool, held_by: str | None = None) -> Turnout | None:
+    """Decide on a job's due time, given whether its last chain is still going. None means that nothing changes.
+
+    `held_by` says which step keeps that chain going.
+    """
     if still_going and job.overlap == "wait":
-        return None if job.waiting else Turnout(replace(job, waiting=True))
+        waiting = replace(job, waiting=True)
+        if job.blocked or now - (job.due_since(now) or now) > job.catch_up:
+            waiting = blocked(waiting, time, now, "its last chain was still going")
+        return None if waiting == job else Turnout(waiting)
     job = _reopened(job, now)
-    cursor, passed = job.cursor(now) or 0, job.passed(now)
-    older = list(itertools.islice(itertools.takewhile(lambda t: t < time, job.schedule.after(cursor)), _MOST_COUNTED))
-    if older:
-        last = job.schedule.latest(time - 1) or older[-1]
-        passed.append(Passed("skipped" if job.waiting else "missed", older[0], last, len(older)))
+    cursor, rows = job.cursor(now) or 0, job.passed(now)
+    if older := _older_times(job, time, now):
+        rows = _with_row(job, rows, older)
     too_late = now - time > job.catch_up and not job.waiting
     if still_going or too_late:
-        passed.append(Passed("skipped" if still_going else "missed", time, time, 1))
-    job = replace(job, waiting=False, passed_over=tuple(entry._asdict() for entry in passed[-_MOST_PASSED:]))
+        why: Literal["missed", "skipped"] = "skipped" if still_going else "missed"
+        rows = _with_row(job, rows, Passed(why, time, time, 1, held_by if still_going else job.blocked))
+    job = replace(job, waiting=False, blocked=None, passed_over=_stored(rows))
     return Turnout(_handling(job, time if older else cursor, time), None if still_going or too_late else time)
 
 
+def blocked(job: Job, time: int, now: float, why: str) -> Job:
+    """Return the job with the reason why its due time cannot start. Earlier times have passed, and are missed."""
+    job = replace(job, blocked=why)
+    if not _older_times(job, time, now):
+        return job
+    job = _reopened(job, now)
+    older = _older_times(job, time, now)
+    assert older
+    job = replace(job, passed_over=_stored(_with_row(job, job.passed(now), older)))
+    return _handling(job, older.last if older.times > 1 else job.cursor(now) or 0, older.last)
+
+
+def is_settled(job: Job, time: int, until: float) -> bool:
+    """Say whether `time`, or a later time up to `until`, is recorded as missed or skipped."""
+    return any(time <= row["last"] <= until for row in job.passed_over)
+
+
 def from_now_on(job: Job, now: float) -> Job:
-    """Return the job with all times up to `now` marked as dealt with, as when it is added or resumed."""
-    return _handling(replace(job, waiting=False), int(now), int(now))
+    """Return the job with all times up to `now` marked as dealt with, as when it is added or resumed.
+
+    A person gives these commands, so their clock is believed: what is recorded as missed in its future can start.
+    """
+    job = replace(_reopened(job, now), waiting=False, blocked=None, passed_over=_stored(job.passed(now)))
+    return _handling(job, int(now), int(now))
 
 
 def signed_text(name: str, document: str, sequence: int | None) -> bytes:
@@ -116,6 +157,25 @@ def signed_text(name: str, document: str, sequence: int | None) -> bytes:
     return json.dumps(
         {"job": name, "document": document, "sequence": sequence}, sort_keys=True, separators=(",", ":")
     ).encode()
+
+
+def _older_times(job: Job, time: int, now: float) -> Passed | None:
+    """Return the times before the due `time` that have not been dealt with, as one row."""
+    cursor = job.cursor(now) or 0
+    if (first := next(job.schedule.after(cursor), time)) >= time:
+        return None
+    last, count = job.schedule.latest(time - 1) or first, job.schedule.count_between(cursor, time)
+    return Passed("skipped" if job.waiting and not job.blocked else "missed", first, last, count, job.blocked)
+
+
+def _with_row(job: Job, rows: Sequence[Passed], row: Passed) -> list[Passed]:
+    """Add a row, and mark it if it only continues the one before it."""
+    is_alike = rows and (rows[-1].why, rows[-1].last // _DAY) == (row.why, row.last // _DAY)
+    return [*rows, row._replace(follows=bool(is_alike and next(job.schedule.after(rows[-1].last), 0) == row.first))]
+
+
+def _stored(rows: Sequence[Passed]) -> tuple[Mapping[str, Any], ...]:
+    return tuple({key: value for key, value in row._asdict().items() if value} for row in rows[-_MOST_PASSED:])
 
 
 def _reopened(job: Job, now: float) -> Job:

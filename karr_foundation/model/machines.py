@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from . import stamps
 from .chain import Chain
+from .declines import Decline
 from .environment import secrets_in
 from .job import CLOCK_SLACK
 from .record import Record, record, replace
@@ -12,6 +13,9 @@ from .step import Step
 
 SILENT_AFTER = 3
 """A machine counts as silent after this many missed heartbeats."""
+
+MOST_AT_ONCE = 32
+"""A worker that is given no number runs at most this many steps at once."""
 
 MachineState = Literal["alive", "silent", "paused"]
 
@@ -25,6 +29,8 @@ class MachineRecord(Record):
     secrets: tuple[str, ...] = ()
     trust: bool = False
     jobs: int = 1
+    per_chain: bool = False
+    declines: tuple[Mapping[str, Any], ...] = ()
     version: str | None = None
     host: str | None = None
     clone: str | None = None
@@ -44,11 +50,18 @@ class MachineRecord(Record):
     def is_paused(self, now: float) -> bool:
         return self.paused is not None and (self.paused_until is None or stamps.stamp(now) < self.paused_until)
 
+    def is_silent(self, now: float) -> bool:
+        """Say whether the machine has had a worker, and that worker has missed its heartbeats."""
+        return (self.age(now) or 0) > SILENT_AFTER * self.heartbeat + 1
+
     def state(self, now: float) -> MachineState:
-        if self.is_paused(now):
+        """Sum the machine up. A pause does not hide that its worker has died."""
+        if self.is_paused(now) and not self.is_silent(now):
             return "paused"
-        age = self.age(now)
-        return "silent" if age is None or age > SILENT_AFTER * self.heartbeat + 1 else "alive"
+        return "silent" if self.seen is None or self.is_silent(now) else "alive"
+
+    def declined(self) -> list[Decline]:
+        return [Decline.of(fields) for fields in self.declines]
 
     def pause_words(self) -> str:
         return f"paused by {self.paused}" + (f" until {self.paused_until}" if self.paused_until else "")

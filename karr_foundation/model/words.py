@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping
 
+PROGRAM = "git karr-chain"
+
 _STYLING = re.compile("\x1b\\[[0-9;?]*[A-Za-z]")
 _LONGEST_LINE = 500
 

@@ -1,27 +1,32 @@
 """Runs one command on each machine with a label, as an ordinary chain that lasts only as long as somebody waits."""
 
+import contextlib
 import math
 import time
 from collections.abc import Callable, Sequence
 
 from ..documents.reader import Document
-from ..errors import GitError, KarrError, will_pass
+from ..errors import GitError, KarrError, LostRace, will_pass
+from ..execution.scheduler.publisher import StepPublisher
 from ..git import backoff
-from ..hub import replacing
+from ..hub import claims, replacing
 from ..model import stamps
 from ..model.chain import Chain
 from ..model.planning import fan_out, sizes
 from ..model.planning import plan as plans
 from ..model.record import replace
 from ..model.running import awaiting
+from ..model.running.attempt import Outcome, settled
+from ..model.running.transition import Transition
 from ..model.steering import revisions
-from ..model.step import Step
+from ..model.step import Result, Step, StepAddress
 from . import plan as planning
 from .actor import Actor, Sign
 from .steer import revise
 
 _GROUP = "on"
 _LONGEST_PAUSE = 2
+_REPORTING_TIME = 15  # Seconds that a machine gets to report a command whose timeout has passed.
 
 
 def planned(actor: Actor, labels: Sequence[str], command: str, within: int, timeout: int | None) -> plans.Plan:
@@ -44,6 +49,8 @@ class AdHocRun:
     def __init__(self, actor: Actor, plan: plans.Plan, sign: Sign | None) -> None:
         self._actor, self._machine, self._hub = actor, actor.machine, actor.hub
         self.name = f"exec-{stamps.token()[:8]}"
+        self._unchanged: dict[str, tuple[str | None, float]] = {}
+        """The version of each running step, and since when it has had it, on the monotonic clock."""
         planning.store(actor, self.name, plan, sign=sign)
 
     def follow(self, within: float, ended: Callable[[Step], None]) -> list[Step]:
@@ -57,6 +64,7 @@ class AdHocRun:
                     self._withdraw(
                         "it was interrupted" if stopping else f"it was not started within {stamps.span(within)}"
                     )
+                self._report_the_lost()
                 failures = 0
             except GitError as error:
                 if stopping or not will_pass(error):
@@ -78,6 +86,28 @@ class AdHocRun:
     def _steps(self) -> list[Step]:
         chain = self._hub.existing(self.name)
         return sorted((step for step in chain.steps.values() if step.machine), key=lambda step: step.member.position)
+
+    def _report_the_lost(self) -> None:
+        """Fail each step that has been silent for its lease, or for longer than its command may take.
+
+        No other machine may be left to do that.
+        """
+        hub, now, chain, lost = self._hub, time.monotonic(), self._hub.chain(self.name), []
+        for step in () if chain.fault else chain.having("running"):
+            version = claims.version(hub, StepAddress(self.name, step.id))
+            if self._unchanged.get(step.id, (None,))[0] != version:
+                self._unchanged[step.id] = version, now
+            limit = min(step.claim.lease, (step.timeout or math.inf) + _REPORTING_TIME)
+            if now - self._unchanged[step.id][1] >= limit:
+                lost.append((step, f"lost: {step.claim.holder} has been silent for {stamps.span(limit)}"))
+        if lost:
+            publisher = StepPublisher(self._machine, lambda event: None)
+            outcomes = ((step, Outcome("lost", why, Result(silent=True))) for step, why in lost)
+            with contextlib.suppress(LostRace):  # The machine has spoken after all.
+                publisher.publish(
+                    [Transition(chain, settled(s, end, publisher.run, time.time())) for s, end in outcomes]
+                )
+                publisher.close([])
 
     def _withdraw(self, why: str) -> None:
         who = self._actor.name

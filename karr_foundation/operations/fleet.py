@@ -4,11 +4,17 @@ import time
 from typing import NamedTuple
 
 from ..errors import KarrError
+from ..hub.pool_places import PlaceView, places
+from ..model.chain import Chain
 from ..model.machines import MachineRecord
 from ..model.pool import Holder
+from ..model.record import replace
+from ..model.steering import revisions
+from ..model.steering.revisions import Revision
+from ..model.step import StepAddress
 from ..model.words import listed
-from ..views.fleet import PlaceView, places
 from .actor import Actor
+from .steer import revise
 
 
 class Freed(NamedTuple):
@@ -16,6 +22,14 @@ class Freed(NamedTuple):
 
     chosen: list[PlaceView]
     holders: list[Holder]
+
+
+class Forgotten(NamedTuple):
+    """Says what became of the steps of a machine that was forgotten."""
+
+    failed: list[StepAddress]
+    unsettled: list[StepAddress]
+    """These may still be running there, so they are left for a person to retry or skip."""
 
 
 def pause_machine(actor: Actor, name: str, seconds: float | None) -> MachineRecord:
@@ -29,8 +43,27 @@ def resume_machine(actor: Actor, name: str) -> bool:
     return actor.begin("machine resume", recover=False).machines.resume(name)
 
 
-def forget_machine(actor: Actor, name: str) -> None:
-    actor.begin("machine forget", recover=False).machines.forget(name)
+def forget_machine(actor: Actor, name: str) -> Forgotten:
+    """Remove a machine's record, and fail the pending steps that only it could run, since they would wait for ever."""
+    hub, who = actor.begin("machine forget", recover=False), actor.name
+    hub.pull()
+
+    def tied(chain: Chain) -> list[str]:
+        return [step.id for step in chain.having("pending") if step.machine.casefold() == name.casefold()]
+
+    def fail(chain: Chain) -> Revision:
+        why = f"{who} has forgotten its machine, {name}"
+        steps = revisions.cancel(chain, tied(chain), who, time.time()).steps
+        return Revision([replace(step, result=replace(step.result, detail=why)) for step in steps])
+
+    waiting = [chain.name for chain in hub.live_chains() if not chain.fault and chain.is_still_going() and tied(chain)]
+    failed = [
+        StepAddress(one, step.id) for one in waiting for step in revise(hub, one, "cancel", who, fail).revision.steps
+    ]
+    if not failed or hub.machines.find(name):  # Release 0.2 removed the record, and left the steps waiting.
+        hub.machines.forget(name)
+    begun = ((chain.name, step) for chain in hub.live_chains() for step in chain.having("running", "failed"))
+    return Forgotten(failed, [StepAddress(one, s.id) for one, s in begun if s.may_be_running and s.claim.is_by(name)])
 
 
 def free_pool(actor: Actor, name: str, *, force: bool) -> Freed:

@@ -5,19 +5,9 @@ from collections.abc import Iterator
 from ..execution.context import MachineContext
 from ..execution.events import DryRunKind, TickEvent
 from ..execution.kinds.decisions import AskQuestion, Decision, Defer, Finish, GoStale
-from ..execution.scheduler import admission, due_jobs
+from ..execution.scheduler import due_jobs
+from ..execution.scheduler.admission import probe
 from ..execution.upkeep.notifications import warn_of_problems
-from ..machine.locks import Busy, HeldLocks
-from ..model.chain import Chain
-from ..model.step import Step
-
-
-def probe(machine: MachineContext, chain: Chain, step: Step) -> Decision:
-    """Return the decision that a tick would come to for a ready step."""
-    try:
-        return admission.consider(machine, chain, step, HeldLocks(probing=True))
-    except (Busy, OSError) as why:
-        return Defer(str(why))
 
 
 def foretold(decision: Decision) -> tuple[DryRunKind, str]:

@@ -1,4 +1,4 @@
-"""Sums up a whole hub: what needs a person, and how each name has done lately."""
+"""Sums up a whole hub: how each name has done lately."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,11 +7,9 @@ from typing import NamedTuple
 from ..hub.hub import Hub
 from ..model.chain import Chain
 from ..model.job import Job
-from ..model.words import listed
 from ..recent import Recent
 from . import history
 from .history import ChainRow
-from .jobs import problem
 
 _LAST_RESULTS = 10
 
@@ -47,15 +45,6 @@ class HistoryCache:
         return chain
 
 
-class Trouble(NamedTuple):
-    """One chain or job that needs a person."""
-
-    name: str
-    word: str
-    text: str
-    is_job: bool = False
-
-
 class NameRow(NamedTuple):
     """One name, with its job if it has one, and its last chains."""
 
@@ -63,20 +52,6 @@ class NameRow(NamedTuple):
     job: Job | None
     rows: Sequence[ChainRow]
     next_time: int | None
-
-
-def troubles(hub: Hub, now: float) -> list[Trouble]:
-    """Return the chains that have failed or are late, and the jobs that have not run."""
-    found = []
-    for chain in (chain for chain in hub.live_chains() if not chain.is_exec):
-        if chain.state() == "failed":
-            failures = [f"{step.id} ({step.detail})" for step in chain.failures() if not step.is_group]
-            causes = [*chain.broken.values(), *failures] or [step.detail for step in chain.failures()]
-            found.append(Trouble(chain.name, "failed", chain.fault or listed(causes, 2)))
-        elif chain.overdue(now):
-            found.append(Trouble(chain.name, "overdue", "It is not done, and past its deadline."))
-    late = {job.name: why for job in hub.jobs.all() if (why := problem(job, now))}
-    return found + [Trouble(name, "missed", why, is_job=True) for name, why in (late | hub.jobs.broken()).items()]
 
 
 def name_rows(hub: Hub, histories: HistoryCache, now: float) -> list[NameRow]:

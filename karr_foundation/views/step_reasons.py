@@ -4,17 +4,19 @@ from collections.abc import Callable, Sequence
 
 from ..execution.context import MachineContext
 from ..execution.kinds.decisions import Decision, Defer, RunCommand
-from ..execution.upkeep import obstacles
+from ..execution.upkeep import declines, obstacles
 from ..execution.upkeep.obstacles import Obstacles
+from ..hub.pool_places import why_outside_its_pool
 from ..local import identity
 from ..machine.config import host_name
 from ..model import stamps
 from ..model.chain import Chain
 from ..model.reporting import reasons
 from ..model.reporting.reasons import Reason
+from ..model.reporting.untaken import why_untaken
 from ..model.running.code_sources import constraint
 from ..model.step import Step
-from .fleet import machine_views, why_outside_its_pool, why_untaken
+from .fleet import machine_views
 
 _MOST_PROBED = 200  # Boards and locks are looked at for only this many ready steps.
 _TICK = ("chain",)
@@ -29,6 +31,7 @@ class Explainer:
         self._questions, self._effects = machine.questions(), reasons.failure_effects(chain)
         self._last_tick = obstacles.recall(machine)
         self._fleet = machine_views(machine.hub, now)
+        self._refusals = [one for one in declines.of_machine(machine) if one.cause == "refusal"]
         self._has_workers = any(view.record.seen for view in self._fleet)
         self._is_worker = any(view.record.name.casefold() == machine.config.name.casefold() for view in self._fleet)
         self._rules = (
@@ -38,6 +41,7 @@ class Explainer:
             self._if_tied_to_a_machine,
             self._by_the_chain,
             self._by_its_pool,
+            self._if_refused_here,
             self._by_the_fleet,
             self._by_this_machine,
         )
@@ -87,10 +91,16 @@ class Explainer:
     def _by_its_pool(self, step: Step) -> Reason | None:
         return why_outside_its_pool(self._machine.hub, step)
 
+    def _if_refused_here(self, step: Step) -> Reason | None:
+        """Name a push that the remote has turned down. A machine that only ticks has no record in which to say so."""
+        refusal = next((one for one in self._refusals if one.is_about(self._chain, step)), None)
+        name = self._machine.config.name
+        return Reason(f"ready, but {name} declines it: {refusal.why}", obstructed=True) if refusal else None
+
     def _by_the_fleet(self, step: Step) -> Reason | None:
         """Explain a step by the workers' records, unless it is meant for this machine and a local probe says more."""
         if not self._has_workers:
-            return None
+            return self._if_its_machine_is_paused(step)
         machine, by_records = self._machine, why_untaken(self._fleet, self._chain, step, self._now)
         is_own = not machine.why_not_meant(step) and (self._is_worker or step.runs_on)
         if not (is_own and (here := self._probed(step))):
@@ -98,6 +108,14 @@ class Explainer:
         is_only_ours = by_records.obstructed or sum(view.record.is_meant_by(step) for view in self._fleet) == 1
         is_stuck_here = here.obstructed and is_only_ours and not machine.pause()
         return here if is_stuck_here or (by_records.obstructed and not self._is_worker) else by_records
+
+    def _if_its_machine_is_paused(self, step: Step) -> Reason | None:
+        """Name the pause of a machine that only ticks. Its record has no labels, but its name is one."""
+        for view in self._fleet:
+            if view.record.name.casefold() in map(str.casefold, step.runs_on) and view.hindrance(self._chain, step):
+                text, fix = f"ready, but {view.record.name} is {view.record.pause_words()}", ("machine", "resume")
+                return Reason(text, (*fix, view.record.name), heading="Once it may work again", obstructed=True)
+        return None
 
     def _by_this_machine(self, step: Step) -> Reason:
         if not self._probing:
@@ -108,7 +126,7 @@ class Explainer:
         """Explain a ready step by what this machine would do with it, unless enough steps have been probed."""
         if not self._probes_left:
             return None
-        from .dry_run import probe  # Only a chain with a ready step needs the scheduler's code.
+        from ..execution.scheduler.admission import probe  # Only a chain with a ready step needs the scheduler's code.
 
         self._probes_left -= 1
         return _in_words(step, _with_obstacles(probe(self._machine, self._chain, step), self._last_tick))

@@ -8,6 +8,8 @@ from flask import render_template, request
 
 from ..errors import KarrError
 from ..execution.context import MachineContext
+from ..execution.upkeep import health
+from ..hub.pool_places import places
 from ..model import graph
 from ..model.chain import Chain
 from ..model.planning import job_plans
@@ -31,13 +33,13 @@ pages = flask.Blueprint("pages", __name__)
 @pages.get("/")
 def home() -> str:
     with viewer().reading() as machine:
-        hub, now = machine.hub, time.time()
+        hub, now, found = machine.hub, time.time(), health.listed(machine)
         return render_template(
             "home.html",
             hub=hub.remote_url or str(hub.directory),
             questions=machine.hub.mailbox.waiting(),
-            troubles=overview.troubles(hub, now),
-            machines=[view for view in fleet.machine_views(hub, now) if view.state == "silent" or view.problems],
+            problems=[finding for finding in found if finding.severity == "problem"],
+            notes=[f for f in found if f.severity == "note" and f.alert.event != "question_waiting"],
             names=overview.name_rows(hub, viewer().histories, now),
         )
 
@@ -119,7 +121,7 @@ def questions() -> str:
 def machines() -> str:
     with viewer().reading() as machine:
         hub = machine.hub
-        pools = {name: list(fleet.places(hub, name)) for name in hub.pools.all()}
+        pools = {name: list(places(hub, name)) for name in hub.pools.all()}
         return render_template("machines.html", machines=fleet.machine_views(hub, time.time()), pools=pools)
 
 

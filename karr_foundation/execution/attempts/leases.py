@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from ...errors import CloneBusy, KarrError, will_pass
+from ...errors import CloneBusy, KarrError, RemoteError, will_pass
 from ...git import backoff
 from ...hub import claims
 from ...hub.hub import Hub
@@ -42,8 +42,7 @@ class LeaseKeeper:
     """
 
     def __init__(self, machine: MachineContext, tell_failure: Callable[[Exception], None]) -> None:
-        self.failure: str | None = None
-        """Why a renewal failed, if the cause was anything but an outage of the remote."""
+        self._failure: str | None = None
         self._machine, self._tell_failure = machine, tell_failure
         self._warnings: queue.SimpleQueue[str | Exception] = queue.SimpleQueue()
         self._seconds = machine.config.lease
@@ -83,6 +82,11 @@ class LeaseKeeper:
             for token in [token for token in self._leases if token not in tokens]:
                 if watchdog := self._leases.pop(token).watchdog:
                     watchdog.close()
+
+    def take_failure(self) -> str | None:
+        """Return, once, why a renewal has failed, unless that was an outage or concerned only the claims' own refs."""
+        failure, self._failure = self._failure, None
+        return failure
 
     def pass_on_warnings(self) -> None:
         """Report the queued warnings. The renewal thread must not do so, since a stalled terminal would block it."""
@@ -173,5 +177,5 @@ class LeaseKeeper:
         pause = backoff.pause(self._failures, first=min(1, self._seconds / 20), longest=min(30, self._seconds / 10))
         self._wake_by(time.monotonic() + pause)
         self._warnings.put(error if will_pass(error) else reason)
-        if not will_pass(error):
-            self.failure = self.failure or reason
+        if not (will_pass(error) or (isinstance(error, RemoteError) and error.by_ref)):
+            self._failure = self._failure or reason

@@ -3,7 +3,7 @@
 import time
 
 from ...errors import KarrError
-from ...machine.locks import HeldLocks
+from ...machine.locks import Busy, HeldLocks
 from ...model import precheck, stamps
 from ...model.chain import Chain
 from ...model.machines import owes
@@ -14,6 +14,7 @@ from ...model.step import Step
 from ..context import MachineContext
 from ..kinds.decisions import Decision, Defer, Finish, GoStale, ReadyStep
 from ..kinds.handlers import handler_for
+from . import lock_holders
 
 
 def consider(machine: MachineContext, chain: Chain, step: Step, locks: HeldLocks) -> Decision:
@@ -42,8 +43,21 @@ def consider(machine: MachineContext, chain: Chain, step: Step, locks: HeldLocks
             return Defer(f"its retry is due in {stamps.span(int(wait) + 1)}", "left pending", wait, topic="retry")
         if why := machine.hub.pools.why_full(step):
             return Defer(why, "left pending", topic="pool")
+        if turn := machine.pool_turns.wait(chain, step, observe=not locks.probing):
+            return Defer(turn.why, "left pending", turn.seconds, topic="pool")
     try:
         return handler_for(step.traits)(ReadyStep(machine, chain, step, directory, locks))
     except KarrError as error:
         machine.warn(f"step {step.id} cannot run here: {error}")
+        return Defer(str(error))
+
+
+def probe(machine: MachineContext, chain: Chain, step: Step) -> Decision:
+    """Return the decision that a tick would come to for a ready step, without pulling, claiming or keeping a lock."""
+    try:
+        return consider(machine, chain, step, HeldLocks(probing=True))
+    except Busy as busy:
+        why, is_ours = lock_holders.explain(machine, step, busy.resource)
+        return Defer(why, topic="lock" if is_ours else None)
+    except OSError as error:
         return Defer(str(error))

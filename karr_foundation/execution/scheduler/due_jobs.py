@@ -1,36 +1,63 @@
 """Starts the jobs that are due. Any tick may try, and the remote accepts only the first push."""
 
+import functools
 import time
 
-from ...errors import InvalidDocument
 from ...model.job import Job
+from ...model.reporting import job_health
 from ..context import MachineContext
 from ..events import Report, TickEvent
+from ..setbacks import Subject
+from . import first_look
+
+_LEFT_TO_OTHERS = 90  # Seconds in which a machine without `trust` that only ticks may start an unsigned job.
 
 
 def due(machine: MachineContext, only: str | None) -> list[Job]:
     """Return the jobs that are due. A machine with `trust` leaves unsigned jobs to other machines."""
-    now, jobs = time.time(), (job for job in machine.hub.jobs.all() if only in (None, job.name))
-    return [job for job in jobs if job.due_time(now) and (job.signature or not machine.config.allowed_signers)]
+    return [job for job in _with_due_time(machine, only) if _may_start(machine, job)]
 
 
 def start(machine: MachineContext, only: str | None, report: Report) -> None:
-    """Deal with each due job. A job that cannot be read or expanded gets a warning, and the other jobs go on."""
+    """Deal with each due job. A job that cannot be read, expanded or pushed is told of, and the other jobs go on."""
     for name, why in machine.hub.jobs.broken().items():
         if only in (None, name):
             machine.warn(why)
-    for job in due(machine, only):
-        from .. import job_starts  # Planning takes a while to import, and most ticks start nothing.
-        from ..items import finder
+    first_look.note(machine, machine.hub.jobs.all())
+    for job in _with_due_time(machine, only):
+        if _may_start(machine, job) or _is_left_by_all(machine, job):
+            machine.setbacks.attempt(Subject("job", job.name), functools.partial(_deal_with, machine, job, report))
 
-        try:
-            turnout = job_starts.at_due_time(machine.hub, job.name, finder(machine, job.name))
-        except InvalidDocument as error:
-            machine.warn(f"job {job.name} cannot start: {error.problems[0]}")
-            continue
-        if turnout and turnout.starts:
-            report(TickEvent("job", f"job {job.name}: started for {job.schedule.local(turnout.starts)}", job.name))
-        elif turnout:
-            passed = turnout.job.passed(time.time())
-            what = "waits for its last chain to end" if turnout.job.waiting else f"{passed[-1].why} its time"
-            report(TickEvent("job", f"job {job.name}: {what}", job.name))
+
+def _with_due_time(machine: MachineContext, only: str | None) -> list[Job]:
+    now, jobs = time.time(), (job for job in machine.hub.jobs.all() if only in (None, job.name))
+    return [job for job in jobs if (at := job.due_time(now)) and not first_look.is_behind(machine, job, at, now)]
+
+
+def _may_start(machine: MachineContext, job: Job) -> bool:
+    return bool(job.signature or not machine.config.allowed_signers)
+
+
+def _is_left_by_all(machine: MachineContext, job: Job) -> bool:
+    """Say whether an unsigned job has waited for a machine without `trust`, and none is known."""
+    now = time.time()
+    has_waited = bool(job.blocked) or now - (job.due_since(now) or now) >= _LEFT_TO_OTHERS
+    return has_waited and job_health.nobody_trusts(job, machine.hub.machines.all(), now)
+
+
+def _deal_with(machine: MachineContext, job: Job, report: Report) -> None:
+    from .. import job_starts  # Planning takes a while to import, and most ticks start nothing.
+    from ..items import finder
+
+    needs_signature = machine.config.allowed_signers is not None
+    turnout = job_starts.at_due_time(machine.hub, job.name, finder(machine, job.name), needs_signature=needs_signature)
+    if not turnout:
+        return
+    if turnout.starts:
+        report(TickEvent("job", f"job {job.name}: started for {job.schedule.local(turnout.starts)}", job.name))
+    elif turnout.job.waiting:
+        report(TickEvent("job", f"job {job.name}: waits for its last chain to end", job.name))
+    elif turnout.job.blocked:
+        machine.warn(f"job {job.name} cannot start: {turnout.job.blocked}")
+    else:
+        report(TickEvent("job", f"job {job.name}: {turnout.job.passed(time.time())[-1].why} its time", job.name))

@@ -39,5 +39,6 @@ def _waiting(machine: MachineContext, chain: Chain, now: float) -> list[Step]:
         if step.start_within
         and not (step.work.suspended or step.is_held)
         and not (retry_wait(step, now) or machine.hub.pools.why_full(step))
+        and not machine.pool_turns.wait(chain, step, observe=False)
         and not conditions.outcome_without_running(chain, step)
     ]

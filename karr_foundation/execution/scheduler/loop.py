@@ -1,5 +1,6 @@
 """Carries out the actions that `policy.py` chooses, until nothing more can be done on this machine."""
 
+import functools
 import math
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -16,12 +17,15 @@ from ..attempts.recovery import Recovery
 from ..attempts.running import AdmittedStep, RunningSteps
 from ..context import MachineContext
 from ..events import Report, TickEvent
+from ..setbacks import Subject, with_mend
+from ..upkeep.notifications import tell_of_trouble
 from . import cancel_after, due_jobs, late_starts, policy
-from .picker import Picker
+from .picker import Picker, subjects_of
 from .policy import Activity, TickState
 from .publisher import StepPublisher
 
 _NOT_STORED = "its claim could not be stored"
+_MOST_REFUSED = 3  # Once more steps of one chain than this are turned down, the whole chain is set aside.
 
 
 class WorkerHooks(Protocol):
@@ -55,6 +59,8 @@ class TickOptions(NamedTuple):
     worker: WorkerHooks | None = None
     is_over: Callable[[], bool] = lambda: False
     """Once this is true, nothing further is claimed. Unlike `seconds`, it can hold for a series of ticks."""
+    per_chain: bool = False
+    """Whether the tick runs only one step of each chain at a time, and one ticket step."""
 
     def failure_report(self, warn: Warn) -> Callable[[Exception], None]:
         """Return the function that reports a failure. A worker reports a lasting outage only once."""
@@ -87,12 +93,12 @@ class Scheduler:
         now = time.monotonic()
         reconsider_at = now + policy.RECONSIDER_EVERY if options.persistent else math.inf
         jobs, limit = capacity(options.jobs)
-        if limit:
+        if limit and not options.per_chain:
             machine.warn(f"running at most {jobs} steps at once, and not {options.jobs}: {limit}")
         first_poll = 5 if machine.hub.remote_url else 2
         self._state = TickState(
             jobs, 0 if options.is_over() else now + options.seconds, now, now, reconsider_at, first_poll
-        )
+        )._replace(retries=bool(options.worker))
         self._machine, self._hub, self._name = machine, machine.hub, options.name
         self._publisher, self._recovery, self._leases = publisher, recovery, leases
         self._report, self._on_pull = report, on_pull
@@ -100,7 +106,7 @@ class Scheduler:
         self._tell_failure = options.failure_report(machine.warn)
         self._starts_jobs = bool(options.worker) or not options.persistent  # `run` must not replace its own chain.
         self._running = RunningSteps(machine, recovery.journal, leases, report if options.echo else None)
-        self._picker = Picker(machine, publisher)
+        self._picker = Picker(machine, publisher, per_chain=options.per_chain)
         self._failures_found: list[Transition] = []
         """Transitions, not yet published, for the steps that the last pull found lost or past `start_within`."""
         self._catch_ups = self._hub.catch_ups
@@ -113,18 +119,19 @@ class Scheduler:
     def run(self) -> SchedulerEnd:
         """Work until the policy says stop. The last results are recorded, and left for the caller to push."""
         try:
-            self._tolerate(self._review_pull)
+            self._review_pull()
             while (action := policy.next_action(self._state, self._activity(), time.monotonic())) != policy.Stop():
                 try:
                     self._perform(action)
                 except (GitError, OSError) as error:
                     self._tell_failure(error)
-                    self._state = policy.after_unreadable_clone(self._state, str(error))
+                    tell_of_trouble(self._machine, with_mend(error))
+                    self._state = policy.after_unreadable_clone(self._state, str(error), self._retry_at())
                 self._leases.pass_on_warnings()
                 if self._is_over():
                     self._state = policy.after_time_is_up(self._state)
-                if self._leases.failure:
-                    self._state = policy.after_trouble(self._state, self._leases.failure)
+                if failure := self._leases.take_failure():
+                    self._state = policy.after_trouble(self._state, failure, self._retry_at())
         finally:
             self._running.abandon()
             self._picker.release_all()
@@ -155,6 +162,8 @@ class Scheduler:
                 if worked and self._state.outage and not self._worker:
                     self._machine.warn("the remote answers again")
                 self._state = policy.after_pull(self._state, time.monotonic(), worked=worked)
+                if worked:
+                    self._review_pull()
             case policy.Decide():
                 self._decide(action)
             case policy.Send():
@@ -171,23 +180,37 @@ class Scheduler:
         if self._worker:
             self._worker.before_pull()
         self._hub.pull(max_age=max_age)
-        self._review_pull()
 
     def _review_pull(self) -> None:
-        """Recover the claims of dead ticks, start due jobs, and find lost or late steps. This follows each pull."""
+        """Do all that follows each pull. People are told what they should know even if an earlier part has failed."""
+        self._failures_found = []
+        if self._tolerate(self._recover):
+            self._tolerate(self._find_failures)
+            self._tolerate(self._follow_the_clock)
+        self._tolerate(self._on_pull)
+        if self._worker:
+            self._tolerate(self._worker.after_pull)
+
+    def _recover(self) -> None:
         if torn := [chain.name for chain in self._chains() if chain.header and chain.fault]:
             self._hub.pull(*torn)
         self._recovery.adopt_dead_ticks()
         self._account(pulled=True)
+
+    def _find_failures(self) -> None:
+        """Find the steps that are lost or too late, except for those that are set aside."""
+        found = self._recovery.takeovers(self._chains(), self._running.tokens, self._publisher.run)
+        found += late_starts.overdue(self._machine, self._chains(), self._publisher.run)
+        self._failures_found = [one for one in found if not self._picker.set_aside_for(one.chain, one.before)]
+
+    def _follow_the_clock(self) -> None:
+        """Cancel the chains whose time is up, and start the jobs whose time has come."""
+        machine = self._machine
         for chain in self._chains():
-            cancel_after.enforce(self._machine, chain.name, self._report)
-        if self._starts_jobs and self._state.is_claiming(time.monotonic(), stopping=bool(self._machine.stop)):
-            due_jobs.start(self._machine, self._name, self._report)
-        self._failures_found = self._recovery.takeovers(self._chains(), self._running.tokens, self._publisher.run)
-        self._failures_found += late_starts.overdue(self._machine, self._chains(), self._publisher.run)
-        self._on_pull()
-        if self._worker:
-            self._worker.after_pull()
+            enforce = functools.partial(cancel_after.enforce, machine, chain.name, self._report)
+            machine.setbacks.attempt(Subject("task", f"cancel {chain.label}", chain.id or ""), enforce)
+        if self._starts_jobs and self._state.is_claiming(time.monotonic(), stopping=bool(machine.stop)):
+            due_jobs.start(machine, self._name, self._report)
 
     def _account(self, *, pulled: bool) -> None:
         """Record every outcome that is due, and stop renewing the claims that this settles."""
@@ -216,7 +239,9 @@ class Scheduler:
 
     def _claim(self, admitted: Sequence[AdmittedStep]) -> None:
         """Publish the decisions, and start the commands whose claims have landed."""
-        transitions, self._failures_found = [*self._failures_found, *(step.transition for step in admitted)], []
+        batch, waiting = self._state.batch, self._failures_found
+        failures, self._failures_found = waiting[: 1 if batch == 1 else None], waiting[1:] if batch == 1 else []
+        transitions = [*failures, *(step.transition for step in admitted)]
         began = time.monotonic()
         try:
             self._recovery.adopt_dead_ticks()  # A tick that just died has freed its locks, but its commands may run on.
@@ -229,8 +254,11 @@ class Scheduler:
                 if time.monotonic() - began >= self._machine.config.lease:
                     self._hub.pull()  # The reply took so long that the claims may have been declared lost.
         except (KarrError, OSError) as error:
-            self._refused(admitted, error)
+            self._refused(failures, admitted, error)
             return
+        for transition in transitions if self._machine.setbacks.setbacks else ():
+            for subject in subjects_of(transition.chain, transition.before):
+                self._machine.setbacks.remove(subject)
         now = time.monotonic()
         self._state = policy.after_claims(self._state, now, now - began if self._hub.remote_url else 0)
         if unstarted := [step for step in admitted if not self._start(step, claimed_at=began)]:
@@ -256,32 +284,44 @@ class Scheduler:
                 self._stop_claiming(f"step {step.transition.after.id} was not started: {error}")
         return False
 
-    def _refused(self, admitted: Sequence[AdmittedStep], error: Exception) -> None:
+    def _refused(self, failures: Sequence[Transition], admitted: Sequence[AdmittedStep], error: Exception) -> None:
         """Deal with decisions that could not be published. A claim whose fate is unknown stays in the journal."""
-        raced, locked = isinstance(error, LostRace), isinstance(error, GitError) and error.ref_locked
+        raced = isinstance(error, LostRace)
         for step in admitted:
             self._picker.release(step)
             if step.command and (raced or (isinstance(error, RemoteError) and error.rejected)):
                 self._recovery.journal.accounted_for(step.token)
         if raced:
+            self._failures_found = []
             self._picker.offer_again(admitted)
             self._picker.shuffle()
             if self._publisher.has_unsent and time.monotonic() >= self._state.resend_at:
                 self._send()  # Push the results alone, so that they do not keep losing races along with claims.
             self._tolerate(lambda: self._account(pulled=True))
             return
-        if locked and len(admitted) > 1:
+        # Without a remote, a locked ref is in the clone itself.
+        is_locked_here = isinstance(error, GitError) and error.ref_locked and not self._hub.remote_url
+        is_local = is_locked_here or self._machine.setbacks.is_local(error)
+        transitions = [*failures, *(step.transition for step in admitted)]
+        if is_local and len(transitions) > 1:
+            self._failures_found = [*failures, *self._failures_found]
             self._picker.offer_again(admitted)
-            self._state = policy.after_locked_batch(self._state)
+            self._state = policy.after_refused_batch(self._state)
             return
         for step in admitted:
             self._publisher.tell("declined", step.transition.chain.name, step.transition.before, _NOT_STORED)
-        if locked:
-            self._machine.warn(str(error))
-            self._state = policy.after_locked_ref(self._state, str(error))
+        self._picker.offer_again(admitted)
+        if is_local:
+            self._set_aside(transitions[0], error)
         else:
-            self._picker.offer_again(admitted)
-            self._failed(error)
+            self._hold_up(error)
+
+    def _set_aside(self, transition: Transition, error: Exception) -> None:
+        """Set aside a step whose push was turned down. After several, set aside its chain, which may have thousands."""
+        setbacks, (step, chain) = self._machine.setbacks, subjects_of(transition.chain, transition.before)
+        setbacks.refused(step, error)
+        if sum(bool(setbacks.wait(other)) and other.chain == step.chain for other in setbacks.setbacks) > _MOST_REFUSED:
+            setbacks.refused(chain, error)
 
     def _send(self) -> None:
         worked = self._tolerate(self._publisher.send)
@@ -297,15 +337,22 @@ class Scheduler:
         return True
 
     def _failed(self, error: Exception) -> None:
+        """Deal with a failure. If the remote has turned down only some refs, those are held back, and work goes on."""
+        if self._machine.setbacks.is_local(error):
+            self._machine.warn(str(error))
+        else:
+            self._hold_up(error)
+
+    def _hold_up(self, error: Exception) -> None:
         """Wait out an outage of the remote, and stop claiming after anything else."""
-        if not will_pass(error):
-            self._stop_claiming(str(error))
-            return
-        if not self._state.outage:
+        tell_of_trouble(self._machine, with_mend(error))
+        if self._worker or not (will_pass(error) and self._state.outage):
             self._tell_failure(error)
-        retry_at = time.monotonic() + backoff.outage_pause(self._state.failures + 1)
-        self._state = policy.after_outage(self._state, str(error), retry_at)
+        after = policy.after_outage if will_pass(error) else policy.after_trouble
+        self._state = after(self._state, str(error), self._retry_at())
+
+    def _retry_at(self) -> float:
+        return time.monotonic() + backoff.outage_pause(self._state.failures + 1)
 
     def _stop_claiming(self, reason: str) -> None:
-        self._machine.warn(reason)
-        self._state = policy.after_trouble(self._state, reason)
+        self._hold_up(KarrError(reason))

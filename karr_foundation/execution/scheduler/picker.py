@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ...hub import waits
 from ...machine.locks import Busy, HeldLocks
 from ...model import stamps
 from ...model.chain import Chain
@@ -18,7 +19,8 @@ from ...model.step import Step, order
 from ..attempts.running import AdmittedStep
 from ..context import MachineContext
 from ..kinds.decisions import AskQuestion, Defer, Finish, GoStale, RunCommand
-from . import admission
+from ..setbacks import Subject
+from . import admission, slots
 from .publisher import StepPublisher
 from .ready_queue import Candidate, ReadyQueue
 
@@ -35,7 +37,7 @@ class Picked(NamedTuple):
 class Picker:
     """Admits steps for `Scheduler`, and keeps the locks of each until the scheduler releases it."""
 
-    def __init__(self, machine: MachineContext, publisher: StepPublisher) -> None:
+    def __init__(self, machine: MachineContext, publisher: StepPublisher, *, per_chain: bool) -> None:
         self.retry_due_at: float | None = None
         """When the first retry that this machine could take is due, on the monotonic clock."""
         self._machine = machine
@@ -43,26 +45,31 @@ class Picker:
         self._queue = ReadyQueue()
         self._held: dict[str, HeldLocks] = {}
         self._holders: collections.Counter[Path] = collections.Counter()
+        self._courtesy = slots.Courtesy(machine) if per_chain else None
+        self._slots: dict[str, list[Path]] = {}
+        """The slots of each admitted command, by its token. They count among `_holders`."""
         self._last_batch: dict[str, Candidate] = {}
         self._outside_pools: dict[tuple[str, str | None], set[Candidate]] = {}
         """The steps that wait for a place in a pool, by the pool's name and its version when they found it full."""
 
     def pick(
-        self, chains: Sequence[Chain], slots: int, *, batch: int, view_age: float, may_go_on: Callable[[], bool]
+        self, chains: Sequence[Chain], room: int, *, batch: int, view_age: float, may_go_on: Callable[[], bool]
     ) -> Picked:
-        """Admit up to `batch` steps, `slots` of them with a command.
+        """Admit up to `batch` steps, `room` of them with a command.
 
         `view_age` is the time since the last pull, or infinity if a step has ended here since then.
         """
-        workable = {c.name: c for c in chains if not (c.fault or c.paused or self._machine.distrust(c))}
+        workable = {c.name: c for c in chains if self._is_workable(c)}
         self._queue.feed(chains, workable.values())
         self._last_batch = {}
+        if self._courtesy:
+            self._courtesy.look_again()
         pools = self._machine.hub.pools
         for pool in [pool for pool in self._outside_pools if pool[1] != pools.version(pool[0])]:
             for waiting in self._outside_pools.pop(pool):
                 self._queue.put_back(waiting)
         admitted: list[AdmittedStep] = []
-        while slots > 0 and len(admitted) < batch and (candidate := self._queue.pop()):
+        while room > 0 and len(admitted) < batch and (candidate := self._queue.pop()):
             chain = workable.get(candidate.name)
             if any(taken.transition.address == (candidate.name, candidate.step) for taken in admitted):
                 continue  # The step was queued twice: by `put_first`, and in the normal way.
@@ -70,6 +77,8 @@ class Picker:
                 self._queue.withdraw(candidate)
                 continue
             step = chain.steps[candidate.step]
+            if self._must_wait(candidate, chains, chain, step):
+                continue
             if view_age > _oldest_view_for(chain, step) and not self._machine.why_not_meant(step):
                 self._queue.put_back(candidate)
                 return Picked(admitted, pull_wanted=True)
@@ -87,7 +96,8 @@ class Picker:
                 admitted.append(taken)
                 self._last_batch[taken.token] = candidate
                 if taken.command:
-                    slots -= 1
+                    room -= 1
+                    self._take_slots(taken)
             if not may_go_on():
                 break
         return Picked(admitted, pull_wanted=False)
@@ -98,6 +108,16 @@ class Picker:
             locks.release()
             self._holders -= collections.Counter(locks.paths)
             self._queue.wake(locks.paths)
+        if held := self._slots.pop(step.token, None):
+            self._holders -= collections.Counter(held)
+            self._queue.wake(held)
+
+    def set_aside_for(self, chain: Chain, step: Step) -> float:
+        """Return for how many more seconds a step is set aside, since the remote has turned down a push for it."""
+        setbacks = self._machine.setbacks
+        if waits.has_held_back_results(self._machine.hub, chain.name):
+            return math.inf
+        return max(map(setbacks.wait, subjects_of(chain, step))) if setbacks.setbacks else 0
 
     def go_on_with(self, step: AdmittedStep) -> None:
         """Queue a step first when it has only ended a phase, so that no other step runs between its phases."""
@@ -125,21 +145,55 @@ class Picker:
         self._queue.reopen()
         self._outside_pools.clear()
         self.retry_due_at = None
+        self._machine.pool_turns.forget()
+
+    def _is_workable(self, chain: Chain) -> bool:
+        machine = self._machine
+        is_held_back = waits.has_held_back_results(machine.hub, chain.name)
+        return not (chain.fault or chain.paused or is_held_back or machine.distrust(chain))
+
+    def _must_wait(self, candidate: Candidate, chains: Sequence[Chain], chain: Chain, step: Step) -> bool:
+        """Say whether a step is set aside, has no free slot, or is left to an idle worker. It then comes up later."""
+        wait = self.set_aside_for(chain, step)
+        if not wait and self._courtesy and self._slots and (wanted := slots.slots_of(chain, step)):
+            if taken := next((slot for slot in wanted if self._holders[slot.path]), None):
+                self._queue.park(candidate, taken)
+                return True
+            wait = self._courtesy.wait(chains, chain, step)
+        if wait:
+            self._come_back_in(wait)
+        return bool(wait)
+
+    def _take_slots(self, taken: AdmittedStep) -> None:
+        if self._courtesy:
+            held = [slot.path for slot in slots.slots_of(taken.transition.chain, taken.transition.after)]
+            self._slots[taken.token] = held
+            self._holders.update(held)
+
+    def _come_back_in(self, seconds: float) -> None:
+        due_at = time.monotonic() + seconds
+        self.retry_due_at = min(due_at, self.retry_due_at or due_at)
 
     def _consider(self, candidate: Candidate, chain: Chain, step: Step) -> AdmittedStep | None:
         token = stamps.token()
         self._held[token] = locks = HeldLocks()
+        lock = None
         try:
             decision = admission.consider(self._machine, chain, step, locks)
         except Busy as busy:
-            decision = Defer(str(busy))
+            decision, lock = Defer(str(busy)), busy.resource
             if self._holders[busy.resource.path]:
                 self._held.pop(token).release()
+                self._machine.deferrals.note(chain, step, decision.reason, lock=lock)
                 self._queue.park(candidate, busy.resource)
                 return None
         except OSError as error:
             decision = Defer(str(error))
             self._machine.warn(f"step {step.id} cannot run here: {error}")
+        if isinstance(decision, Defer) and self._only_we_know(step, decision):
+            self._machine.deferrals.note(chain, step, decision.reason, decision.topic, lock)
+        else:
+            self._machine.deferrals.forget(chain, step)
         if isinstance(decision, RunCommand):
             self._holders.update(locks.paths)
             return AdmittedStep(token, self._transition(chain, step, decision, token), decision)
@@ -149,13 +203,19 @@ class Picker:
             return None
         return AdmittedStep(token, self._transition(chain, step, decision, token), None)
 
+    def _only_we_know(self, step: Step, deferral: Defer) -> bool:
+        """Say whether a deferral has its cause on this machine, so that other clones cannot see it in the hub."""
+        machine = self._machine
+        if deferral.topic in ("retry", "pool") or not step.traits.runs_command or step.work.suspended:
+            return False
+        return not (machine.why_not_meant(step) or machine.pause())
+
     def _defer(self, candidate: Candidate, step: Step, deferral: Defer) -> None:
-        if step.pool and self._machine.hub.pools.why_full(step):
+        if step.pool and (deferral.topic == "pool" or self._machine.hub.pools.why_full(step)):
             pool = step.pool.name, self._machine.hub.pools.version(step.pool.name)
             self._outside_pools.setdefault(pool, set()).add(candidate)
         if deferral.due_in is not None:
-            due_at = time.monotonic() + deferral.due_in
-            self.retry_due_at = min(due_at, self.retry_due_at or due_at)
+            self._come_back_in(deferral.due_in)
         if self._queue.is_first_deferral(candidate, deferral.kind):
             self._publisher.tell(deferral.kind, candidate.name, step, deferral.reason, deferral.topic)
 
@@ -176,6 +236,11 @@ class Picker:
             return Transition(chain, attempt.settled_unclaimed(step, decision.outcome, self._publisher.run, now))
         after = attempt.settled(attempt.claimed(step, claim, now), decision.outcome, self._publisher.run, now)
         return Transition(chain, after, decision.questions)
+
+
+def subjects_of(chain: Chain, step: Step) -> tuple[Subject, Subject]:
+    """Return the two subjects under which a step can be set aside: itself, and its whole chain."""
+    return Subject("step", chain.name, str(chain.id), step.id), Subject("chain", chain.name, str(chain.id))
 
 
 def _oldest_view_for(chain: Chain, step: Step) -> float:

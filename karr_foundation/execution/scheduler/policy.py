@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 IDLE = 0.25  # This is the longest sleep while steps run, and so how soon a cancel from this clone is seen.
-MOST_LOCKED_REFS = 3  # This many decisions may fail on a locked ref before the tick stops claiming.
 LOCAL_LINGER = 0.002  # Without a remote, a write takes about this long.
 RECONSIDER_EVERY = 2
 BATCH = 100  # One push takes at most this many decisions.
@@ -46,7 +45,10 @@ class TickState(NamedTuple):
     """Whether the ready steps have been gone through with no result, and nothing has happened since."""
     lingered: bool = False
     batch: int = BATCH
-    locked_refs: int = 0
+    retries: bool = False
+    """Whether the tick waits out any trouble as it does an outage. A worker's does, as no other tick follows it."""
+    lacking: int = 0
+    """How many jobs the tick has given up, because the process had no room for them."""
     trouble: str | None = None
     """Why the tick has stopped claiming for good. Running steps go on, and their results are still recorded."""
     outage: str | None = None
@@ -152,6 +154,9 @@ def after_collect(state: TickState, now: float) -> TickState:
 
 def after_pull(state: TickState, now: float, *, worked: bool) -> TickState:
     state = state._replace(fresh=True, outage=None) if worked else state
+    if state.retries:  # Try one more job and a whole batch again, since what ruled them out may have passed.
+        regained = min(1, state.lacking)
+        state = state._replace(jobs=state.jobs + regained, lacking=state.lacking - regained, batch=BATCH)
     return state._replace(pulled_at=now, pull_wanted=False, examined=False, poll=None)
 
 
@@ -172,41 +177,38 @@ def after_claims(state: TickState, now: float, push_seconds: float) -> TickState
     return state._replace(active_at=now, push_seconds=push_seconds, failures=0)
 
 
-def after_locked_ref(state: TickState, reason: str) -> TickState:
-    """A stale lock file may block only one step, so the tick tries a few other steps before it gives up."""
-    if state.locked_refs >= MOST_LOCKED_REFS:
-        return after_trouble(state, reason)
-    return state._replace(locked_refs=state.locked_refs + 1)
-
-
 def after_send(state: TickState, now: float, lease: float, *, worked: bool) -> TickState:
     if worked:
         return state._replace(resend_at=now + IDLE, failures=0)
-    return state._replace(resend_at=now + min(10, lease / 20)) if state.trouble else state
+    return state if state.outage else state._replace(resend_at=now + min(10, lease / 20))
 
 
 def after_outage(state: TickState, reason: str, retry_at: float) -> TickState:
     return state._replace(outage=reason, failures=state.failures + 1, retry_at=retry_at)
 
 
-def after_locked_batch(state: TickState) -> TickState:
-    """One stale lock file fails a whole push, so steps are published one by one from now on."""
+def after_refused_batch(state: TickState) -> TickState:
+    """One ref that the remote turns down fails a whole push, so steps are published one by one for now."""
     return state._replace(batch=1)
 
 
 def after_no_room(state: TickState, running: int) -> TickState:
     """Lower the number of jobs, since the process had no resources for another attempt."""
-    return state._replace(jobs=max(1, running - 1))
+    jobs = max(1, running - 1)
+    return state._replace(jobs=jobs, lacking=state.lacking + state.jobs - jobs)
 
 
 def after_sleep(state: TickState) -> TickState:
     return state._replace(examined=False)
 
 
-def after_trouble(state: TickState, reason: str) -> TickState:
+def after_trouble(state: TickState, reason: str, retry_at: float) -> TickState:
+    """Stop claiming after a failure that is no outage: until `retry_at` if the tick `retries`, or else for good."""
+    if state.retries:
+        return after_outage(state, reason, retry_at)
     return state._replace(trouble=state.trouble or reason)
 
 
-def after_unreadable_clone(state: TickState, reason: str) -> TickState:
+def after_unreadable_clone(state: TickState, reason: str, retry_at: float) -> TickState:
     """Stop claiming when the clone cannot be read or written. Running steps go on; the tick sleeps and retries."""
-    return after_trouble(state, reason)._replace(examined=True, pull_wanted=False)
+    return after_trouble(state, reason, retry_at)._replace(examined=True, pull_wanted=False)

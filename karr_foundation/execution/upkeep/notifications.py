@@ -1,87 +1,79 @@
-"""Tells people what a tick sees."""
+"""Tells people what a tick sees, and when this machine cannot work."""
 
-import threading
+import contextlib
+import functools
 import time
 
-from ...hub import notices
 from ...local import observations
-from ...machine import child, notify, output
+from ...machine import notify
 from ...model.chain import Chain
-from ...model.reporting import alerts as rules
+from ...model.record import replace
+from ...model.reporting import alerts
 from ...model.reporting.alerts import Alerts
-from ...model.step import Step
+from ...model.reporting.findings import command_line
 from ..context import MachineContext
-from . import past_alerts
-
-_QUOTED_LINES = 10
-_GRACE = 120
+from . import health, past_alerts
 
 
 class Notifier:
     """Collects the alerts that one tick sees, and hands them to `notify` without holding the tick up."""
 
-    def __init__(self, machine: MachineContext, only: str | None) -> None:
-        """`only` names the one chain to look at, or is None for all."""
+    def __init__(self, machine: MachineContext, only: str | None, *, is_workers: bool) -> None:
+        """`only` names the one chain to look at, or is None for all. A worker tries failed events less often."""
         self.alerts: Alerts = {}
         """The alerts that stood at the last look."""
         self._machine = machine
         self._only = only
         self._past: Alerts = {}
-        self._delivery: threading.Thread | None = None
-        self._handed_over: set[str] | None = None
+        self._has_retried = is_workers
 
     def look(self) -> None:
         """Find the alerts that stand in the present view, and start to deliver those that are new."""
-        hub, now = self._machine.hub, time.time()
-        found = {key: alert for key, alert in notices.standing(hub).items() if self._only in (None, alert.name or "")}
-        questions = self._machine.questions(observe=True)
-        for name in sorted({*hub.names(), *(question.chain_name for question in questions)}):
-            if self._only in (None, name):
-                found |= rules.question_alerts(name, hub.header(name).id, questions, now)
-                if chain := hub.live_chain(name):
-                    found |= rules.chain_alerts(chain, now, self._last_lines)
-        for job in (job for job in hub.jobs.all() if self._only in (None, job.name)):
-            found |= rules.job_alerts(job, now)
-        found |= rules.broken_job_alerts({n: why for n, why in hub.jobs.broken().items() if self._only in (None, n)})
-        found |= self._silent_machines(now) if self._only is None else {}
-        with past_alerts.unseen(self._machine, self._only, self._last_lines) as past:
+        machine, standing = self._machine, self._standing()
+        with past_alerts.unseen(machine, self._only, functools.partial(health.last_lines, machine)) as past:
             self._past = dict(list((self._past | past).items())[-notify.MAX_WAITING :])
-            self.alerts = found = self._past | found
-            if self._machine.config.notify:
-                wanted = {
-                    key: alert for key, alert in found.items() if self._machine.config.wants_notice_of(alert.event)
-                }
-                notify.enqueue(self._machine.state, wanted)
-        if self._machine.config.notify and self._has_news() and not (self._delivery and self._delivery.is_alive()):
-            self._handed_over = set(found)
-            self._delivery = threading.Thread(target=self._deliver, daemon=True)
-            self._delivery.start()
+            self.alerts = self._past | standing
+            has_news = _enqueue(machine, self.alerts)
+        if has_news or (machine.config.notify and not self._has_retried):
+            machine.courier.start()
+        elif machine.config.notify:
+            machine.courier.retry()
+        self._has_retried = True
 
-    def finish(self) -> None:
-        """Wait for the delivery that is under way, and deliver what has come since it began."""
-        if self._delivery:
-            self._delivery.join()
-            if self._has_news():
-                self._deliver()
+    def _standing(self) -> Alerts:
+        """Return the events among the findings. One that must be confirmed counts once this clone has seen it last."""
+        found = health.findings(self._machine, self._only, observe=True)
+        events = {key: finding for key, finding in found.items() if finding.is_event}
+        doubtful = [key for key, finding in events.items() if finding.confirm_after]
+        scope = "alerts" if self._only is None else f"alerts {self._only}"
+        known = observations.observe(self._machine.state, scope, doubtful)
+        return {key: one.event() for key, one in events.items() if known.get(key, 0) >= one.confirm_after}
 
-    def _silent_machines(self, now: float) -> Alerts:
-        """Return an alert for each silent machine, after a grace period: an outage makes all machines look silent."""
-        records = [r for r in self._machine.hub.machines.all() if r.seen and r.state(now) == "silent"]
-        silent = {f"{record.name} {record.seen}": record for record in records}
-        known = observations.observe(self._machine.state, "silent machines", silent)
-        due = (record for key, record in silent.items() if known[key] >= min(record.heartbeat, _GRACE))
-        return {key: alert for record in due for key, alert in rules.silent_machine_alert(record).items()}
 
-    def _last_lines(self, step: Step) -> list[str]:
-        return output.last_lines(self._machine.state, step, _QUOTED_LINES)
+def tell_of_trouble(machine: MachineContext, why: str) -> None:
+    """Note that this machine has failed to pull or to claim, and tell its own `notify` once that has lasted."""
+    config = machine.config
+    episode = None if machine.stop else machine.trouble.failed(why, config.trouble_after)
+    with contextlib.suppress(OSError, RuntimeError):  # The trouble may be a lack of disk space, or of threads.
+        if episode and config.notify and config.wants_notice_of("machine_trouble"):
+            alert = alerts.trouble_alert(config.name, why, episode.since)
+            fix = command_line(["doctor"], options=["--hub", str(machine.hub.directory)])
+            machine.courier.send_without_disk(replace(alert, fix=fix).fields)
+        elif config.notify:
+            machine.courier.retry()
 
-    def _has_news(self) -> bool:
-        return self._handed_over is None or not self._handed_over.issuperset(self.alerts)
 
-    def _deliver(self) -> None:
-        machine = self._machine
-        command = child.Command(str(machine.config.notify), machine.hub.directory, machine.environment, notify.TIMEOUT)
-        notify.deliver(machine.state, command, machine.warn, lambda: bool(machine.stop))
+def tell_of_recovery(machine: MachineContext) -> None:
+    """Note that this machine works, and say so if people have been told that it did not."""
+    if episode := machine.trouble.passed():
+        alert = alerts.recovered_alert(machine.config.name, episode.since, time.time())
+        if _enqueue(machine, {f"recovered {episode.since}": alert}):
+            machine.courier.start()
+
+
+def _enqueue(machine: MachineContext, found: Alerts) -> bool:
+    wanted = {key: alert for key, alert in found.items() if machine.config.wants_notice_of(alert.event)}
+    return bool(machine.config.notify) and notify.enqueue(machine.state, wanted)
 
 
 def warn_of_problems(machine: MachineContext, chain: Chain) -> None:

@@ -34,7 +34,8 @@ def unseen(machine: MachineContext, only: str | None, last_lines: Callable[[Step
             new.append(entry)
         marks[name] = [tips[name], new[0].token if new else last_token or ""]
         for entry in () if is_first else reversed(new):
-            found |= rules.chain_alerts(history.chain(entry), stamps.seconds(entry.ended_at) or 0, last_lines)
+            if not (chain := history.chain(entry)).is_exec:  # Whoever starts an `exec` is watching.
+                found |= rules.chain_alerts(chain, stamps.seconds(entry.ended_at) or 0, last_lines)
     yield found
     if marks or is_first or seen.keys() - tips.keys():
         with state.editing(path) as content:

@@ -1,20 +1,30 @@
 """Puts away the chains that have ended."""
 
+import functools
 import time
 
 from ...hub import folding, replacing
+from ...hub.hub import Hub
+from ...model.chain import Chain
 from ..context import MachineContext
+from ..setbacks import Subject
 
 _EXEC_LEFT = 3600  # Seconds after which an `exec` chain counts as left over. `exec` clears it unless it is killed.
+_MENDING = Subject("task", "bring the stored form of the jobs up to date")
 
 
 def tidy(machine: MachineContext, only: str | None) -> None:
     """Push unpublished boards, fold the chains that are done, and clear the chains that an `exec` has left."""
-    hub = machine.hub
     machine.boards.publish_pending()
-    folding.fold_finished(hub, only)
-    for chain in hub.live_chains(only):
-        if chain.is_exec and (chain.age(time.time()) or 0) > _EXEC_LEFT and not chain.is_still_going():
-            replacing.clear_chain(hub, chain.name, hub.repository.person)
+    for chain in machine.hub.live_chains(only):
+        subject = Subject("task", f"put {chain.label} into the history", chain.id or "")
+        machine.setbacks.attempt(subject, functools.partial(_put_away, machine.hub, chain))
     if only is None:
-        hub.jobs.mend(hub.header)
+        machine.setbacks.attempt(_MENDING, lambda: machine.hub.jobs.mend(machine.hub.header))
+
+
+def _put_away(hub: Hub, chain: Chain) -> None:
+    if not chain.is_exec:
+        folding.fold_if_finished(hub, chain)
+    elif (chain.age(time.time()) or 0) > _EXEC_LEFT and not (chain.fault or chain.ready() or chain.having("running")):
+        replacing.clear_chain(hub, chain.name, hub.repository.person)

@@ -9,17 +9,20 @@ from typing import Literal
 from ... import __version__
 from ...errors import KarrError, will_pass
 from ...git import backoff
+from ...hub import waits
 from ...hub.heartbeat import Heartbeat
 from ...local import identity
 from ...machine.config import host_name
 from ...model import stamps
-from ...model.machines import MachineRecord
+from ...model.machines import MOST_AT_ONCE, MachineRecord
 from ..context import MachineContext
 from ..engine import Engine, Ticked
 from ..events import Report
 from ..scheduler.loop import TickOptions
 from ..scheduler.publisher import StepPublisher
-from ..upkeep import retention, tidying
+from ..setbacks import HEARTBEAT, PRUNING
+from ..upkeep import declines, retention, tidying
+from ..upkeep.notifications import tell_of_recovery
 from .changes import Changes, load_everything
 from .pace import Pace
 
@@ -44,7 +47,7 @@ class Worker:
         load_everything()
         self._heartbeat = Heartbeat(machine.hub, self._record())
         self._publisher = StepPublisher(machine, report)
-        self._is_called = False
+        self._is_called = self._is_busy = False
         self._down_since: float | None = None
         self._failures = 0
         self._has_failed_since_pull = False
@@ -57,10 +60,17 @@ class Worker:
 
     def work(self) -> Ending:
         """Work until a signal comes, the time is up, or a newly installed version can take over."""
+        try:
+            return self._work()
+        finally:
+            self._machine.courier.finish()
+
+    def _work(self) -> Ending:
         while self._goes_on():
             own = self._heartbeat.own
             self._publisher = StepPublisher(self._machine, self._report, self._heartbeat)
-            options = self._options._replace(jobs=own.jobs, seconds=math.inf, worker=self, is_over=self.is_over)
+            options = self._options._replace(jobs=own.jobs, per_chain=own.per_chain, seconds=math.inf)
+            options = options._replace(worker=self, is_over=self.is_over)
             with Engine(self._machine, options, self._report, None).one_run(self._publisher) as tick:
                 ends_at = time.monotonic() + _RUN_LASTS
                 while self._goes_on() and time.monotonic() < ends_at and self._heartbeat.own == own:
@@ -80,10 +90,14 @@ class Worker:
         if self._changes.config_has_changed:
             self._changes.take_up_config()
             self._heartbeat.own = self._record()
-        self._heartbeat.beat()
-        if not (self._hub.unpublished or self._has_failed_since_pull):  # A remote may serve fetches and fail pushes.
-            self._answered()
+        setbacks, has_failed = self._machine.setbacks, self._has_failed_since_pull
         self._has_failed_since_pull = False
+        setbacks.review()
+        self._heartbeat.declines = declines.of_machine(self._machine)
+        setbacks.attempt(HEARTBEAT, self._heartbeat.beat)
+        # A remote may serve fetches and fail pushes, so a busy worker has recovered only once nothing fails or waits.
+        if self._is_busy and not (has_failed or (self._hub.unpublished and not waits.held_back(self._hub))):
+            self._answered()
         if now >= self._tidy_at:
             self._tidy_at = now + _TIDY_EVERY
             self._machine.boards.unreachable.clear()
@@ -92,12 +106,13 @@ class Worker:
                 tidying.tidy(self._machine, None)
                 if now >= self._prune_at and self._publisher.has_logged:
                     self._prune_at = now + _PRUNE_EVERY
-                    retention.prune(self._machine, retention.Retention())
+                    setbacks.attempt(PRUNING, lambda: retention.prune(self._machine, retention.Retention()))
             except KarrError as error:
                 self.failed(error)
 
     def pause(self, ours: Collection[str]) -> float:
         """Return the seconds from the last pull to the next, given the tokens of the steps that run here."""
+        self._is_busy = bool(ours)
         return 0 if self._is_called else min(self._pace.pause(ours), self._heartbeat.own.heartbeat)
 
     def failed(self, error: Exception) -> None:
@@ -119,6 +134,7 @@ class Worker:
     def _tick(self, tick: Callable[[bool], Ticked]) -> float:
         """Tick once, and return the monotonic time for the next tick."""
         self.before_pull()
+        self._is_busy = False
         try:
             ticked = tick(True)
         except (KarrError, OSError) as error:
@@ -141,6 +157,8 @@ class Worker:
                     return
 
     def _answered(self) -> None:
+        with contextlib.suppress(OSError):
+            tell_of_recovery(self._machine)
         if self._down_since is not None:
             now, since, self._down_since = time.time(), self._down_since, None
             self._machine.warn(
@@ -150,12 +168,14 @@ class Worker:
     def _record(self) -> MachineRecord:
         machine, config = self._machine, self._machine.config
         machine.hub.repository.make_state_directory()
+        jobs = self._options.jobs or config.values.get("concurrent")
         return MachineRecord(
             name=config.name,
             labels=tuple(sorted(config.labels)),
             secrets=tuple(sorted(config.secrets)),
             trust=config.allowed_signers is not None,
-            jobs=self._options.jobs or config.concurrent,
+            jobs=jobs or MOST_AT_ONCE,
+            per_chain=not jobs,
             version=__version__,
             host=host_name(),
             clone=identity.clone(machine.state),

@@ -46,11 +46,12 @@ class Pace:
         return chain, ours, {(chain.id, id, chain.steps[id].token) for id in ids}
 
     def _holders_awaited(self, chains: Collection[Chain], ours: Collection[str]) -> set[object]:
-        """Return the tokens of other ticks' claims in the pools that this machine's ready steps need."""
-        held = {name: pool.holders.keys() - ours for name, pool in self._machine.hub.pools.all().items()}
-        ready = (step for chain in chains for step in chain.ready()) if any(held.values()) else ()
+        """Return the state of each pool that this machine's ready steps wait for, while other ticks hold or owe it."""
+        pools = self._machine.hub.pools
+        held = {name: pool.holders.keys() - ours for name, pool in pools.all().items()}
+        ready = (step for chain in chains if not chain.paused for step in chain.ready()) if held else ()
         wanted = {step.pool.name for step in ready if step.pool and self._could_take(step)}
-        return {token for name in wanted for token in held.get(name, ())}
+        return {key for name in wanted for key in held.get(name) or [(name, pools.version(name))]}
 
     def _could_take(self, step: Step) -> bool:
         return not self._machine.why_not_meant(step)

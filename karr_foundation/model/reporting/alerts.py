@@ -1,15 +1,13 @@
 """The events that a machine reports to people, through `notify` and what `--quiet` prints."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 from ..chain import Chain
-from ..job import Job
-from ..machines import MachineRecord
 from ..question import Question
 from ..record import Record, record, replace, stored_as
 from ..running.spending import limit_reached
-from ..stamps import span
+from ..stamps import span, stamp
 from ..step import Step
 from ..words import listed
 from ..work import COMMON_ERROR, LIMIT
@@ -29,14 +27,23 @@ AlertKind = Literal[
     "machine_silent",
     "agent_failing",
     "limit_reached",
+    "chain_stuck",
+    "job_blocked",
+    "machine_trouble",
+    "machine_recovered",
 ]
+ListedKind = Literal[
+    "hub_unreachable", "job_waiting", "machine_problem", "record_broken", "chain_paused", "job_paused", "machine_paused"
+]
+"""These kinds are listed by `health`, but are no events for `notify`."""
 
-_LATELY = 14 * 86400
 
 # The keys that each kind has in its JSON even where they have no value, so that a script can rely on them.
-_ALWAYS: dict[AlertKind, dict[str, object]] = {
+_ALWAYS: dict[str, dict[str, object]] = {
     "step_failed": {"step": None, "host": None},
     "step_stale": {"step": None, "host": None},
+    "chain_stuck": {"step": None, "host": None},
+    "job_blocked": {"step": None, "host": None},
     "question_waiting": {"step": None, "options": []},
 }
 
@@ -45,7 +52,7 @@ _ALWAYS: dict[AlertKind, dict[str, object]] = {
 class Alert(Record):
     """One thing that a person should hear of. Its fields are the JSON that the `notify` command reads."""
 
-    event: AlertKind
+    event: AlertKind | ListedKind
     message: str
     chain: str | None = None
     name: str | None = None
@@ -57,6 +64,8 @@ class Alert(Record):
     options: tuple[str, ...] = ()
     steps: tuple[str, ...] = ()
     output: str | None = None
+    since: str | None = None
+    fix: str | None = None
 
 
 Alerts = dict[str, Alert]
@@ -69,8 +78,6 @@ def chain_alerts(chain: Chain, now: float, last_lines: Callable[[Step], Sequence
     `last_lines` gives the end of a step's output, as far as this machine has it.
     """
     found: Alerts = {}
-    if chain.is_exec:  # Whoever started it is watching.
-        return found
     if chain.fault:
         alert = _alert(chain, "step_failed", f"{chain.label}: {chain.fault}")
         found[f"fault {chain.name} {chain.id}"] = replace(alert, reason=chain.fault)
@@ -89,8 +96,9 @@ def chain_alerts(chain: Chain, now: float, last_lines: Callable[[Step], Sequence
         kind: AlertKind = "step_stale" if step.state == "stale" else "step_failed"
         excuse = " (it may fail, so the chain goes on)" if step.is_excused else ""
         lines = last_lines(step) if step.state == "failed" and step.ran_command else ()
-        alert = _alert(chain, kind, f"{chain.label}: step {step.id} {what}: {step.detail}{excuse}")
-        alert = replace(alert, output="\n".join(lines) or None)
+        said = f"; its last line was: {lines[-1].strip()}" if lines else ""
+        alert = _alert(chain, kind, f"{chain.label}: step {step.id} {what}: {step.detail}{excuse}{said}")
+        alert = replace(alert, output="\n".join(lines) or None, since=step.stale_at or step.finished)
         found[occurrence(chain, step)] = replace(alert, step=step.id, host=host, reason=step.detail)
     for step_id, reason in chain.broken.items() if chain.id else ():
         alert = _alert(chain, "step_failed", f"{chain.label}: {reason}")
@@ -108,47 +116,28 @@ def question_alerts(name: str, chain_id: str | None, questions: Iterable[Questio
     """Return an alert for each of a chain's questions that waits for an answer."""
     return {
         f"question {question.id} {question.ask.token or question.ask.asked}": replace(
-            _alert_about(
-                name, chain_id, "question_waiting", f"question #{question.id} waits for an answer: {question.text}"
-            ),
+            about(name, chain_id, "question_waiting", f"question #{question.id} waits for an answer: {question.text}"),
             step=question.ask.step,
             number=question.id,
             question=question.text,
             options=question.ask.options,
+            since=question.ask.asked,
         )
         for question in questions
         if question.chain_name == name and question.counts_for(chain_id) and question.answer(now) is None
     }
 
 
-def job_alerts(job: Job, now: float) -> Alerts:
-    """Return alerts for the times that a job has recently missed or skipped, and for a machine with a fast clock."""
-    found: Alerts = {}
-    for why, first, last, times in (passed for passed in job.passed(now) if passed.last > now - _LATELY):
-        when = job.schedule.local(first) + (
-            f" and {times - 1:,} more, until {job.schedule.local(last)}" if times > 1 else ""
-        )
-        cause = "its last chain was still going" if why == "skipped" else "no machine started it in time"
-        event: AlertKind = "job_skipped" if why == "skipped" else "job_missed"
-        found[f"job {job.name} {why} {first}"] = _job_alert(job.name, event, f"job {job.name} {why} {when}: {cause}")
-    if ahead := job.claimed_ahead(now):
-        message = f"job {job.name}: a machine whose clock is ahead has already dealt with {job.schedule.local(ahead)}"
-        found[f"job {job.name} ahead {ahead // 86400}"] = _job_alert(job.name, "clock_ahead", message)
-    return found
+def trouble_alert(machine: str, why: str, since: float) -> Alert:
+    """Return the alert for a machine that cannot pull or claim."""
+    message = f"machine {machine} has been unable to pull or claim since {stamp(since)}, so it starts nothing: {why}"
+    return replace(about(None, None, "machine_trouble", message), host=machine, reason=why, since=stamp(since))
 
 
-def broken_job_alerts(broken: Mapping[str, str]) -> Alerts:
-    return {f"job {name} {why}": _job_alert(name, "job_broken", why) for name, why in broken.items()}
-
-
-def _job_alert(name: str, event: AlertKind, message: str) -> Alert:
-    return Alert(event=event, message=message, name=name, extra={"chain": None})
-
-
-def silent_machine_alert(record: MachineRecord) -> Alerts:
-    message = f"machine {record.name} is silent: its worker was last seen at {record.seen}"
-    alert = Alert(event="machine_silent", message=message, host=record.name, extra={"chain": None, "name": None})
-    return {f"machine {record.name} silent {record.seen}": alert}
+def recovered_alert(machine: str, since: float, now: float) -> Alert:
+    """Return the alert that follows `trouble_alert` once the trouble has passed."""
+    message = f"machine {machine} works again, after {span(int(now - since))}"
+    return replace(about(None, None, "machine_recovered", message), host=machine, since=stamp(since))
 
 
 def dropped_cleanups_alert(chain: Chain, ids: Sequence[str], how: str) -> Alert:
@@ -158,9 +147,10 @@ def dropped_cleanups_alert(chain: Chain, ids: Sequence[str], how: str) -> Alert:
 
 
 def _alert(chain: Chain, event: AlertKind, message: str) -> Alert:
-    return _alert_about(chain.name, chain.id, event, message)
+    return about(chain.name, chain.id, event, message)
 
 
-def _alert_about(name: str, chain_id: str | None, event: AlertKind, message: str) -> Alert:
+def about(name: str | None, chain_id: str | None, event: AlertKind | ListedKind, message: str) -> Alert:
+    """Return an alert about a chain, a job or neither, with the keys that scripts may rely on."""
     always = {"chain": None, "name": None, **_ALWAYS.get(event, {})}
     return Alert(event=event, message=message, chain=chain_id, name=name or None, extra=always)

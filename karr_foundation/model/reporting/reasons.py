@@ -29,7 +29,9 @@ class Reason(NamedTuple):
     heading: str = USUAL_HEADING
     """The heading above the fix, which says when to apply it."""
     obstructed: bool = False
-    """Whether the step is ready, but something on this machine is in its way."""
+    """Whether the step is ready, but something is in its way that will not go by itself."""
+    in_line: bool = False
+    """Whether the step is ready, and waits behind running work for a pool, a lock or a free job."""
 
 
 class FailureEffects(NamedTuple):

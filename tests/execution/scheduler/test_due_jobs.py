@@ -141,7 +141,7 @@ def test_a_machine_with_trust_runs_a_signed_job_each_time_but_no_unsigned_or_alt
         assert "its signature does not hold" in tick(trusting).warnings
     assert fleet.ran() == ["signed", "signed"]
     unsigned = call_json(trusting, "job", "show", "unsigned")
-    assert (unsigned["last"], unsigned["passed_over"]) == (None, [])  # Its times are left to other machines.
+    assert (unsigned["last"], [row["why"] for row in unsigned["passed_over"]]) == (None, ["missed"])
 
 
 def test_a_signed_job_takes_only_values_that_its_document_bounds(fleet, trusting):

@@ -1,0 +1,98 @@
+"""Finds what a person should know of one chain: its failures, its questions, and steps that nothing takes."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from .. import stamps
+from ..chain import Chain
+from ..job import CLOCK_SLACK
+from ..question import Question, on_step
+from ..record import replace
+from ..step import Step
+from . import alerts, reasons
+from .findings import Finding, Findings, Severity
+from .reasons import Reason
+
+_MOST_EXPLAINED = 50  # A stuck chain is judged by this many of its ready steps.
+_SEVERITIES: Mapping[str, Severity | None] = {"chain_done": None, "agent_failing": "note"}
+
+
+def of_chain(
+    chain: Chain, questions: Sequence[Question], now: float, last_lines: Callable[[Step], Sequence[str]]
+) -> Findings:
+    """Return a chain's alerts with their mends. Those of an `exec` are no events, since somebody is watching it."""
+    found, effects = {}, None
+    for key, alert in alerts.chain_alerts(chain, now, last_lines).items():
+        severity, step, fix = _SEVERITIES.get(alert.event, "problem"), chain.steps.get(alert.step or ""), None
+        if step and step.is_excused:
+            severity = "note"
+        elif chain.is_exec:
+            fix = Reason("", ("clear",))
+        elif step and step.state != "pending":
+            fix = reasons.reason(chain, step, questions, now, effects := effects or reasons.failure_effects(chain))
+        found[key] = Finding(alert, severity, _commands(fix), is_event=not chain.is_exec)
+    if chain.paused and chain.is_still_going():
+        alert = alerts.about(chain.name, chain.id, "chain_paused", f"{chain.label} is paused by {chain.header.paused}")
+        found[f"paused {chain.id}"] = Finding(alert, "note", [["resume"]], is_event=False)
+    return found
+
+
+def of_questions(name: str, chain_id: str | None, questions: Sequence[Question], now: float) -> Findings:
+    """Return a note for each of a chain's questions that waits for an answer."""
+    return {
+        key: Finding(alert, "note", [["answer", str(alert.number), "ANSWER"]])
+        for key, alert in alerts.question_alerts(name, chain_id, questions, now).items()
+    }
+
+
+def idle_steps(chain: Chain, questions: Sequence[Question], now: float) -> list[Step]:
+    """Return the ready steps that wait for no delay and no answer, if the chain is not paused and runs nothing."""
+    if chain.paused or chain.is_exec or not chain.progress.ready or chain.having("running"):
+        return []
+    return [
+        step for step in chain.ready() if not (reasons.retry_wait(step, now) or _is_asking(chain, step, questions, now))
+    ]
+
+
+def last_change(chain: Chain, idle: Sequence[Step], questions: Sequence[Question], now: float) -> int:
+    """Return the latest time that a chain's steps and answers show. The end of a retry's delay counts as one."""
+    times = [chain.header.created, *(step.not_before for step in idle)]
+    times += [time for step in chain.steps.values() for time in (step.finished, step.stale_at, step.result.at)]
+    for question in (q for step in idle if _may_ask(step) for q in on_step(questions, chain, step.id)):
+        times.append(question.reply.answered if question.reply else question.ask.deadline)
+    latest = stamps.stamp(now + CLOCK_SLACK)  # A stamp from a fast clock must not hide the chain until that time.
+    return stamps.seconds(max((time for time in times if time and time <= latest), default=None)) or 0
+
+
+def stuck(
+    chain: Chain, idle: Sequence[Step], since: int, explain: Callable[[Step], Reason], confirm_after: float
+) -> Findings:
+    """Return the finding for a chain whose `idle` steps have waited since that time. Waiting in line is only a note."""
+    explained = [(step, explain(step)) for step in idle[:_MOST_EXPLAINED]]
+    step, reason = min(explained, key=lambda pair: (pair[1].in_line, not pair[1].obstructed))
+    how = "has waited" if reason.in_line else "has been stuck"
+    message = f"{chain.label} {how} since {stamps.stamp(since)}: step {step.id} is {reason.text}"
+    alert = alerts.about(chain.name, chain.id, "chain_stuck", message)
+    alert = replace(alert, step=step.id, host=step.machine or None, reason=reason.text, since=stamps.stamp(since))
+    severity: Severity = "note" if reason.in_line else "problem"
+    return {f"stuck {chain.id} {since}": Finding(alert, severity, _commands(reason), not reason.in_line, confirm_after)}
+
+
+def unrenewed(chain: Chain, step: Step, since: int, confirm_after: float) -> Findings:
+    """Return the finding for a running step whose claim has long run out, and that no machine has declared lost."""
+    why = f"{step.claim.holder} has not renewed its claim, and no machine has been able to declare it lost"
+    message = f"{chain.label} has been stuck since {stamps.stamp(since)}: step {step.id} shows as running, but {why}"
+    alert = alerts.about(chain.name, chain.id, "chain_stuck", message)
+    alert = replace(alert, step=step.id, host=step.claim.holder, reason=why, since=stamps.stamp(since))
+    return {f"stuck {chain.id} {step.token}": Finding(alert, "problem", [["chain"]], confirm_after=confirm_after)}
+
+
+def _may_ask(step: Step) -> bool:
+    return bool(step.traits.awaits_answer or step.work.suspended)
+
+
+def _is_asking(chain: Chain, step: Step, questions: Sequence[Question], now: float) -> bool:
+    return _may_ask(step) and any(question.answer(now) is None for question in on_step(questions, chain, step.id))
+
+
+def _commands(reason: Reason | None) -> list[Sequence[str]]:
+    return [command for command in (reason.fix, reason.then) if command] if reason else []

@@ -1,0 +1,116 @@
+"""A chain whose ready step nothing takes is told of once, with its cause. Honest waiting is not."""
+
+import pytest
+
+from tests.support.alerts import health, inbox, problems
+from tests.support.clocks import let_time_pass
+from tests.support.command_line import call, call_json, run_in_shell
+from tests.support.fleet import finish, shell
+from tests.support.jobs import HOUR, MINUTE, Clock, add_job
+from tests.support.library import question, tick
+from tests.support.workers import put_record
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """`later(seconds)` moves both of this process's clocks on. Git's clock stays, so they start at the true time."""
+    clock = Clock(monkeypatch)
+    clock.shift = 0
+
+    def move(seconds):
+        clock.shift += seconds
+        let_time_pass(monkeypatch, seconds / 86400)
+
+    return move
+
+
+def test_a_label_that_nobody_has_is_told_once_and_a_fresh_clone_sees_it(fleet, a, later):
+    box = inbox(a)
+    put_record(fleet, "db1", heartbeat=HOUR)
+    a.plan(shell("dump", runs_on="dbl"), name="backup")
+    later(14 * MINUTE)
+    tick(a)
+    assert (health(a), box.events()) == ([], [])
+    later(2 * MINUTE)
+    (entry,) = health(fleet.clone("fresh"))
+    assert (entry["kind"], entry["name"], entry["step"]) == ("chain_stuck", "backup", "dump")
+    assert "no known machine has the label dbl" in entry["message"]
+    for _ in range(4):
+        tick(a)
+        later(2 * MINUTE)
+    assert [event["message"] for event in box.events()] == [entry["message"]]
+    run_in_shell(a, entry["fix"])
+    assert health(a) == []
+
+
+def test_without_workers_the_cause_is_what_this_machine_lacks(fleet, a, later):
+    a.plan(shell("build", repo=str(fleet.root / "nowhere")))
+    later(HOUR)
+    (entry,) = problems(a)
+    assert "nowhere" in entry["message"]
+
+
+def test_a_chain_that_nobody_ticks_for_says_so(a, later):
+    a.plan(shell("build"))
+    later(HOUR)
+    assert "no machine has ticked" in problems(a)[0]["message"]
+
+
+def test_a_delay_a_question_and_a_pause_are_not_stuck(a, later):
+    a.plan(shell("poll", "false", retries=1, retry_delay=2 * HOUR), name="polling")
+    a.plan(question("gate", ask="Go?"), name="asking")
+    a.plan(shell("far", runs_on="moon"), name="resting")
+    call(a, "pause", "--name", "resting")
+    tick(a)
+    later(HOUR)
+    assert problems(a) == []
+    later(HOUR + 10 * MINUTE)
+    assert problems(a) == []
+    later(10 * MINUTE)
+    assert [(entry["kind"], entry["name"]) for entry in problems(a)] == [("chain_stuck", "polling")]
+
+
+def test_waiting_behind_a_live_holder_of_a_pool_is_only_a_note(a, b, held, later):
+    box, pool = inbox(b), {"name": "db", "size": 1}
+    a.configure(lease="1h")
+    a.plan(held.step("long", pool=pool), name="first")
+    ticking = held.start(a)
+    b.plan(shell("short", pool=pool), name="second")
+    for _ in range(2):
+        later(16 * MINUTE)
+        tick(b)
+    assert [(entry["severity"], entry["kind"], entry["name"]) for entry in health(b)] == [
+        ("note", "chain_stuck", "second")
+    ]
+    assert box.events() == []
+    held.release()
+    finish(ticking)
+
+
+def test_a_step_whose_only_machine_has_died_under_it_is_stuck_though_it_shows_as_running(a, b, held, later):
+    a.configure(machine="a")
+    a.plan(held.step("long"))
+    held.start(a).kill()
+    held.release()
+    assert health(b) == []
+    later(HOUR)
+    (entry,) = problems(b)
+    assert (entry["kind"], entry["host"]) == ("chain_stuck", "a")
+
+
+def test_forgetting_a_dead_machine_fails_its_steps_and_frees_the_job(fleet, a, later):
+    a.configure(machine="web1", labels=["web"])
+    for name in ("web1", "web3"):
+        put_record(fleet, name, "web", heartbeat=60)
+    add_job(a, {"id": "rotate", "for_each": {"machines": "web"}, "command": "true"}, schedule="0 0 1 1 *")
+    call(a, "job", "start", "report")
+    tick(a)
+    later(HOUR)
+    (stuck,) = (entry for entry in problems(a) if entry["kind"] == "chain_stuck")
+    assert (stuck["host"], stuck["fix"]) == ("web3", "git karr-chain machine forget web3")
+    assert call_json(a, "machine", "forget", "web3")["failed"] == [{"name": "report", "step": "rotate-web3"}]
+    tick(a)
+    assert a.states("report") == {"rotate": "failed", "rotate-web1": "done", "rotate-web3": "failed"}
+    assert "has forgotten its machine, web3" in a.steps("report")["rotate-web3"]["result"]["detail"]
+    put_record(fleet, "web1", "web")
+    call(a, "job", "start", "report")

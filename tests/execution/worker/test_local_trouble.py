@@ -1,0 +1,131 @@
+"""Trouble holds up only what depends on it, is told, and passes by itself, however long other steps run."""
+
+import resource
+import signal
+
+import pytest
+
+from tests.support.alerts import Inbox, health, inbox, problems
+from tests.support.command_line import call_json, status_by_step
+from tests.support.fleet import HUB, finish, shell, wait_for
+from tests.support.jobs import MINUTE, NOON, Clock
+from tests.support.library import tick
+from tests.support.workers import record_of, start_worker
+
+
+def refuse(fleet, pattern):
+    """Make the remote turn down each push with a ref that matches, until the returned file is deleted."""
+    switch = fleet.root / "refusing"
+    switch.touch()
+    matches = f"grep -q '{pattern}' && [ -e {switch} ]"
+    fleet.remote.hook("pre-receive", f"if {matches}; then echo x >> {switch}; echo over quota >&2; exit 1; fi")
+    return switch
+
+
+@pytest.fixture
+def busy(fleet, a, held):
+    """The worker of `a`, with a step that runs until the test ends. Its events go to `Inbox(a)`."""
+    a.plan(held.step("long"), name="long")
+    worker = start_worker(a, poll=1, stuck_after=4, notify=Inbox(a).command)
+    held.pid()
+    yield worker
+    held.release()
+
+
+def test_a_busy_worker_goes_on_after_all_its_pushes_were_refused_for_a_while(fleet, a, b, busy):
+    box = Inbox(a)
+    busy.send_signal(signal.SIGSTOP)
+    b.plan(fleet.traced("due"), name="due")
+    switch = refuse(fleet, ".")
+    busy.send_signal(signal.SIGCONT)
+    (trouble,) = wait_for(lambda: box.events("machine_trouble"))
+    assert (trouble["host"], "over quota" in trouble["message"], fleet.ran()) == ("a", True, ["long"])
+    switch.unlink()
+    wait_for(lambda: box.events("machine_recovered") and fleet.remote.states("due") == {"due": "done"})
+    assert (fleet.ran(), len(box.events("machine_trouble"))) == (["long", "due"], 1)
+    wait_for(lambda: health(b) == [])
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs prlimit, which only Linux has")
+def test_a_busy_worker_tells_of_a_full_disk_and_goes_on_once_there_is_room(fleet, a, b, held):
+    box, unlimited = Inbox(a), resource.RLIM_INFINITY
+    a.plan(held.step("long"), name="long")
+    worker = start_worker(a, poll=1, stuck_after=4, notify=f"ulimit -f unlimited; {box.command}")
+    held.pid()
+    resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, (0, unlimited))
+    b.plan(fleet.traced("due"), name="due")
+    wait_for(lambda: box.events("machine_trouble"))
+    assert fleet.ran() == ["long"]
+    resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    wait_for(lambda: box.events("machine_recovered") and fleet.remote.states("due") == {"due": "done"})
+    held.release()
+    wait_for(lambda: fleet.remote.states("long") == {"long": "done"})
+    assert (fleet.ran(), len(box.events("machine_trouble"))) == (["long", "due"], 1)
+
+
+def test_a_step_that_cannot_be_claimed_is_set_aside_and_every_clone_is_told_why(fleet, a, b, busy):
+    b.configure(stuck_after=4)
+    busy.send_signal(signal.SIGSTOP)
+    b.plan(fleet.traced("first"), name="cursed")
+    b.plan(fleet.traced("second"), name="fine")
+    switch = refuse(fleet, "/cursed/")
+    busy.send_signal(signal.SIGCONT)
+    (event,) = wait_for(Inbox(a).events)
+    assert (event["event"], event["name"], "over quota" in event["message"]) == ("chain_stuck", "cursed", True)
+    wait_for(lambda: "a declines it" in str(problems(b)))
+    assert "over quota" in status_by_step(b, "--name", "cursed")["first"]["reason"]
+    assert fleet.ran() == ["long", "second"]
+    switch.unlink()
+    wait_for(lambda: "first" in fleet.ran() and health(b) == [] and "declines" not in record_of(fleet, "a"))
+
+
+def test_a_result_that_is_refused_holds_up_only_its_own_chain_and_lands_later(fleet, a, b):
+    lock = fleet.remote.path / HUB / "chains/first/step/one.lock"
+    a.plan(fleet.traced("one", f"touch {lock}"), fleet.traced("after", needs="one"), name="first")
+    a.plan(fleet.traced("two"), fleet.traced("three", needs="two"), name="second")
+    for _ in range(2):
+        a.tick()
+    assert sorted(fleet.ran()) == ["one", "three", "two"]
+    assert fleet.remote.states("second") == {"two": "done", "three": "done"}
+    assert any("one.lock" in entry["message"] for entry in health(a))
+    lock.unlink()
+    a.tick()
+    assert (fleet.remote.states("first"), health(a)) == ({"one": "done", "after": "done"}, [])
+    assert len(fleet.ran()) == 4
+
+
+@pytest.mark.parametrize("refs", ["/log/", "/machines/"])
+def test_a_worker_whose_log_or_record_is_refused_still_runs_steps(fleet, a, b, refs):
+    start_worker(a, poll=1, heartbeat=2)
+    switch = refuse(fleet, refs)
+    switch.unlink()
+    b.plan(fleet.traced("one", f"touch {switch}; sleep 2"), fleet.traced("two", needs="one"))
+    wait_for(lambda: fleet.remote.states() == {"one": "done", "two": "done"} and switch.read_text())
+    assert fleet.ran() == ["one", "two"]
+
+
+def test_ticks_from_cron_tell_of_an_outage_after_five_minutes_once_and_then_of_its_end(fleet, a, monkeypatch):
+    box, clock = inbox(a), Clock(monkeypatch)
+    a.plan(shell("work"))
+    fleet.remote.path.rename(gone := fleet.root / "gone.git")
+    for minutes, heard in ((0, 0), (4, 0), (6, 1), (60, 1)):
+        clock.set(NOON + minutes * MINUTE)
+        with pytest.raises(Exception, match=r"remote\.git"):
+            tick(a)
+        assert box.kinds() == ["machine_trouble"] * heard
+    gone.rename(fleet.root / "remote.git")
+    for _ in range(2):
+        tick(a)
+    assert box.kinds() == ["machine_trouble", "machine_recovered"]
+    assert "works again, after 1h" in box.events()[1]["message"]
+
+
+def test_exec_reports_a_machine_that_dies_as_lost_and_clears_its_chain(fleet, a, b, held):
+    worker = start_worker(a, poll=1, lease=4)
+    running = b.start("exec", "--on", "a", "--timeout", "15s", "--", held.step("x")["command"])
+    held.pid()
+    worker.kill()
+    held.release()
+    done = finish(running, code=3)
+    assert "lost: a has been silent" in done.stdout + done.stderr
+    assert (call_json(b, "list"), health(b)) == ([], [])
