@@ -1,12 +1,13 @@
 """Finds what a person should know of one job: the times that it has passed over, and why its due time cannot start."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .. import stamps
 from ..chain import Chain
 from ..declines import Decline
-from ..job import CLOCK_SLACK, Job, Passed
+from ..job import CLOCK_SLACK, Job, Passed, is_settled
 from ..machines import MachineRecord
 from ..record import replace
 from ..step import Step
@@ -115,6 +116,10 @@ def blocked(
         return {key: found._replace(alert=replace(found.alert, host=machine), confirm_after=confirm_after)}
     if job.blocked and not job.waiting:
         return dict([finding("cannot", job.blocked)])
+    if is_late and is_settled(job, due, math.inf):
+        why = "later times are already recorded as passed over, so a clock is or was wrong; check the clocks"
+        key, found = finding("clock", f"{why}, and if this one is right, add the job again")
+        return {key: found._replace(confirm_after=confirm_after)}
     if is_late:
         key, found = finding("late", "no machine has started it; see that a worker or cron is running")
         return {key: found._replace(fix=[["machine", "list"]], confirm_after=confirm_after)}

@@ -89,7 +89,7 @@ def test_a_pause_holds_the_schedule_even_before_the_first_chain_and_through_a_ne
 
 def test_a_clone_whose_clock_is_30_days_ahead_is_reported_and_does_not_silence_the_job(fleet, a, b, clock):
     add_job(a, fleet.traced("work"), schedule="@hourly")
-    for machine, now in ((b, NOON + 30 * DAY), (a, NOON)):
+    for machine, now in ((a, NOON - MINUTE), (b, NOON + 30 * DAY), (a, NOON)):
         clock.set(now + 5)
         tick(machine)
     assert "clock is ahead has already dealt with Mon 2031-03-31 12:00" in call(a, "job", "list").stderr

@@ -120,6 +120,17 @@ def test_a_machine_that_boots_with_an_old_clock_starts_no_time_that_was_passed_o
     assert (fleet.ran(), passed_over(a)) == (["work"], record)
 
 
+def test_a_machine_that_boots_after_a_fast_clock_says_why_it_waits_and_job_add_ends_that(fleet, a, b, clock):
+    add_job(a, fleet.traced("work"), schedule=DAILY)
+    tick_at(b, clock, NOON + 30 * DAY + 2 * HOUR)
+    tick_at(a, clock, NOON + 10 * MINUTE)
+    (entry,) = problems(a)
+    assert (entry["kind"], "a clock is or was wrong" in entry["message"], fleet.ran()) == ("job_blocked", True, [])
+    add_job(a, fleet.traced("work"), schedule=DAILY)
+    tick_at(a, clock, NOON + 11 * MINUTE, NOON + DAY)
+    assert (fleet.ran(), problems(a)) == (["work"] * 2, [])
+
+
 def test_missed_times_are_counted_exactly(a, clock):
     box = inbox(a)
     add_job(a, shell("work"), schedule="* * * * *")
