@@ -8,7 +8,7 @@ from ..errors import KarrError
 from ..hub import job_results, replacing
 from ..hub.hub import Hub
 from ..model import job as rules
-from ..model import job_results, stamps
+from ..model import stamps
 from ..model.job import Job
 from ..model.planning import job_plans
 from ..model.planning.fan_out import Finder
@@ -122,10 +122,6 @@ def _decide(
 
 def _write_chain(hub: Hub, job: Job, plan: Plan, *, by: str | None = None, scheduled: int | None = None) -> str:
     """Write the job's next chain. The job's ref is rewritten too, so a start from a stale view loses the race."""
-    last, live = hub.summary(job.name), hub.live_chain(job.name)
-    entry = None if live else hub.history.find(job.name, last.header.id)
-    seconds = live.seconds() if live else entry.seconds if entry else None
-    job = job_results.remembering(job, last.header, last.state, seconds)
     header, steps = replacing.new_chain(job.name, plan)
     header = replace(header, paused=job.paused, trigger="manual", by=by)
     if scheduled:

@@ -64,11 +64,8 @@ def problem(job: Job, now: float) -> str | None:
         return None
     if job.cursor(now + CLOCK_SLACK) is None:
         return f"added in the future ({job.added}), and starts nothing until then: check the clocks, and add it again"
-    if job.due_time(now):
-        first = next(job.schedule.after(job.cursor(now) or 0))
-        why = "waits for its last chain" if job.waiting else "no machine has started it"
-        return f"due since {job.schedule.local(first)}, but {why}" if now - first > CLOCK_SLACK else None
-    passed = job.passed(now)
-    if passed and passed[-1].last == job.schedule.latest(now):
-        return f"{passed[-1].why} {job.schedule.local(passed[-1].last)}"
-    return None
+    if first := job.due_since(now):
+        why = "waits for its last chain" if job.waiting else job.blocked or "no machine has started it"
+        return f"due since {job.schedule.local(first)}, but {why}" if job.blocked or now - first > CLOCK_SLACK else None
+    passed = job.last_passed(now)
+    return f"{passed.why} {job.schedule.local(passed.last)}" if passed else None

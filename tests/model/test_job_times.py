@@ -119,8 +119,17 @@ def test_overlap_wait_starts_one_chain_when_the_last_ends_however_late():
     assert at_due_time(line.job, NOON + 2 * HOUR, NOON + 2 * HOUR, still_going=True) is None  # No write for each tick.
     assert "waits for its last chain" in problem(line.job, NOON + 2 * HOUR)
     assert line.tick(NOON + 2.5 * HOUR, NOON + 2.6 * HOUR) == hours(2)
-    assert line.job.passed(NOON + DAY) == [Passed("skipped", *hours(0, 1), 2)]
+    assert [(row.why, row.first, row.times) for row in line.job.passed(NOON + DAY)] == [
+        ("missed", time, 1) for time in hours(0, 1)
+    ]
     assert line.tick(NOON + 3.5 * HOUR) == hours(2)  # With nothing to wait for, `catch_up` holds again.
+
+
+def test_times_that_a_wait_within_catch_up_passes_are_skipped():
+    line = Timeline(overlap="wait", catch_up=DAY)
+    line.tick(*hours(0, 1, 2), still_going=True)
+    assert (line.job.blocked, line.tick(NOON + 2.5 * HOUR)) == (None, hours(2))
+    assert line.job.passed(NOON + DAY) == [Passed("skipped", *hours(0, 1), 2)]
 
 
 def test_times_that_pass_in_a_pause_neither_start_nor_count_as_missed():

@@ -48,7 +48,7 @@ def test_the_next_action(state, activity, action):
 
 @pytest.mark.parametrize(
     ("state", "stopping"),
-    [(START._replace(claim_until=101), False), (policy.after_trouble(START, "no network"), False), (START, True)],
+    [(START._replace(claim_until=101), False), (policy.after_trouble(START, "no network", 104), False), (START, True)],
 )
 def test_a_tick_that_may_not_claim_still_sees_its_steps_out(state, stopping):
     assert next_action(state, Activity(running=1, stopping=stopping), 101) == Decide(0)
@@ -92,16 +92,24 @@ def test_an_outage_holds_up_claims_and_sends_until_a_pull_works_again():
     assert (back.failures, policy.after_claims(back, 104, 0.1).failures) == (1, 0)
 
 
-def test_only_a_few_locked_refs_are_passed_over():
-    state = START
-    for _ in range(policy.MOST_LOCKED_REFS):
-        state = policy.after_locked_ref(state, "locked")
-        assert state.is_claiming(101, stopping=False)
-    assert policy.after_locked_ref(state, "locked").trouble == "locked"
+@pytest.mark.parametrize(("retries", "slots"), [(True, 2), (False, 0)])
+def test_only_a_worker_claims_again_after_trouble(retries, slots):
+    state, busy = policy.after_trouble(START._replace(retries=retries), "refused", retry_at=104), Activity(running=1)
+    assert next_action(state, busy, 101) == Decide(0)
+    assert next_action(policy.after_pull(state, 104, worked=True), busy, 104) == Decide(slots)
+
+
+def test_a_worker_regains_the_jobs_and_the_batch_that_it_gave_up():
+    state = policy.after_refused_batch(policy.after_no_room(START._replace(retries=True), running=2))
+    seen = [(state.jobs, state.batch)]
+    for _ in range(3):
+        state = policy.after_pull(state, 104, worked=True)
+        seen.append((state.jobs, state.batch))
+    assert seen == [(1, 1), (2, policy.BATCH), (3, policy.BATCH), (3, policy.BATCH)]
 
 
 def test_a_failed_send_is_not_hastened_by_new_results():
-    failed = policy.after_send(policy.after_trouble(START, "down"), 100, lease=300, worked=False)
+    failed = policy.after_send(policy.after_trouble(START, "down", 104), 100, lease=300, worked=False)
     assert policy.after_collect(failed, 101).resend_at == 110
 
 
@@ -131,7 +139,7 @@ def test_a_simulated_tick_runs_every_step_within_its_jobs_and_ends_on_a_fresh_vi
                 ends, unsent, state = [end for end in ends if end > now], True, policy.after_collect(state, now)
             case Pull():
                 state = policy.after_pull(
-                    state if pulls_work else policy.after_trouble(state, "x"), now, worked=pulls_work
+                    state if pulls_work else policy.after_trouble(state, "x", now), now, worked=pulls_work
                 )
             case Send():
                 unsent, state = False, policy.after_send(state, now, 300, worked=True)
