@@ -7,6 +7,7 @@ import pytest
 
 from karr_foundation import Git
 from karr_foundation.git import packing
+from tests.support.alerts import health
 from tests.support.command_line import call, call_json
 from tests.support.fleet import script, shell, until_exists, wait_for
 from tests.support.jobs import Clock
@@ -133,9 +134,10 @@ def test_a_failure_is_told_and_not_repeated_at_once_and_work_goes_on(solo):
     assert ids[0] in work(solo) and solo.states() == {"x": "done"}
     assert work(solo) == ""
     assert ["cannot be packed" in detail for detail in warnings_of_doctor(solo)] == [True]
+    assert [(entry["severity"], ids[0] in entry["message"]) for entry in health(solo)] == [("note", True)]
     damaged.unlink()
     assert call(solo, "prune").stderr == ""
-    assert warnings_of_doctor(solo) == [] and counts(solo)["count"] == 0
+    assert warnings_of_doctor(solo) == health(solo) == [] and counts(solo)["count"] == 0
 
 
 @pytest.mark.parametrize("cause", ["objects/maintenance.lock", "gc.log"])

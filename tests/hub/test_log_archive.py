@@ -14,6 +14,7 @@ from karr_foundation.hub.log_pruning import STAYING, HubLog, due_to_move
 from karr_foundation.hub.runlog import RunWriter
 from karr_foundation.machine import config
 from karr_foundation.model.log_entry import LogEntry
+from tests.support.alerts import health
 from tests.support.clocks import let_time_pass
 from tests.support.command_line import call, call_json, run_in_shell
 from tests.support.fleet import HUB, ROOT, Machine, finish, shell, until_exists, wait_for
@@ -21,6 +22,7 @@ from tests.support.hubs import before_push, calls_of, git_calls, program_on, rec
 from tests.support.jobs import stamp
 from tests.support.library import tick
 from tests.support.wire import Wire
+from tests.support.workers import start_worker
 
 LOG, EXTRA = HUB + "log/", "refs/karr-extra/"
 FEW = 2 * STAYING + 2
@@ -212,6 +214,30 @@ def test_without_the_right_to_archive_work_goes_on_logs_stay_and_the_cause_is_to
     fleet.remote.git("config", "uploadpack.hideRefs", "refs/none")
     assert call(a, "prune").stderr == "" and store.hub.logs.trouble() is None
     assert len(fleet.remote.refs(LOG)) <= FEW and readable(store).items() > whole(runs[1:]).items()
+
+
+def test_health_notes_a_refused_archive_until_a_move_works(fleet, a, stores):
+    log_runs(stores(a), range(50))
+    hook = fleet.remote.hook("pre-receive", REFUSE_EXTRA)
+    a.plan(shell("x"))
+    tick(a)
+    [note] = health(a)
+    assert (note["severity"], note["kind"], a.states()) == ("note", "machine_trouble", {"x": "done"})
+    assert EXTRA in note["message"] and "not there" in note["message"]
+    hook.unlink()
+    call(a, "prune")
+    assert health(a) == []
+
+
+def test_a_worker_that_may_not_archive_says_so_to_every_clone_once(fleet, a, b, stores):
+    log_runs(stores(a), range(50))
+    fleet.remote.hook("pre-receive", REFUSE_EXTRA)
+    a.plan(shell("x"))
+    tick(a)
+    start_worker(a, poll=1)
+    [note] = wait_for(lambda: health(b))
+    assert (note["severity"], note["host"]) == ("note", "a") and EXTRA in note["message"]
+    assert health(a) == [note]
 
 
 def test_doctor_probes_the_archives_namespace_and_only_warns_of_a_refusal(fleet, a):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 
+from ...git import packing
 from ...model import stamps
 from ...model.chain import Chain
 from ...model.declines import Cause, Decline
@@ -39,6 +40,10 @@ def _tasks(machine: MachineContext) -> Iterator[Decline]:
     if failure := machine.courier.failure:
         since = stamps.stamp(failure.since)
         yield Decline(why=failure.why[:_LONGEST_TEXT], cause="refusal", since=since, task="deliver its alerts")
+    if why := machine.hub.logs.trouble():
+        yield Decline(why=why[:_LONGEST_TEXT], task="keep the hub small")
+    if why := packing.trouble(machine.hub.repository):
+        yield Decline(why=why[:_LONGEST_TEXT], task="keep its clone small")
 
 
 def _distrusted(machine: MachineContext) -> Iterator[Decline]:

@@ -64,6 +64,7 @@ class Worker:
             return self._work()
         finally:
             self._machine.courier.finish()
+            self._machine.housekeeper.finish()
 
     def _work(self) -> Ending:
         while self._goes_on():
