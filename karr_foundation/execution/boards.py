@@ -7,6 +7,7 @@ import functools
 import math
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from ..errors import InvalidDocument, KarrError, RemoteError, Warn
 from ..git.repository import Git, NotARepository
 from ..local import state
 from ..machine.config import Config
+from .remote_watch import NoAnswerYet
 
 if TYPE_CHECKING:
     from ..board.board import Board
@@ -35,6 +37,8 @@ class OpenBoards:
         self._unpushed = home.state_directory / "boards.json"
         self.unreachable: dict[Path, str] = {}
         """The error for each board that could not be pulled. Such a board is not tried again in this tick."""
+        self.require_answer: Callable[[Git], None] = lambda git: None
+        """Raises if a fetch from that repository's remote might hang. Only a worker cannot afford to find out."""
 
     def at(self, directory: Path, *, ask_again: bool = False) -> Board | None:
         """Return the board, configured or not, of the repository around `directory`; or None outside a repository."""
@@ -55,19 +59,25 @@ class OpenBoards:
         old = now - self._pulled_at.get(root, -math.inf) > _RECENT
         if root not in self.unreachable and (needed or (old and board.refs.remote and board.config())):
             try:
+                self.require_answer(board.git)
                 if root not in self._pulled_at or board.refs.behind():
                     board.pull()
                 self._pulled_at[root] = now
             except RemoteError as error:
                 self.unreachable[root] = str(error)
+            except NoAnswerYet:
+                if needed:
+                    raise
         if needed and root in self.unreachable:
             raise KarrError(f"its board cannot be pulled: {self.unreachable[root]}")
 
-    def publish(self, directory: Path) -> str | None:
+    def publish(self, directory: Path, *, is_retry: bool = False) -> str | None:
         """Push what was changed on a board, or say why that failed. `publish_pending` then tries in later ticks."""
         failure = None
         try:
             if board := self.at(directory):
+                if is_retry:
+                    self.require_answer(board.git)
                 board.sync()
         except KarrError as error:
             failure = str(error)
@@ -82,7 +92,7 @@ class OpenBoards:
     def publish_pending(self) -> None:
         """Push the boards whose last push has failed."""
         for directory in state.read(self._unpushed):
-            self.publish(Path(directory))
+            self.publish(Path(directory), is_retry=True)
 
     def link_state(self, link: Link) -> str:
         """Return the state of the card that a link points at, as this machine has it. Nothing is fetched."""

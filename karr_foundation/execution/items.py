@@ -54,6 +54,7 @@ def _backlog(
 ) -> picking.Backlog:
     if not (board := machine.boards.at(machine.directory(repo), ask_again=True)):
         raise KarrError(f"{repo} is in no git repository, so it has no board")
+    machine.boards.require_answer(board.git)
     board.pull()
     config, now, statuses = board.existing_config(), time.time(), selector.get("status", ())
     if config.disabled:

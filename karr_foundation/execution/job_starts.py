@@ -16,6 +16,7 @@ from ..model.planning.plan import Plan
 from ..model.record import replace
 from ..model.reporting import job_health
 from ..model.words import listed
+from .remote_watch import NoAnswerYet
 
 T = TypeVar("T")
 PlanOf = Callable[[Job], Plan]
@@ -115,7 +116,7 @@ def _decide(
         try:
             plans[key] = job_plans.plan_of(job, given, find)
         except KarrError as error:
-            if not tolerant:
+            if not tolerant or isinstance(error, NoAnswerYet):
                 raise
             plans[key] = _Unplannable(str(error).partition("\n")[0].encode(errors="replace").decode())
 

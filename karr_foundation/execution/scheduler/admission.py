@@ -14,6 +14,7 @@ from ...model.step import Step
 from ..context import MachineContext
 from ..kinds.decisions import Decision, Defer, Finish, GoStale, ReadyStep
 from ..kinds.handlers import handler_for
+from ..remote_watch import NoAnswerYet
 from . import lock_holders
 
 
@@ -47,6 +48,8 @@ def consider(machine: MachineContext, chain: Chain, step: Step, locks: HeldLocks
             return Defer(turn.why, "left pending", turn.seconds, topic="pool")
     try:
         return handler_for(step.traits)(ReadyStep(machine, chain, step, directory, locks))
+    except NoAnswerYet as error:
+        return Defer(str(error))
     except KarrError as error:
         machine.warn(f"step {step.id} cannot run here: {error}")
         return Defer(str(error))

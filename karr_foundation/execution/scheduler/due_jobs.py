@@ -7,6 +7,7 @@ from ...model.job import Job
 from ...model.reporting import job_health
 from ..context import MachineContext
 from ..events import Report, TickEvent
+from ..remote_watch import NoAnswerYet
 from ..setbacks import Subject
 from . import first_look
 
@@ -50,7 +51,12 @@ def _deal_with(machine: MachineContext, job: Job, report: Report) -> None:
     from ..items import finder
 
     needs_signature = machine.config.allowed_signers is not None
-    turnout = job_starts.at_due_time(machine.hub, job.name, finder(machine, job.name), needs_signature=needs_signature)
+    try:
+        turnout = job_starts.at_due_time(
+            machine.hub, job.name, finder(machine, job.name), needs_signature=needs_signature
+        )
+    except NoAnswerYet:
+        return
     if not turnout:
         return
     if turnout.starts:

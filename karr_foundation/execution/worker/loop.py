@@ -18,6 +18,7 @@ from ...model.machines import MOST_AT_ONCE, MachineRecord
 from ..context import MachineContext
 from ..engine import Engine, Ticked
 from ..events import Report
+from ..remote_watch import RemoteWatch
 from ..scheduler.loop import TickOptions
 from ..scheduler.publisher import StepPublisher
 from ..setbacks import HEARTBEAT, PRUNING
@@ -60,9 +61,12 @@ class Worker:
 
     def work(self) -> Ending:
         """Work until a signal comes, the time is up, or a newly installed version can take over."""
+        watch = RemoteWatch(self._hub.remote_url, self.call)
+        self._machine.boards.require_answer = watch.require_answer
         try:
             return self._work()
         finally:
+            watch.close()
             self._machine.courier.finish()
             self._machine.housekeeper.finish()
 

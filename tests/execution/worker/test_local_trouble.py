@@ -6,9 +6,10 @@ import signal
 import pytest
 
 from tests.support.alerts import Inbox, health, inbox, problems
+from tests.support.boards import make_board, put_card
 from tests.support.command_line import call_json, status_by_step
-from tests.support.fleet import HUB, finish, shell, wait_for
-from tests.support.jobs import MINUTE, NOON, Clock
+from tests.support.fleet import HUB, finish, script, shell, until_exists, wait_for
+from tests.support.jobs import MINUTE, NOON, Clock, add_job
 from tests.support.library import tick
 from tests.support.workers import record_of, start_worker
 
@@ -102,6 +103,23 @@ def test_a_worker_whose_log_or_record_is_refused_still_runs_steps(fleet, a, b, r
     b.plan(fleet.traced("one", f"touch {switch}; sleep 2"), fleet.traced("two", needs="one"))
     wait_for(lambda: fleet.remote.states() == {"one": "done", "two": "done"} and switch.read_text())
     assert fleet.ran() == ["one", "two"]
+
+
+def test_a_board_whose_remote_hangs_holds_up_only_the_work_that_needs_it(fleet, a, b):
+    put_card(make_board(fleet.bare("app.git"), cards=[]), 1)
+    app, answers = fleet.clone("app", fleet.root / "app.git"), fleet.root / "answers"
+    hanging = script(fleet.root / "upload", f'{until_exists(answers)}; exec git upload-pack "$@"')
+    app.git("config", "remote.origin.uploadpack", hanging)
+    a.plan(fleet.traced("checked", repo=str(app.path), precheck="board_actionable == yes"), name="checked")
+    add_job(a, {"id": "card", "for_each": {"cards": [str(app.path)]}}, name="cards", schedule="* * * * * *")
+    add_job(a, fleet.traced("often"), name="often", schedule="* * * * * *")
+    a.env["KARR_TRANSPORT_TIMEOUT"] = "0"
+    start_worker(a, poll=1)
+    wait_for(lambda: fleet.ran().count("often") >= 2)
+    wait_for(lambda: "app.git has not answered" in status_by_step(b, "--name", "checked")["checked"]["reason"])
+    assert "checked" not in fleet.ran()
+    answers.touch()
+    wait_for(lambda: "checked" in fleet.ran() and fleet.remote.states("cards"))
 
 
 def test_ticks_from_cron_tell_of_an_outage_after_five_minutes_once_and_then_of_its_end(fleet, a, monkeypatch):

@@ -60,6 +60,7 @@ class Worktree:
         _, _, step, directory, held = self._ready
         held.take(lock_of(self._git, self._top.name))
         if self._remote and not held.probing and not step.work.is_handed_off:
+            self._ready.machine.boards.require_answer(self._git)
             self._remote.fetch_branches(BRANCHES, _FETCHED)
         for source in self._sources:
             if not (commit := code_sources.commit_of(source)):
