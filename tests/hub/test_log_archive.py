@@ -260,6 +260,21 @@ def test_the_manuals_way_to_move_a_hub_takes_the_archive_along_from_a_clone_that
         assert readable(stores(machine)) == whole(runs)
 
 
+def test_an_archived_log_can_be_purged_from_a_clone_that_has_read_it(fleet, a, b, stores):
+    runs = log_runs(store := stores(a), range(60))
+    upkeep(store)
+
+    def b_has_it():
+        call(b, "sync")
+        call(b, "runs")
+        b.git("gc", "--quiet", "--prune=now")
+        return f'"host":"{runs[5]}"' in b.git("cat-file", "--batch-all-objects", "--batch")
+
+    assert b_has_it()
+    call(a, "prune", "--keep-runs", 1)
+    assert not b_has_it()
+
+
 def test_a_damaged_batch_is_named_and_passed_over(fleet, a, stores):
     fleet.remote.write(EXTRA + "log/000001", "[]")
     runs = log_runs(store := stores(a), range(40))
