@@ -70,12 +70,18 @@ def went_back(seen: Step, now: Step) -> bool:
         return not _may_follow_a_returned_claim(now)
     if now.attempts != seen.attempts:
         return now.attempts < seen.attempts
-    if now.token != seen.token or seen.state == "running":
+    if seen.state == "running":
         return False
-    has_own_result = seen.token is not None and seen.ran_command and not seen.result.lost
-    if now.state == "running":
-        return has_own_result or seen.state != "pending"
-    return has_own_result and now.result.lost
+    if seen.token and seen.ran_command and not seen.result.lost and now.claim.lease:
+        return now.state == "running" or now.result.lost  # An attempt whose command has ended is never open again.
+    return now.state == "running" and now.token == seen.token and seen.state != "pending"
+
+
+def needs_revision(before: Step, after: Step) -> bool:
+    """Say whether a program's change to a step could look like a rewind, to a clone that has seen any older version."""
+    hides_a_returned_claim = _may_follow_a_returned_claim(before) and not _may_follow_a_returned_claim(after)
+    is_set_back = after.attempts == before.attempts and hides_a_returned_claim and not before.ran_command
+    return is_set_back or after.attempts < before.attempts or went_back(before, after)
 
 
 def _may_follow_a_returned_claim(step: Step) -> bool:

@@ -12,7 +12,7 @@ from ..model.step import Claim, Step, StepAddress
 from .commit import NextChain, commit, unfold
 from .hub import Hub
 from .layout import header_ref, read_step, step_ref
-from .rewinds import went_back
+from .rewinds import needs_revision
 
 
 def update_step(hub: Hub, address: StepAddress, change: Callable[[Step], Mapping[str, Any] | None]) -> Step | None:
@@ -42,9 +42,7 @@ def update_step(hub: Hub, address: StepAddress, change: Callable[[Step], Mapping
             unfold(hub, address.name)
             if hub.header(address.name).folded:
                 raise KarrError(f"the history of {hub.summary(address.name).label} is damaged, so it cannot be changed")
-            goes_back = after.attempts < step.attempts or went_back(step, after)
-            if goes_back and (chain := hub.chain(address.name)).id == after.chain:
-                # Under the same revision, this would look like a rewind.
+            if needs_revision(step, after) and (chain := hub.chain(address.name)).id == after.chain:
                 commit(hub, chain, NextChain(chain.header, [after]))
                 return hub.stored_step(address)
             refs.publish(hub.step_writes(address.name, [after]), guards=[header])

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from karr_foundation import ChainStore, Git
-from karr_foundation.hub.rewinds import went_back
+from karr_foundation.hub.rewinds import needs_revision, went_back
 from karr_foundation.model.record import replace
 from karr_foundation.model.step import Claim, Result, Step
 from tests.support.command_line import call, run_in_shell
@@ -14,7 +14,7 @@ from tests.support.jobs import DAY, MINUTE, NOON, Clock, add_job
 from tests.support.library import answer, ask, question, tick
 
 PENDING = Step(id="a", kind="shell", state="pending", chain="c")
-RUNNING = replace(PENDING, state="running", attempts=1, claim=Claim(token="t"))
+RUNNING = replace(PENDING, state="running", attempts=1, claim=Claim(token="t", lease=60))
 DONE = replace(RUNNING, state="done", result=Result(exit=0))
 LOST = replace(RUNNING, state="failed", result=Result(lost=True))
 UNSTARTED = replace(RUNNING, state="pending", attempts=0, result=Result(detail="never started"))
@@ -25,6 +25,7 @@ RETRIED = replace(PENDING, attempts=1, revision=1)
     ("earlier", "later"),
     [(PENDING, RUNNING), (PENDING, DONE), (RUNNING, DONE), (RUNNING, LOST), (DONE, RETRIED), (PENDING, RETRIED)]
     + [(LOST, DONE), (replace(LOST, state="pending"), DONE), (RUNNING, replace(DONE, state="pending"))]
+    + [(RUNNING, replace(DONE, claim=Claim(token="after the first was given back", lease=60)))]
     + [(first, replace(RUNNING, attempts=2, claim=Claim(token="u"), result=first.result)) for first in (RUNNING, LOST)],
 )
 def test_a_step_goes_back_only_against_its_real_order(earlier, later):
@@ -43,6 +44,12 @@ def test_a_step_goes_back_only_against_its_real_order(earlier, later):
 )
 def test_a_returned_claim_a_late_result_and_a_new_plan_are_no_rewind(seen, now):
     assert not went_back(seen, now)
+
+
+def test_a_program_that_reopens_a_step_which_timed_out_needs_a_revision():
+    timed_out = replace(UNSTARTED, state="failed", claim=Claim())
+    assert went_back(RUNNING, reopened := replace(timed_out, state="pending"))
+    assert needs_revision(timed_out, reopened) and not needs_revision(RUNNING, DONE)
 
 
 @pytest.fixture
