@@ -66,13 +66,18 @@ def last_change(chain: Chain, idle: Sequence[Step], questions: Sequence[Question
 def stuck(
     chain: Chain, idle: Sequence[Step], since: int, explain: Callable[[Step], Reason], confirm_after: float
 ) -> Findings:
-    """Return the finding for a chain whose `idle` steps have waited since that time. Waiting in line is only a note."""
+    """Return the finding for a chain whose `idle` steps have waited since that time. Waiting in line is only a note.
+
+    `since` is 0 if all of the chain's times lie in the future.
+    """
     explained = [(step, explain(step)) for step in idle[:_MOST_EXPLAINED]]
     step, reason = min(explained, key=lambda pair: (pair[1].in_line, not pair[1].obstructed))
     how = "has waited" if reason.in_line else "has been stuck"
-    message = f"{chain.label} {how} since {stamps.stamp(since)}: step {step.id} is {reason.text}"
+    stamp = stamps.stamp(since) if since else None
+    what = f"{how} since {stamp}" if stamp else f"was planned in the future ({chain.header.created}; check the clocks)"
+    message = f"{chain.label} {what}: step {step.id} is {reason.text}"
     alert = alerts.about(chain.name, chain.id, "chain_stuck", message)
-    alert = replace(alert, step=step.id, host=step.machine or None, reason=reason.text, since=stamps.stamp(since))
+    alert = replace(alert, step=step.id, host=step.machine or None, reason=reason.text, since=stamp)
     severity: Severity = "note" if reason.in_line else "problem"
     return {f"stuck {chain.id} {since}": Finding(alert, severity, _commands(reason), not reason.in_line, confirm_after)}
 

@@ -56,6 +56,19 @@ def test_a_chain_that_nobody_ticks_for_says_so(a, later):
     assert "no machine has ticked" in problems(a)[0]["message"]
 
 
+def test_a_machine_whose_clock_is_slow_measures_the_wait_itself(a, monkeypatch):
+    box, clock = inbox(a), Clock(monkeypatch)
+    clock.shift = 0
+    a.plan(shell("dump", runs_on="nobody"))
+    clock.shift = -24 * HOUR
+    for minutes, heard in ((0, 0), (14, 0), (2, 1), (20, 1)):
+        let_time_pass(monkeypatch, minutes * MINUTE / 86400)
+        tick(a)
+        assert box.kinds() == ["chain_stuck"] * heard
+    (event,) = box.events()
+    assert ("since" in event, "was planned in the future" in event["message"]) == (False, True)
+
+
 def test_a_delay_a_question_and_a_pause_are_not_stuck(a, later):
     a.plan(shell("poll", "false", retries=1, retry_delay=2 * HOUR), name="polling")
     a.plan(question("gate", ask="Go?"), name="asking")
