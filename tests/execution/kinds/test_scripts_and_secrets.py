@@ -117,6 +117,10 @@ def test_an_alert_carries_the_end_of_the_output_and_only_wanted_events_are_sent(
     solo.configure(notify=f"cat >> {heard}", notify_on=["step_failed"])
     solo.plan(shell("copy", r"printf '1%%\r50%%\r\033[32m99%%\033[0m\n\ndisk is full\n'; exit 1"))
     solo.plan(shell("fine"), name="other")
-    assert solo.tick("--quiet").stdout.splitlines()[-2:] == ["    | 99%", "    | disk is full"]
+    assert solo.tick("--quiet").stdout.splitlines()[-3:] == [
+        "    | 99%",
+        "    | disk is full",
+        "    git karr-chain retry copy",
+    ]
     assert [json.loads(line)["output"] for line in heard.read_text().splitlines()] == ["99%\ndisk is full"]
     assert "disk is full" in call(solo, "status").stdout

@@ -49,7 +49,7 @@ def test_the_command_gets_our_variables_its_own_and_none_of_an_outer_step(solo, 
     assert os.path.isabs(seen.pop("KARR_OUTPUT")) and os.path.isabs(seen.pop("KARR_INPUTS"))
     assert {name[5:]: value for name, value in seen.items() if name.startswith("KARR_")} == {
         **{"HUB": str(solo.path), "REPO": str(solo.path), "CONFIG": str(config), "ROLE": "chain", "TASK": ""},
-        **{"CHAIN": chain, "CHAIN_NAME": "nightly", "STEP": "job", "ATTEMPT": "1"},
+        **{"CHAIN": chain, "CHAIN_NAME": "nightly", "STEP": "job", "ATTEMPT": "1", "SCHEDULED": ""},
     }
     assert [seen[name] for name in ("KEPT", "PROMPT", *env)] == ["yes", "", "$(echo no) ü", "10", "true"]
 

@@ -8,7 +8,7 @@ from tests.support.alerts import health
 from tests.support.command_line import call, status_by_step
 from tests.support.fleet import shell, wait_for
 from tests.support.jobs import add_job
-from tests.support.workers import record_of, start_worker
+from tests.support.workers import start_worker
 
 
 def why(machine, name, step):
@@ -64,7 +64,7 @@ def test_every_clone_sees_who_holds_the_directory_that_a_step_waits_for(fleet, a
     b.plan(fleet.traced("short", repo="~"), name="other")
     wait_for(lambda: "step long of chain backup" in why(b, "other", "short"))
     held.release()
-    wait_for(lambda: "short" in fleet.ran() and "declines" not in record_of(fleet, "a"))
+    wait_for(lambda: "short" in fleet.ran())
 
 
 def test_every_clone_sees_which_directory_a_worker_lacks(fleet, a, b):

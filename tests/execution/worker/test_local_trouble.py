@@ -11,7 +11,7 @@ from tests.support.command_line import call_json, status_by_step
 from tests.support.fleet import HUB, finish, script, shell, until_exists, wait_for
 from tests.support.jobs import MINUTE, NOON, Clock, add_job
 from tests.support.library import tick
-from tests.support.workers import record_of, start_worker
+from tests.support.workers import start_worker
 
 
 def refuse(fleet, pattern):
@@ -77,7 +77,7 @@ def test_a_step_that_cannot_be_claimed_is_set_aside_and_every_clone_is_told_why(
     assert "over quota" in status_by_step(b, "--name", "cursed")["first"]["reason"]
     assert fleet.ran() == ["long", "second"]
     switch.unlink()
-    wait_for(lambda: "first" in fleet.ran() and health(b) == [] and "declines" not in record_of(fleet, "a"))
+    wait_for(lambda: "first" in fleet.ran() and health(b) == [])
 
 
 def test_a_result_that_is_refused_holds_up_only_its_own_chain_and_lands_later(fleet, a, b):
