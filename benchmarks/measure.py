@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import crowd
+import five_weeks
 import growth
 import jobs
 import peers
@@ -41,6 +42,8 @@ WORKLOADS = {
     "pages": web.pages,
     "browsers": web.browsers,
     "job-year": jobs.quarter_hourly_year,
+    "five-weeks": five_weeks.one_minute_jobs,
+    "five-weeks-full": five_weeks.with_all_objects,
 }
 
 
