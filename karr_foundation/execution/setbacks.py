@@ -61,20 +61,21 @@ class Setbacks(SetAside[Subject]):
         """Do some work unless it is set aside, and set it aside if the remote turns down only its push."""
         if self.wait(subject):
             return
+        began = time.monotonic()
         try:
             work()
         except RemoteError as error:
             if not self.is_local(error):
                 raise
-            self.refused(subject, error)
+            self.refused(subject, error, began)
         else:
             self.remove(subject)
 
-    def refused(self, subject: Subject, error: Exception) -> None:
+    def refused(self, subject: Subject, error: Exception, began: float) -> None:
         """Set something aside after a refusal that `is_local`, and warn of it the first time."""
         if not (subject in self.setbacks and self.setbacks[subject].failures):
             self._hub.warn(str(error))
-        self.add(subject, with_mend(error))
+        self.add(subject, with_mend(error), began)
 
     def review(self, *, after_whole_tick: bool = False) -> None:
         """Take in the results that are held back, drop what no longer waits, and store the rest.

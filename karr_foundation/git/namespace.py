@@ -260,12 +260,13 @@ class Namespace:
         """Push each folder of recorded refs alone, and hold back those that are turned down. Returns the refusals."""
         refusals = []
         for folder in folders:
+            began = time.monotonic()
             try:
                 self._send(remote, {}, [name for name in self._unpublished if _folder(name) == folder], (), ())
             except RemoteError as failure:
                 if not failure.by_ref:
                     raise
-                self._refused.add(folder, str(failure))
+                self._refused.add(folder, str(failure), began)
                 refusals.append(failure)
         return refusals
 

@@ -8,6 +8,10 @@ from . import backoff
 
 K = TypeVar("K", bound=Hashable)
 
+# A refusal takes many round trips. On a slow connection, tries that follow each other closely would leave no time for
+# other work. So a pause is at least this many times as long as the try before it, up to a minute.
+_PAUSE_PER_TRY = 5
+
 
 class Setback(NamedTuple):
     """Says why one thing is set aside, and when to try it again."""
@@ -26,10 +30,14 @@ class SetAside(Generic[K]):
     def __init__(self) -> None:
         self.setbacks: dict[K, Setback] = {}
 
-    def add(self, key: K, why: str) -> None:
-        """Note a failure. The first message is kept, since a hook may word each refusal differently."""
+    def add(self, key: K, why: str, began: float) -> None:
+        """Note the failure of a try that `began` then, on the monotonic clock.
+
+        The first message is kept, since a hook may word each refusal differently.
+        """
         last = self.setbacks.get(key) or Setback(why, time.time())
-        retry_at = time.monotonic() + backoff.outage_pause(last.failures + 1)
+        now = time.monotonic()
+        retry_at = now + max(backoff.outage_pause(last.failures + 1), min(60, _PAUSE_PER_TRY * (now - began)))
         self.setbacks[key] = Setback(last.why if last.failures else why, last.since, last.failures + 1, retry_at)
 
     def remove(self, key: K) -> None:

@@ -254,7 +254,7 @@ class Scheduler:
                 if time.monotonic() - began >= self._machine.config.lease:
                     self._hub.pull()  # The reply took so long that the claims may have been declared lost.
         except (KarrError, OSError) as error:
-            self._refused(failures, admitted, error)
+            self._refused(failures, admitted, error, began)
             return
         for transition in transitions if self._machine.setbacks.setbacks else ():
             for subject in subjects_of(transition.chain, transition.before):
@@ -284,7 +284,9 @@ class Scheduler:
                 self._stop_claiming(f"step {step.transition.after.id} was not started: {error}")
         return False
 
-    def _refused(self, failures: Sequence[Transition], admitted: Sequence[AdmittedStep], error: Exception) -> None:
+    def _refused(
+        self, failures: Sequence[Transition], admitted: Sequence[AdmittedStep], error: Exception, began: float
+    ) -> None:
         """Deal with decisions that could not be published. A claim whose fate is unknown stays in the journal."""
         raced = isinstance(error, LostRace)
         for step in admitted:
@@ -312,16 +314,16 @@ class Scheduler:
             self._publisher.tell("declined", step.transition.chain.name, step.transition.before, _NOT_STORED)
         self._picker.offer_again(admitted)
         if is_local:
-            self._set_aside(transitions[0], error)
+            self._set_aside(transitions[0], error, began)
         else:
             self._hold_up(error)
 
-    def _set_aside(self, transition: Transition, error: Exception) -> None:
+    def _set_aside(self, transition: Transition, error: Exception, began: float) -> None:
         """Set aside a step whose push was turned down. After several, set aside its chain, which may have thousands."""
         setbacks, (step, chain) = self._machine.setbacks, subjects_of(transition.chain, transition.before)
-        setbacks.refused(step, error)
+        setbacks.refused(step, error, began)
         if sum(bool(setbacks.wait(other)) and other.chain == step.chain for other in setbacks.setbacks) > _MOST_REFUSED:
-            setbacks.refused(chain, error)
+            setbacks.refused(chain, error, began)
 
     def _send(self) -> None:
         worked = self._tolerate(self._publisher.send)
