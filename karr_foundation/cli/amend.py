@@ -2,6 +2,7 @@
 
 import shlex
 
+from ..model.planning import formats
 from ..model.planning import plan as plans
 from ..model.reporting import effects
 from ..model.steering import amending
@@ -23,7 +24,7 @@ def amend(context: Context) -> int:
         context.say(f"Signing these values from the hub: {shlex.join(map('='.join, kept_values.items()))}")
     if context["--dry-run"]:
         before, change = draft.chain, amending.amendment(draft.chain, draft.plan.steps)
-        prospects.warn_of_steps(actor, change.steps, signed=bool(context["--sign"]))
+        prospects.warn_of_steps(actor, change.steps, signed=bool(context["--sign"]), format=formats.of_plan(draft.plan))
         context.say(f"Nothing was stored. Amending {before.label} would do this:")
     else:
         before, change = operation.store(actor, draft, inputs.signer(context))

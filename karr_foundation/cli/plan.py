@@ -32,7 +32,7 @@ def plan(context: Context) -> int:
     if context["--dry-run"]:
         context.refresh()
         planning.check_replaceable(context.actor, name, force=context["--force"])
-        prospects.warn_of_chain(context.actor, name, checked.steps, signed=bool(context["--sign"]))
+        prospects.warn_of_chain(context.actor, name, checked, signed=bool(context["--sign"]))
         context.say(f"The chain is valid: {len(checked.steps)} step(s). Nothing was stored.")
     else:
         planned = store(context, checked, name)

@@ -33,7 +33,7 @@ def by_hand(hub: Hub, name: str, given: Mapping[str, str], find: Finder, by: str
             raise KarrError(f"{last.label} has lost {listed(lost)}, which may still be running. Retry or skip it first")
         if last.is_still_going:
             raise KarrError(f"{last.label} is still going. Wait for it, or cancel its steps")
-        return _write_chain(hub, job, plan_of(job), by=by)
+        return _write_chain(hub, rules.started_by_hand(job, time.time()), plan_of(job), by=by)
 
     hub.pull()
     return _decide(hub, start, given, find)
@@ -55,7 +55,7 @@ def at_due_time(hub: Hub, name: str, find: Finder, *, needs_signature: bool = Fa
             hub.pull(name)  # A partly fetched push must not look like a chain that is still going.
             if hub.jobs.find(name) != job:
                 return start(plan_of)
-        holder = job_health.holder_of(hub.live_chain(name))
+        holder = job_health.holder_of(hub.live_chain(name), hub.machines.all())
         still_going = hub.summary(name).is_still_going
         turnout = rules.at_due_time(job, due, now, still_going=still_going, held_by=holder.words if holder else None)
         if turnout and turnout.starts:

@@ -1,5 +1,6 @@
 """Tells people of each event once: through the `notify` command, and through what `--quiet` prints."""
 
+import contextlib
 import json
 import shlex
 import tempfile
@@ -69,13 +70,19 @@ class Courier:
     def __init__(
         self, folder: Path, command: Callable[[], child.Command | None], warn: Warn, must_stop: Callable[[], bool]
     ) -> None:
-        self.failure: Failure | None = None
+        self._failure: Failure | None = None
         self._folder, self._command, self._warn, self._must_stop = folder, command, warn, must_stop
         self._urgent: list[Mapping[str, Any]] = []
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._is_wanted = False
         self._retry_at = 0.0
+
+    @property
+    def failure(self) -> Failure | None:
+        """Why events are not being delivered, as this process or an earlier tick has found."""
+        stored = state.section(state.read(self._folder / "notify.json"), "failing")
+        return Failure(str(stored.get("why")), state.number(stored, "since")) if stored else self._failure
 
     def start(self) -> None:
         """Deliver what is waiting, after any delivery that is under way."""
@@ -144,8 +151,10 @@ class Courier:
                         content["waiting"] = [other for other in waiting_in(content) if other != event]
                 elif ended.timed_out:
                     break
-            if not waiting(self._folder):
-                self.failure = None
+            if self.failure and not waiting(self._folder):
+                self._failure = None
+                with state.editing(self._folder / "notify.json") as content:
+                    content.pop("failing", None)
         finally:
             held.release()
 
@@ -158,7 +167,9 @@ class Courier:
         return ended
 
     def _failed(self, why: str) -> None:
-        self.failure = self.failure or Failure(why, time.time())
+        self._failure = self._failure or Failure(why, time.time())
+        with contextlib.suppress(OSError), state.editing(self._folder / "notify.json") as content:
+            content.setdefault("failing", self._failure._asdict())
         self._warn(why)
 
 

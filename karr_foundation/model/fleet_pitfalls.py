@@ -47,7 +47,7 @@ class Workers:
         return ours <= theirs or theirs <= ours or bool(self.having(ours | theirs))
 
 
-def untaken(steps: Iterable[Step], workers: Workers, *, signed: bool) -> list[str]:
+def untaken(steps: Iterable[Step], workers: Workers, *, signed: bool, format: int = 1) -> list[str]:
     """Return a warning for each cause for which no known worker could ever take some of the steps."""
     demands: dict[_Demand, list[str]] = {}
     for step in steps:
@@ -56,10 +56,13 @@ def untaken(steps: Iterable[Step], workers: Workers, *, signed: bool) -> list[st
             demands.setdefault(demand, []).append(step.id)
     unmet: dict[_Demand, list[_Demand]] = {}
     distrusted: list[str] = []
+    too_new: list[str] = []
     for demand, ids in demands.items():
         able = [w for w in workers.having(demand.labels, demand.machine) if demand.secrets.issubset(w.secrets)]
         if not able:
             unmet.setdefault(demand._replace(machine=""), []).append(demand)
+        elif not any(worker.reads_format(format) for worker in able):
+            too_new += ids
         elif not signed and all(worker.trust for worker in able):
             distrusted += ids
     found = [
@@ -68,6 +71,8 @@ def untaken(steps: Iterable[Step], workers: Workers, *, signed: bool) -> list[st
     ]
     if rest := [id for alike in list(unmet.values())[_MOST_TOLD:] for one in alike for id in demands[one]]:
         found.append(f"no known worker can take {_named(rest)} either")
+    if too_new:
+        found.append(f"every known worker that could take {_named(too_new)} has release 0.2, and must be upgraded")
     if distrusted:
         found.append(f"every known worker that could take {_named(distrusted)} runs only signed chains; add --sign")
     return found

@@ -27,6 +27,8 @@ class Passed(NamedTuple):
     """What kept them from starting, if that is known."""
     follows: bool = False
     """Whether the time before them was passed over in the same way, on the same day. People have heard of that one."""
+    made_up: bool = False
+    """Whether somebody has started the job by hand since."""
 
 
 @record
@@ -84,9 +86,10 @@ class Job(Record):
         return next(self.schedule.after(self.cursor(now) or 0)) if self.due_time(now) else None
 
     def last_passed(self, now: float) -> Passed | None:
-        """Return the record of the latest scheduled time, if that time was missed or skipped."""
+        """Return the record of the last time that was dealt with, if it was passed over and nobody has made it up."""
         passed = self.passed(now) if self.paused is None and self.expressions else []
-        return passed[-1] if passed and passed[-1].last == self.schedule.latest(now) else None
+        is_last = passed and passed[-1].last in (self.cursor(now), self.schedule.latest(now))
+        return passed[-1] if is_last and not passed[-1].made_up else None
 
     def claimed_ahead(self, now: float) -> int | None:
         """Return the last time in the future that a machine with a fast clock has dealt with, if there is one."""
@@ -138,18 +141,27 @@ def blocked(job: Job, time: int, now: float, why: str) -> Job:
     return _handling(job, older.last if older.times > 1 else job.cursor(now) or 0, older.last)
 
 
+def started_by_hand(job: Job, now: float) -> Job:
+    """Return the job after a start by hand, which makes up for a time that has just been passed over."""
+    if not (row := job.last_passed(now)):
+        return job
+    rows = ({**entry, "made_up": True} if entry["last"] == row.last else entry for entry in job.passed_over)
+    return replace(job, passed_over=tuple(rows))
+
+
 def is_settled(job: Job, time: int, until: float) -> bool:
     """Say whether `time`, or a later time up to `until`, is recorded as missed or skipped."""
     return any(time <= row["last"] <= until for row in job.passed_over)
 
 
 def from_now_on(job: Job, now: float) -> Job:
-    """Return the job with all times up to `now` marked as dealt with, as when it is added or resumed.
+    """Return the job with all times up to `now` marked as dealt with, as when it is added or resumed."""
+    return _handling(replace(by_this_clock(job, now), waiting=False, blocked=None), int(now), int(now))
 
-    A person gives these commands, so their clock is believed: what is recorded as missed in its future can start.
-    """
-    job = replace(_reopened(job, now), waiting=False, blocked=None, passed_over=_stored(job.passed(now)))
-    return _handling(job, int(now), int(now))
+
+def by_this_clock(job: Job, now: float) -> Job:
+    """Return the job for a person whose clock is believed: what is recorded as missed in its future can start."""
+    return replace(_reopened(job, now), passed_over=_stored(job.passed(now)))
 
 
 def signed_text(name: str, document: str, sequence: int | None) -> bytes:

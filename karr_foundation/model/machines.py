@@ -87,10 +87,16 @@ class MachineRecord(Record):
         """Say whether the step's labels, and its machine if it has one, fit this machine."""
         return self.has_labels(step.runs_on) and step.machine.casefold() in ("", self.name.casefold())
 
+    def reads_format(self, format: int) -> bool:
+        """Say whether this worker's release runs chains in that format. Release 0.2 was the first to have workers."""
+        return format <= 2 or not (self.version or "").startswith("0.2.")
+
     def lacks(self, chain: Chain, step: Step) -> str | None:
         """Say why this machine cannot run a step that is meant for it, judging only by its record."""
         if missing := sorted(set(secrets_in(step.env).values()) - set(self.secrets)):
             return f"lacks the secret {', '.join(missing)}"
+        if not self.reads_format(chain.header.format or 1):
+            return f"has release {self.version}, and must be upgraded to run this chain"
         return "runs only signed chains" if self.trust and not chain.header.is_signed else None
 
 

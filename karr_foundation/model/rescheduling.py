@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from . import job_results
-from .job import CLOCK_SLACK, Job, at_due_time, from_now_on
+from .job import CLOCK_SLACK, Job, at_due_time, by_this_clock, from_now_on
 from .record import replace
 
 
@@ -22,7 +22,7 @@ def rescheduled(before: Job, job: Job, now: float) -> Rescheduled:
     """
     job = job_results.inheriting(replace(job, added=before.added, paused=before.paused), before)
     if job.schedule == before.schedule and before.cursor(now + CLOCK_SLACK) is not None:
-        return Rescheduled(replace(_with_times_of(before, job), waiting=before.waiting))
+        return Rescheduled(replace(by_this_clock(_with_times_of(before, job), now), waiting=before.waiting))
     if (due := before.due_time(now)) is None:
         return Rescheduled(from_now_on(_with_times_of(before, job), now))
     waiting = before.waiting and job.overlap == "wait"

@@ -76,5 +76,5 @@ def store(actor: Actor, draft: Draft, sign: Sign | None = None) -> Amended:
         return Amended(chain, change)
 
     amended = hub.decide(write)
-    prospects.warn_of_steps(actor, amended.amendment.steps, signed=sign is not None)
+    prospects.warn_of_steps(actor, amended.amendment.steps, signed=sign is not None, format=formats.of_plan(plan))
     return amended

@@ -11,7 +11,7 @@ from ..model.pool import Holder
 from ..model.record import replace
 from ..model.steering import revisions
 from ..model.steering.revisions import Revision
-from ..model.step import StepAddress
+from ..model.step import Step, StepAddress
 from ..model.words import listed
 from .actor import Actor
 from .steer import revise
@@ -48,8 +48,14 @@ def forget_machine(actor: Actor, name: str) -> Forgotten:
     hub, who = actor.begin("machine forget", recover=False), actor.name
     hub.pull()
 
+    others = [record for record in hub.machines.all() if record.name.casefold() != name.casefold()]
+
+    def is_tied(step: Step) -> bool:
+        is_named = name.casefold() in (word.casefold() for word in (step.machine, *step.runs_on))
+        return is_named and not step.is_group and not any(other.is_meant_by(step) for other in others)
+
     def tied(chain: Chain) -> list[str]:
-        return [step.id for step in chain.having("pending") if step.machine.casefold() == name.casefold()]
+        return [step.id for step in chain.having("pending") if is_tied(step)]
 
     def fail(chain: Chain) -> Revision:
         why = f"{who} has forgotten its machine, {name}"

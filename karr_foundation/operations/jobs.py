@@ -39,7 +39,7 @@ def add(actor: Actor, job: Job, sign: Sign | None = None, plan: Plan | None = No
         if scheduled.dropped:
             when = scheduled.job.schedule.local(scheduled.dropped)
             actor.warn(f"{when} was due and had not started; the new schedule misses it. `job start` runs the job now")
-        prospects.warn_of_job(actor, scheduled.job, plan.steps if plan else None, signed=sign is not None)
+        prospects.warn_of_job(actor, scheduled.job, plan, signed=sign is not None)
         return scheduled.job
 
     if actor.dry_run:

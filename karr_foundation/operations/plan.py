@@ -64,7 +64,7 @@ def store(actor: Actor, name: str, plan: Plan, *, force: bool = False, sign: Sig
         return replacing.replace_chain(hub, replace(header, replans=fruitless_replans(before) + 1), steps, along)
 
     planned = hub.decide(write)
-    prospects.warn_of_chain(actor, name, plan.steps, signed=sign is not None)
+    prospects.warn_of_chain(actor, name, plan, signed=sign is not None)
     return planned
 
 

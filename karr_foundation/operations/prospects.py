@@ -9,23 +9,24 @@ from ..local import identity
 from ..model import fleet_pitfalls, machines
 from ..model.job import Job
 from ..model.machines import MachineRecord
-from ..model.planning import fan_out, job_plans
+from ..model.planning import fan_out, formats, job_plans
+from ..model.planning.plan import Plan
 from ..model.record import replace
 from ..model.step import Step
 from .actor import Actor
 
 
-def warn_of_chain(actor: Actor, name: str, steps: Sequence[Step], *, signed: bool) -> None:
+def warn_of_chain(actor: Actor, name: str, plan: Plan, *, signed: bool) -> None:
     """Warn of a chain that takes a job's name, and of its steps that nobody may take."""
     if actor.hub.jobs.find(name) and not actor.is_coordinator:
         actor.warn(
             f"{name} is also a job. This chain does not count as a run of it, and holds up its scheduled times while "
             "it is going. `job start` runs the job, and --name gives this chain another name"
         )
-    warn_of_steps(actor, steps, signed=signed)
+    warn_of_steps(actor, plan.steps, signed=signed, format=formats.of_plan(plan))
 
 
-def warn_of_steps(actor: Actor, steps: Sequence[Step], *, signed: bool) -> None:
+def warn_of_steps(actor: Actor, steps: Sequence[Step], *, signed: bool, format: int) -> None:
     """Warn of steps that no known worker could take. A fleet with no worker gets no warning, since it is unknown."""
     records = _workers(actor)
     _warn_of_directories(actor, steps, records)
@@ -35,14 +36,16 @@ def warn_of_steps(actor: Actor, steps: Sequence[Step], *, signed: bool) -> None:
         config = actor.machine.config
         own = MachineRecord(name=config.name, labels=tuple(config.labels), secrets=tuple(config.secrets))
         records.append(replace(own, trust=config.allowed_signers is not None))
-    for warning in fleet_pitfalls.untaken(steps, fleet_pitfalls.Workers(records), signed=signed):
+    for warning in fleet_pitfalls.untaken(steps, fleet_pitfalls.Workers(records), signed=signed, format=format):
         actor.warn(warning)
 
 
-def warn_of_job(actor: Actor, job: Job, steps: Sequence[Step] | None, *, signed: bool) -> None:
-    """Warn of a job's steps that nobody may take, and of jobs that share a lock with it. None stands for its steps."""
-    steps, records = _steps_of(job) if steps is None else steps, _workers(actor)
-    warn_of_steps(actor, list(_on_todays_machines(steps, records)), signed=signed)
+def warn_of_job(actor: Actor, job: Job, plan: Plan | None, *, signed: bool) -> None:
+    """Warn of a job's steps that nobody may take, and of jobs that share a lock with it. Its plan may be left out."""
+    steps, records = plan.steps if plan else _steps_of(job), _workers(actor)
+    warn_of_steps(
+        actor, list(_on_todays_machines(steps, records)), signed=signed, format=formats.of_plan(plan) if plan else 1
+    )
     others = [other for other in actor.hub.jobs.all() if other.name != job.name]
     for warning in fleet_pitfalls.lock_rivalries(steps, others, _steps_of, fleet_pitfalls.Workers(records)):
         actor.warn(warning)

@@ -126,9 +126,10 @@ def test_doctor_creates_replaces_and_deletes_a_ref_and_leaves_nothing_behind(fle
     fleet.remote.hook("post-receive", f"cat >>{pushes}")
     a.run("doctor")
     assert pushes.exists()
-    (absent, first, ref), replaced, deleted = (push.split() for push in pushes.read_text().splitlines())
+    (absent, first, ref), replaced, deleted, *further = (push.split() for push in pushes.read_text().splitlines())
+    assert [push[2].rpartition("/")[0] for push in further] == ["refs/karr-extra/probe"] * 3
     second = replaced[1]
     assert set(absent) == {"0"} and ref.startswith(HUB + "probe/")
     assert (replaced, deleted) == ([first, second, ref], [second, absent, ref])
     assert first not in fleet.remote.git("rev-list", second)  # Only a forced update shows the right to force.
-    assert fleet.remote.refs() == a.refs(HUB + "probe/") == {}
+    assert fleet.remote.refs("refs/") == a.refs(HUB + "probe/") == {}

@@ -45,7 +45,9 @@ def test_home_puts_first_what_needs_a_person(fleet, a, site):
     tick(a)
     pages = site(a).crawl()
     needs, _, names = pages["/"].text.partition("Chains and jobs")
-    assert all(words in needs for words in ("3 things need you", "Go on?", "failed broken bad", "silent gone"))
+    assert all(
+        words in needs for words in ("3 things need you", "Go on?", "failed broken", "step bad failed", "silent gone")
+    )
     assert "report never run next in" in names
     assert "here ✓ alive gpu" in pages["/machines"].text
     assert "blocked after" in pages["/chains/broken"].text

@@ -37,7 +37,7 @@ def _set_aside(machine: MachineContext) -> Iterator[Decline]:
 
 
 def _tasks(machine: MachineContext) -> Iterator[Decline]:
-    if failure := machine.courier.failure:
+    if machine.config.notify and (failure := machine.courier.failure):
         since = stamps.stamp(failure.since)
         yield Decline(why=failure.why[:_LONGEST_TEXT], cause="refusal", since=since, task="deliver its alerts")
     if why := machine.hub.logs.trouble():

@@ -77,8 +77,9 @@ class _Survey:
         hub, questions = self._hub, self._questions
         found: Findings = {}
         for name in filter(self._wants, sorted({*hub.names(), *(question.chain_name for question in questions)})):
-            found |= chain_health.of_questions(name, hub.header(name).id, questions, self._now)
-            if chain := hub.live_chain(name):
+            chain = hub.live_chain(name)
+            found |= chain_health.of_questions(name, hub.header(name).id, chain, questions, self._now)
+            if chain:
                 found |= chain_health.of_chain(
                     chain, questions, self._now, functools.partial(last_lines, self._machine)
                 )

@@ -44,7 +44,9 @@ class Notifier:
         """Return the events among the findings. One that must be confirmed counts once this clone has seen it last."""
         found = health.findings(self._machine, self._only, observe=True)
         events = {key: finding for key, finding in found.items() if finding.is_event}
-        doubtful = [key for key, finding in events.items() if finding.confirm_after]
+        # A machine that cannot push sees everything stand still, itself included. It tells of its own trouble instead.
+        is_sound = not self._machine.trouble.current()
+        doubtful = [key for key, finding in events.items() if finding.confirm_after and is_sound]
         scope = "alerts" if self._only is None else f"alerts {self._only}"
         known = observations.observe(self._machine.state, scope, doubtful)
         return {key: one.event() for key, one in events.items() if known.get(key, 0) >= one.confirm_after}

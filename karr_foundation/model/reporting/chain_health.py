@@ -9,7 +9,7 @@ from ..question import Question, on_step
 from ..record import replace
 from ..step import Step
 from . import alerts, reasons
-from .findings import Finding, Findings, Severity
+from .findings import Finding, Findings, Severity, command_line
 from .reasons import Reason
 
 _MOST_EXPLAINED = 50  # A stuck chain is judged by this many of its ready steps.
@@ -36,11 +36,19 @@ def of_chain(
     return found
 
 
-def of_questions(name: str, chain_id: str | None, questions: Sequence[Question], now: float) -> Findings:
-    """Return a note for each of a chain's questions that waits for an answer."""
+def of_questions(
+    name: str, chain_id: str | None, live: Chain | None, questions: Sequence[Question], now: float
+) -> Findings:
+    """Return a note for each of a chain's questions that waits for an answer, unless its step has ended without one."""
+    ended = (
+        {step.id for step in live.having("failed", "done") if step.traits.awaits_answer}
+        if live and questions
+        else set()
+    )
     return {
         key: Finding(alert, "note", [["answer", str(alert.number), "ANSWER"]])
         for key, alert in alerts.question_alerts(name, chain_id, questions, now).items()
+        if alert.step not in ended
     }
 
 
@@ -76,10 +84,16 @@ def stuck(
     stamp = stamps.stamp(since) if since else None
     what = f"{how} since {stamp}" if stamp else f"was planned in the future ({chain.header.created}; check the clocks)"
     message = f"{chain.label} {what}: step {step.id} is {reason.text}"
+    fix = _commands(reason)
+    if (
+        fix and reason.heading != reasons.USUAL_HEADING
+    ):  # Such a command may give work up, so nobody should just paste it.
+        message += f". {reason.heading}: {' && '.join(command_line(one, chain.name) for one in fix)}"
+        fix = [["status"]]
     alert = alerts.about(chain.name, chain.id, "chain_stuck", message)
     alert = replace(alert, step=step.id, host=step.machine or None, reason=reason.text, since=stamp)
     severity: Severity = "note" if reason.in_line else "problem"
-    return {f"stuck {chain.id} {since}": Finding(alert, severity, _commands(reason), not reason.in_line, confirm_after)}
+    return {f"stuck {chain.id} {since}": Finding(alert, severity, fix, not reason.in_line, confirm_after)}
 
 
 def unrenewed(chain: Chain, step: Step, since: int, confirm_after: float) -> Findings:

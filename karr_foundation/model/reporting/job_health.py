@@ -27,7 +27,7 @@ class Holder(NamedTuple):
     words: str
 
 
-def holder_of(chain: Chain | None) -> Holder | None:
+def holder_of(chain: Chain | None, records: Sequence[MachineRecord] = ()) -> Holder | None:
     """Return the step that most surely keeps a chain going: a lost one, or else a running one, or else a ready one."""
     if not chain or chain.fault:
         return None
@@ -41,6 +41,8 @@ def holder_of(chain: Chain | None) -> Holder | None:
         what = f"is paused by {chain.header.paused}"
     elif step.traits.awaits_answer or step.work.suspended:
         what = "waits for an answer"
+    elif declined := [(one.name, said.why) for one in records for said in one.declined() if said.is_about(chain, step)]:
+        what = "is declined by {}: {}".format(*declined[0])
     else:
         labels = f" with the label {', '.join(step.runs_on)}" if step.runs_on else ""
         what = f"waits for {host or f'a machine{labels}'}"
@@ -103,7 +105,7 @@ def blocked(
 
     if holder and holder.step.state == "failed":
         key, found = finding("lost", f"{holder.words}; see whether it has ended, and then retry or skip it")
-        return {key: found._replace(fix=[["skip", holder.step.id]])}
+        return {key: found._replace(fix=[["status"]])}
     if not due:
         return {}
     if holder and job.waiting and (job.blocked or is_late):

@@ -17,7 +17,7 @@ def of_record(record: MachineRecord, now: float) -> Findings:
     """Return the findings for a machine that is silent, paused or set up wrongly."""
     found, name = {}, record.name
     if record.is_silent(now):
-        what = f"is silent: its worker was last seen at {record.seen}; start it again, or forget a retired machine"
+        what = f"is silent: its worker was last seen at {record.seen}; see that it runs and can push, or forget it"
         alert = replace(_alert(name, "machine_silent", what), since=record.seen)
         wait = min(record.heartbeat, LONGEST_CONFIRMATION)
         found[f"machine {name} silent {record.seen}"] = Finding(alert, "problem", confirm_after=wait)

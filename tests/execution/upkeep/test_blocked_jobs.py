@@ -88,7 +88,7 @@ def test_a_lost_step_blocks_its_job_and_says_how_to_go_on(fleet, a, b, clock, he
     let_time_pass(monkeypatch, 1)
     tick_at(b, clock, NOON - MINUTE, NOON)
     (entry,) = (entry for entry in problems(b) if entry["kind"] == "job_blocked")
-    assert (entry["step"], entry["host"], entry["fix"]) == ("work", "a", "git karr-chain skip work --name report")
+    assert (entry["step"], entry["host"], entry["fix"]) == ("work", "a", "git karr-chain status --name report")
 
 
 def test_a_stale_lock_on_one_job_holds_up_no_other_and_is_told(fleet, a, clock, monkeypatch):
@@ -129,6 +129,31 @@ def test_a_machine_that_boots_after_a_fast_clock_says_why_it_waits_and_job_add_e
     add_job(a, fleet.traced("work"), schedule=DAILY)
     tick_at(a, clock, NOON + 11 * MINUTE, NOON + DAY)
     assert (fleet.ran(), problems(a)) == (["work"] * 2, [])
+
+
+def test_a_missed_time_is_a_problem_until_the_job_starts_by_its_schedule_or_by_hand(a, clock):
+    add_job(a, schedule=DAILY)
+    tick_at(a, clock, NOON + 2 * HOUR)
+    clock.set(NOON + DAY)  # Cron runs `health` just before a worker takes the next time.
+    assert [entry["kind"] for entry in problems(a)] == ["job_missed"]
+    tick(a)
+    assert health(a) == []
+    tick_at(a, clock, NOON + 2 * DAY + 2 * HOUR)
+    assert problems(a)[0]["fix"] == "git karr-chain job start report"
+    call(a, "job", "start", "report")
+    tick(a)
+    assert (health(a), len(passed_over(a))) == ([], 2)
+    call(a, "list", "--check")
+
+
+def test_a_skip_quotes_the_worker_that_declines_the_step(fleet, a, clock):
+    add_job(a, shell("work", runs_on="db1"), schedule="0 * * * *")
+    tick_at(a, clock, NOON)
+    declines = [{"why": "/srv/db is missing", "chain": call_json(a, "status", "--name", "report")["chain"]}]
+    put_record(fleet, "db1", heartbeat=DAY, declines=declines)
+    tick_at(a, clock, NOON + HOUR)
+    (entry,) = (entry for entry in problems(a) if entry["kind"] == "job_skipped")
+    assert entry["message"].endswith("step work is declined by db1: /srv/db is missing")
 
 
 def test_missed_times_are_counted_exactly(a, clock):

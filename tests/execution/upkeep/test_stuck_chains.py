@@ -39,7 +39,39 @@ def test_a_label_that_nobody_has_is_told_once_and_a_fresh_clone_sees_it(fleet, a
         tick(a)
         later(2 * MINUTE)
     assert [event["message"] for event in box.events()] == [entry["message"]]
-    run_in_shell(a, entry["fix"])
+    assert entry["fix"] == "git karr-chain status --name backup"  # Pasting that gives no work up.
+    run_in_shell(a, entry["message"].partition("Only if no machine will take it: ")[2])
+    assert health(a) == []
+
+
+def test_a_worker_that_is_too_old_for_a_chain_is_named_at_once_and_in_the_alert(fleet, a, later):
+    put_record(fleet, "old", heartbeat=HOUR, version="0.2.0")
+    path = fleet.root / "job.yml"
+    path.write_text("{name: new, cancel_after: 9h, steps: [{id: x, runs_on: old, command: 'true'}]}")
+    for command in (["job", "add"], ["plan"]):
+        assert "could take step x has release 0.2, and must be upgraded" in call(a, *command, path).stderr
+    later(HOUR)
+    assert "old has release 0.2.0, and must be upgraded" in problems(a)[0]["message"]
+
+
+def test_the_question_of_a_cancelled_step_is_listed_again_only_after_a_retry(a):
+    a.plan(question("gate", ask="Go?"))
+    tick(a)
+    call(a, "cancel", "gate")
+    assert [entry["kind"] for entry in health(a)] == ["step_failed"]
+    call(a, "retry", "gate")
+    tick(a)
+    assert [entry["kind"] for entry in health(a)] == ["question_waiting"]
+
+
+def test_a_notify_command_that_keeps_failing_under_cron_is_a_problem(fleet, a, later):
+    a.configure(notify=f"test -e {fleet.root}/up")
+    a.plan(shell("fine"))
+    tick(a)
+    later(6 * MINUTE)
+    assert "cannot deliver its alerts" in problems(a)[0]["message"]
+    (fleet.root / "up").touch()
+    tick(a)
     assert health(a) == []
 
 
@@ -120,8 +152,10 @@ def test_forgetting_a_dead_machine_fails_its_steps_and_frees_the_job(fleet, a, l
     tick(a)
     later(HOUR)
     (stuck,) = (entry for entry in problems(a) if entry["kind"] == "chain_stuck")
-    assert (stuck["host"], stuck["fix"]) == ("web3", "git karr-chain machine forget web3")
-    assert call_json(a, "machine", "forget", "web3")["failed"] == [{"name": "report", "step": "rotate-web3"}]
+    assert stuck["host"] == "web3" and stuck["message"].endswith("for good: git karr-chain machine forget web3")
+    a.plan(shell("named", runs_on="WEB3"), shell("any", runs_on="web"), name="tied")
+    failed = call_json(a, "machine", "forget", "web3")["failed"]
+    assert failed == [{"name": "report", "step": "rotate-web3"}, {"name": "tied", "step": "named"}]
     tick(a)
     assert a.states("report") == {"rotate": "failed", "rotate-web1": "done", "rotate-web3": "failed"}
     assert "has forgotten its machine, web3" in a.steps("report")["rotate-web3"]["result"]["detail"]

@@ -64,6 +64,14 @@ def test_a_busy_worker_tells_of_a_full_disk_and_goes_on_once_there_is_room(fleet
     assert (fleet.ran(), len(box.events("machine_trouble"))) == (["long", "due"], 1)
 
 
+def test_a_worker_that_cannot_push_tells_of_that_and_not_of_its_own_silence(fleet, a, b):
+    box = Inbox(a)
+    start_worker(a, poll=1, heartbeat=1, stuck_after=12, notify=box.command)
+    refuse(fleet, ".")
+    wait_for(lambda: box.events("machine_trouble"))
+    assert ([entry["kind"] for entry in health(b)], box.kinds()) == (["machine_silent"], ["machine_trouble"])
+
+
 def test_a_step_that_cannot_be_claimed_is_set_aside_and_every_clone_is_told_why(fleet, a, b, busy):
     b.configure(stuck_after=4)
     busy.send_signal(signal.SIGSTOP)
