@@ -1,15 +1,21 @@
 """What a fault run leaves outside the product: the commands' trace, the pushes that the remote took, and the alerts."""
 
 import collections
+import itertools
 import json
+import re
 import subprocess
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import yaml
 
-from tests.faults.plans import JOB
+from tests.faults.plans import JOB_STEP
+from tests.faults.uptime import Bounds, Uptime
+from tests.faults.waits import waits
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_ALARM = re.compile(r"the remote has (gone back in time|lost the whole hub).*")
 
 
 @dataclass
@@ -22,6 +28,9 @@ class Attempt:
     tick: int
     first: int
     last: int
+    began: float = 0
+    ended: float = 0
+    """When its first and its last line were seen."""
     code: int | None = None
     has_committed: bool = False
 
@@ -29,12 +38,15 @@ class Attempt:
 @dataclass
 class TickRecord:
     pid: int
+    machine: str = ""
     is_worker: bool = False
     worked: bool = False
     terminated: bool = False
     killed: bool = False
     code: int | None = None
     said: str = ""
+    lines: list = field(default_factory=list)
+    """The (time, text) of each line that it has printed."""
 
 
 def _lists():
@@ -61,30 +73,43 @@ class Evidence:
     logged: set = field(default_factory=set)
     """The (pid, id) of every outcome in a run log."""
     scheduled: dict = field(default_factory=lambda: collections.defaultdict(set))
-    """The chains that were started for each scheduled time."""
+    """The chains that were started for each (job, time)."""
     folded: set = field(default_factory=set)
     alerts: list = field(default_factory=list)
+    """The events, each with the machine that is its `teller` and the time when it was `heard`."""
     delivered: set = field(default_factory=set)
     """The files on the cards' branches. An agent names its file after its step."""
+    uptime: Uptime = field(default_factory=lambda: Uptime(Bounds(lease=4, slack=20)))
+    times: dict = field(default_factory=dict)
+    """The range of each job's scheduled times."""
+    watched_until: float = 0
+    """When the jobs were removed, and the workers began to be stopped."""
+    waits: list = field(default_factory=list)
+    alarms: list = field(default_factory=list)
+    """The (time, source, text) of each rewind alarm."""
+    erased: set = field(default_factory=set)
+    """The chains whose history was deleted. A machine that had not seen them end cannot tell of them."""
 
     def plan_of(self, step):
         """A job's step needs those of its own chain."""
         chain, colon, id = step.rpartition(":")
         return self.plans[id] | {"needs": [chain + colon + need for need in self.plans[id]["needs"]]}
 
-    def read_trace(self, text):
+    def read_trace(self, lines):
+        """`lines` has the time and the text of each line."""
         by_token = {}
-        for line, (word, subject, *rest) in enumerate(map(str.split, text.splitlines())):
+        for line, (at, text) in enumerate(lines):
+            word, subject, *rest = text.split()
             if word == "retry":
                 self.retried[subject].append(line)
             elif word in ("yes", "no"):
                 self.answers.append((line, subject, word))
             elif word == "start":
                 step, number, tick = rest
-                by_token[subject] = Attempt(step, subject, int(number), int(tick), line, line)
+                by_token[subject] = Attempt(step, subject, int(number), int(tick), line, line, at, at)
                 self.attempts[step].append(by_token[subject])
             else:
-                by_token[subject].last = line
+                by_token[subject].last, by_token[subject].ended = line, at
                 by_token[subject].code = int(rest[0]) if word == "end" else None
                 by_token[subject].has_committed |= word == "committed"
         for attempts in self.attempts.values():
@@ -109,7 +134,7 @@ class Evidence:
             elif ref.endswith("/meta") and new in payloads:
                 header = yaml.load(payloads[new], _LOADER)
                 if "scheduled" in header:
-                    self.scheduled[header["scheduled"]].add(header["id"])
+                    self.scheduled[ref.split("/")[-2], seconds_of(header["scheduled"])].add(header["id"])
                 if "folded" in header:
                     self.folded.add(header["id"])
         for lines in runs.values():
@@ -122,16 +147,34 @@ class Evidence:
         if after:
             self.versions[after["id"]].append(after)
 
-    def read_alerts(self, text):
-        self.alerts = [json.loads(line) for line in text.splitlines()]
+    def read_samples(self, remote, samples):
+        refs = {oid: ref for _, changes in samples for ref, oid in changes.items() if oid}
+        documents = {oid: yaml.load(text, _LOADER) for oid, text in _payloads(remote, refs, "data").items()}
+        documents |= {oid: _keyed(documents[oid]) for oid, ref in refs.items() if "/step/" in ref}
+        self.waits = list(waits(samples, documents, self.plan_of))
+
+    def read_alarms(self, by_operator):
+        """Find the rewind alarms in all that the machines, and the operator's commands, have printed."""
+        sources = ((f"tick {number} on {tick.machine}", tick.lines) for number, tick in enumerate(self.ticks))
+        for source, lines in itertools.chain(sources, [("the operator's clone", by_operator)]):
+            self.alarms += [(at, source, found[0][:200]) for at, text in lines if (found := _ALARM.search(text))]
 
     def read_branches(self, app):
         for branch in app.refs("refs/heads/karr/"):
             self.delivered.update(app.git("ls-tree", "--name-only", branch).split())
 
 
+def alerts_in(inboxes):
+    """Return the events, given the (time, text) of each machine's lines."""
+    return [json.loads(text) | {"teller": name, "heard": at} for name, lines in inboxes.items() for at, text in lines]
+
+
 def key_of(chain, id):
-    return f"{chain}:{id}" if id.startswith(JOB) else id
+    return f"{chain}:{id}" if id.startswith(JOB_STEP) else id
+
+
+def seconds_of(stamp):
+    return int(datetime.strptime(stamp, "%Y-%m-%dT%H:%M:%S%z").timestamp())
 
 
 def is_lost(step):

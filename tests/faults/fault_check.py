@@ -3,6 +3,7 @@
 import collections
 import itertools
 
+from tests.faults import progress_check
 from tests.faults.evidence import is_lost, key_of
 from tests.faults.plans import BUDGET, POOL_SIZE, WINDOW
 
@@ -12,6 +13,7 @@ RERUNS = 3
 def violations(evidence):
     for check in (_repeats, _order, _results, _transitions, _times, _pool, _windows, _cleanups, _alerts, _exits):
         yield from check(evidence)
+    yield from progress_check.violations(evidence)
 
 
 def _repeats(evidence):
@@ -25,7 +27,7 @@ def _repeats(evidence):
             rule = next((rule for rule, most in allowed.items() if used[rule] < most * (1 + retried)), None)
             if before.number == again.number:
                 yield f"{step} started twice as attempt {again.number}"
-            elif rule and before.last < again.first:
+            elif rule and (before.last < again.first or _has_slept(evidence, before)):
                 used[rule] += 1
             elif by_operator < retried:
                 by_operator += 1
@@ -97,9 +99,9 @@ def _transitions(evidence):
 
 
 def _times(evidence):
-    for time, chains in evidence.scheduled.items():
+    for (job, time), chains in evidence.scheduled.items():
         if len(chains) > 1:
-            yield f"the time {time} started {len(chains)} chains"
+            yield f"the time {time} of {job} started {len(chains)} chains"
 
 
 def _pool(evidence):
@@ -141,15 +143,21 @@ def _alerts(evidence):
     """Each failure that stood to the end of its chain is told, and so is each chain that was seen to be done."""
     told = {key_of(a["chain"], a["step"]) for a in evidence.alerts if a["event"] == "step_failed" and a["step"]}
     for step, versions in evidence.versions.items():
-        if versions and versions[-1]["state"] == "failed" and step not in told:
+        if (
+            versions
+            and versions[-1]["state"] == "failed"
+            and step not in told
+            and versions[-1].get("chain") not in evidence.erased
+        ):
             yield f"no alert told that {step} failed"
-    for chain in evidence.folded - {alert["chain"] for alert in evidence.alerts if alert["event"] == "chain_done"}:
+    done = {alert["chain"] for alert in evidence.alerts if alert["event"] == "chain_done"}
+    for chain in evidence.folded - done - evidence.erased:
         yield f"no alert told that chain {chain} is done"
 
 
 def _exits(evidence):
     for number, tick in enumerate(evidence.ticks):
-        expected = (0, 1, 143, -15) if tick.terminated else (0, 1)
+        expected = (0, 1, 143, -15) if tick.terminated else () if tick.is_worker else (0, 1)
         if "Traceback" in tick.said or not (tick.killed or tick.code in expected):
             yield f"tick {number} ended with {tick.code}: {tick.said[-2000:]}"
 
@@ -168,9 +176,17 @@ def _was_called_lost(evidence, attempt):
     return any(is_lost(after) and _claim(after) == attempt.token for after in evidence.versions[attempt.step])
 
 
+def _has_slept(evidence, attempt):
+    """Say whether an attempt was declared lost while its machine slept, and with it the watchdog that would end it."""
+    uptime, machine = evidence.uptime, evidence.ticks[attempt.tick].machine
+    sleeps = (strike for strike in uptime.strikes if strike.kind == "sleep" and machine in strike.machines)
+    has_slept = any(s.begin < attempt.ended and attempt.began < s.end + uptime.bounds.lease for s in sleeps)
+    return has_slept and evidence.plan_of(attempt.step).get("rerun_if_lost") and _was_called_lost(evidence, attempt)
+
+
 def _was_disowned(evidence, attempt):
-    """Say whether an operator has reset the step while it ran or was lost. That is their word that it has ended."""
-    return any(
+    """Say whether an attempt holds no place though it may run: it has slept, or an operator has reset its step."""
+    return _has_slept(evidence, attempt) or any(
         _claim(before) == attempt.token and (before["state"] == "running" or is_lost(before)) and not _claim(after)
         for before, after in itertools.pairwise(evidence.versions[attempt.step])
     )

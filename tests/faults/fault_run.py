@@ -1,4 +1,4 @@
-"""Workers and cron ticks work random chains and a scheduled job while things go wrong; a checker judges the outcome.
+"""Workers and cron ticks work random chains and scheduled jobs while things go wrong; a checker judges the outcome.
 
     python -m tests.faults.fault_run --seed 1 --steps 2500 --faults 250
 
@@ -8,6 +8,7 @@ The seed fixes the sorts of steps and the order of the faults. Where a fault str
 import argparse
 import collections
 import contextlib
+import math
 import os
 import random
 import shlex
@@ -18,12 +19,15 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.faults.evidence import Evidence, is_lost
+from tests.faults.evidence import Evidence, alerts_in, is_lost
 from tests.faults.fault_check import violations
 from tests.faults.machines import Machines
 from tests.faults.person import Operator
-from tests.faults.plans import JOB
+from tests.faults.plans import CANARIES, JOB_STEP
+from tests.faults.progress_check import debts
+from tests.faults.recorder import Recorder
 from tests.faults.strikes import FAULTS, Strikes
+from tests.faults.uptime import SLACKS, Bounds, Uptime
 from tests.support.fleet import Fleet
 from tests.support.servers import HttpServer
 
@@ -31,34 +35,45 @@ STALL = 60  # Seconds without a start, after which the fleet is taken to be stuc
 
 
 class FaultRun:
-    def __init__(self, fleet, server, seed, lease, plain):
-        self.fleet, self.evidence, self.faults = fleet, Evidence(), collections.Counter()
+    def __init__(self, fleet, server, seed, bounds, plain):
+        self.fleet, self.evidence, self.faults = fleet, Evidence(uptime=Uptime(bounds)), collections.Counter()
         graphs, self._kinds, dice = (random.Random(f"{seed} {use}") for use in ("graph", "kind", "dice"))
         self._history = fleet.root / "history"
         fleet.remote.git("config", "maintenance.strategy", "gc")  # See "Upkeep" in docs/fleet.md.
         fleet.remote.git("config", "gc.cruftPacks", "true")
         fleet.remote.hook("post-receive", f"cat >>{shlex.quote(str(self._history))}")
-        fleet.trace.touch()
-        self._operator = Operator(fleet, graphs, dice, lease, plain)
-        agent = self._operator.plans.agent
-        self._machines = Machines(fleet, server, dice, self.evidence.ticks, lease=lease, default_command=agent)
-        self._strikes = Strikes(self._machines, self._operator, dice, lease)
+        self._recorder = Recorder(fleet.remote, self.evidence.uptime.gauge)
+        self._trace = self._recorder.follow(fleet.trace)
+        self._operator = Operator(fleet, graphs, dice, bounds.lease, plain)
+        self._machines = Machines(fleet, server, dice, self.evidence, self._recorder, self._operator.plans.agent)
+        self._strikes = Strikes(self._machines, self._operator, dice, self._trace)
         self._started, self._read = set(), 0
 
     def run(self, steps, faults, kinds=FAULTS):
         """Returns the figures and the violations."""
         began, evidence, operator = time.monotonic(), self.evidence, self._operator
         self._machines.hosts[0].tick()  # A machine reports nothing from before its first tick.
-        with contextlib.closing(operator.hub):
-            operator.add_job()
-            found = self._work(steps, faults, kinds)
-            operator.command("", "job", "remove", JOB)
+        with contextlib.closing(operator.hub), self._recorder:
+            booting = evidence.uptime.strike("boot")
+            operator.add_jobs(evidence.uptime.bounds.slack)
+            booting.lift()
+            try:
+                found = self._work(steps, faults, kinds)
+                self._see_the_canaries_through()
+            finally:
+                self._strikes.wake_all()
+                operator.plans.calm.touch()
+            evidence.watched_until = time.time()
+            evidence.times = operator.remove_jobs()
             found += self._calm_down()
         self._count_starts()
+        (self.fleet.root / "strikes").write_text("".join(f"{strike}\n" for strike in evidence.uptime.strikes))
         evidence.plans, evidence.replaced = operator.plans.known, operator.replaced
-        evidence.read_trace(self.fleet.trace.read_text())
+        evidence.alerts, evidence.erased = alerts_in(self._machines.alerts), self._strikes.lasting.erased
+        evidence.read_trace(self._trace)
         evidence.read_history(self.fleet.remote.path, self._history.read_text())
-        evidence.read_alerts(self._machines.alerts.read_text())
+        evidence.read_samples(self.fleet.remote.path, self._recorder.samples)
+        evidence.read_alarms(operator.heard)
         evidence.read_branches(operator.app)
         return self._figures(time.monotonic() - began), [*found, *self._damage(), *violations(evidence)]
 
@@ -68,7 +83,7 @@ class FaultRun:
         while len(self._started) < steps or self.faults.total() < faults:
             self._strikes.go_on()
             self._machines.cron()
-            if self._count_starts():
+            if self._count_starts() or self._strikes.lasting.chains:
                 moved = time.monotonic()
             elif time.monotonic() > moved + STALL:
                 return [f"no step started for {STALL} s; running or ready: {self._operator.unsettled()}"]
@@ -78,21 +93,37 @@ class FaultRun:
                     self.faults[deck.pop()] += 1
             if time.monotonic() > looked:
                 self._operator.look_after(min(120, max(10, steps // 4)))
+                self._operator.keep_a_worker_busy()
                 looked = time.monotonic() + 1
             time.sleep(0.03)
         return []
 
+    def _see_the_canaries_through(self):
+        """Let the faults end, and go on until each canary has run again, or has had a time that it surely owes."""
+        uptime, slack = self.evidence.uptime, self.evidence.uptime.bounds.slack
+        while not self._strikes.are_over or any(map(uptime.lying_on, CANARIES.values())):
+            self._go_on_idly()
+        calm, up_from = time.time(), max(uptime.downs(machine)[-1][1] for machine in CANARIES.values())
+        owed = math.ceil(max(calm, up_from + slack / 2) / slack) * slack
+        while not (self._strikes.lasting.canaries_have_run(calm) or time.time() > uptime.own_deadline(owed, 2 * slack)):
+            self._go_on_idly()
+
+    def _go_on_idly(self):
+        self._operator.answer()
+        for _ in range(10):
+            self._strikes.go_on()
+            self._machines.cron()
+            time.sleep(0.03)
+
     def _count_starts(self):
-        """Take in the trace's new lines, and say whether they show a start beside those of the job."""
-        with self.fleet.trace.open("rb") as trace:
-            trace.seek(self._read)
-            lines = trace.read().split(b"\n")[:-1]
-        self._read += sum(len(line) + 1 for line in lines)
-        starts = [line.decode().split() for line in lines if line.startswith(b"start")]
+        """Take in the trace's new lines, and say whether they show a start beside those of the jobs."""
+        lines = self._trace[self._read :]
+        self._read += len(lines)
+        starts = [text.split() for _, text in lines if text.startswith("start")]
         for _, _, step, _, tick in starts:
             self._started.add(step)
             self.evidence.ticks[int(tick)].worked = True
-        return any(JOB not in words[2] for words in starts)
+        return any(JOB_STEP not in words[2] for words in starts)
 
     def _calm_down(self):
         """With the faults over, ticks and answers alone must bring everything to rest."""
@@ -141,8 +172,12 @@ class FaultRun:
         losses = [after["result"] for before, after in changes if is_lost(after) and not is_lost(before)]
         plans = [evidence.plan_of(step) for step in evidence.attempts]
         sorts = {"in a pool": "pool", "in a fan-out": "group", "clean-ups": "when", "tickets": "ticket"}
+        owed = collections.defaultdict(list)
+        for debt in debts(evidence):
+            owed[debt.sort].append(debt)
         return {
             "seconds": round(seconds),
+            "  not counted, for overload": round(sum(end - begin for begin, end in evidence.uptime.overloads)),
             "steps started": len(plans),
             **{f"  {words}": sum(key in plan for plan in plans) for words, key in sorts.items()},
             "attempts": sum(map(len, evidence.attempts.values())),
@@ -156,13 +191,23 @@ class FaultRun:
             "claims recovered by their own machine": sum("silent" not in result for result in losses),
             "claims taken over after a lease": sum("silent" in result for result in losses),
             "late results": sum(is_lost(before) and "exit" in after.get("result", {}) for before, after in changes),
+            "rewind alarms": len(evidence.alarms),
+            "canary times": sum(len(evidence.times[name]) for name in CANARIES),
+            "canary times started": sum(job in CANARIES for job, _ in evidence.scheduled),
+            **{name: value for sort in sorted(owed) for name, value in _figures_of(sort, owed[sort]).items()},
         }
 
 
-def run(fleet, seed, steps, faults, kinds=FAULTS, lease=4, plain=16):
+def _figures_of(sort, owed):
+    """Count the debts of one sort, and say how much of its time the slowest has taken."""
+    share = max(((d.met - d.since) / (d.deadline - d.since) for d in owed if d.met < math.inf), default=0)
+    return {f"judged: {sort}": len(owed), f"  slowest of the {sort}, in % of its bound": max(0, round(100 * share))}
+
+
+def run(fleet, seed, steps, faults, kinds=FAULTS, lease=4, plain=16, slack=20):
     """Make one fault run, and return its figures and its violations."""
     with HttpServer(fleet.remote.path) as server:
-        return FaultRun(fleet, server, seed, lease, plain).run(steps, faults, kinds)
+        return FaultRun(fleet, server, seed, Bounds(lease, slack), plain).run(steps, faults, kinds)
 
 
 def main():
@@ -170,6 +215,7 @@ def main():
     for option, default in (("--seed", 1), ("--steps", 300), ("--faults", 30), ("--lease", 4)):
         parser.add_argument(option, type=int, default=default)
     parser.add_argument("--plain", type=int, default=16, help="plain steps for every 19 of the other sorts")
+    parser.add_argument("--slack", type=int, choices=SLACKS, default=20, help="seconds added to each bound")
     parser.add_argument("--kinds", nargs="+", choices=sorted(set(FAULTS)), default=FAULTS)
     options = parser.parse_args()
     root = Path(tempfile.mkdtemp(prefix="fault-run-"))
@@ -180,7 +226,7 @@ def main():
     with contextlib.closing(Fleet(root)) as fleet:
         figures, found = run(fleet, **vars(options))
     for name, value in {"seed": options.seed, **figures, "violations": len(found)}.items():
-        print(f"{name:40}{value:>7}")
+        print(f"{name:70}{value:>7}")
     if found:
         sys.exit("\n".join([*found, f"The repositories, the trace and the ticks' output are in {root}"]))
     shutil.rmtree(root)

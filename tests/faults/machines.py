@@ -2,99 +2,93 @@
 
 import os
 import shutil
+import struct
 import subprocess
 import time
 
 from tests.faults.evidence import TickRecord
+from tests.faults.uptime import MACHINES, NOTIFIER
+from tests.faults.wires import ROOM, FileWire, HttpWire
 from tests.support.fleet import Machine
-from tests.support.servers import Failure
-from tests.support.wire import Wire
 
-_SITE = """import os, time
-time.time = lambda real=time.time: real() + float(os.environ["FAULT_SHIFT"])
+# One shift is the process's own. The other is its machine's, and can change while the process runs.
+_SITE = """import mmap, os, struct, time
+with open(os.environ["FAULT_CLOCK"], "rb") as file:
+    clock, shift = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), float(os.environ["FAULT_SHIFT"])
+time.time = lambda real=time.time: real() + shift + struct.unpack("d", clock)[0]
 """
-
-
-class HttpWire:
-    """What a `Wire` does, for a machine that reaches the remote through an HTTP server."""
-
-    armed = False
-
-    def __init__(self, server):
-        self.throttled = self._is_cut = self._pushes_are_cut = False
-        server.rule = self._judge
-
-    def cut(self):
-        self._is_cut = True
-
-    def cut_pushes(self):
-        self._pushes_are_cut = True
-
-    def reconnect(self):
-        self._is_cut = False
-
-    def mend(self):
-        self.throttled = self._is_cut = self._pushes_are_cut = False
-
-    def _judge(self, request):
-        if self._is_cut:
-            return Failure(503)
-        if self._pushes_are_cut and not request.fetches:
-            return Failure(400)
-        return Failure(429, applied=bool(request.updates)) if self.throttled else None
 
 
 class Host(Machine):
     """A machine that ticks from cron, or keeps a worker. A copy of a clone ticks only until one tick has gone well."""
 
-    def __init__(self, machine, *, has_worker=False, is_copy=False, wire=None):
+    def __init__(self, machine, name, *, has_worker=False, is_copy=False, wire=None):
         super().__init__(machine.fleet, machine.path)
-        self.env, self.wire = machine.env, wire or Wire(machine)
+        self.name, self.env, self.wire = name, machine.env, wire or FileWire(machine)
         self.has_worker, self.is_copy = has_worker, is_copy
         self.next_start = 0.0
         self.shift = 0
         """How wrong the clock is for the next process that starts."""
-        self.is_asleep = False
+        self.is_retired = self.is_suspended = False
+        self.clock = self.path.with_suffix(".clock")
+        self.clock.write_bytes(struct.pack("d", 0))
+        self.felled = {}
+        """The strike for each process that was killed or terminated, until another has taken its place."""
+
+    def set_clock(self, shift):
+        with self.clock.open("r+b") as file:
+            file.write(struct.pack("d", shift))
 
 
 class Machines:
-    """Two machines tick from cron, and two have workers, one of them behind the HTTP server."""
+    """Two machines tick from cron, and two have workers. One worker has no `--jobs`, and the other uses HTTP."""
 
-    def __init__(self, fleet, server, dice, ticks, **settings):
-        """Each process that is started gets a record in `ticks`. `settings` go into every config."""
-        self.fleet, self._dice, self._ticks, self._lease = fleet, dice, ticks, settings["lease"]
-        self.hosts = [Host(fleet.clone(f"machine{number}"), has_worker=number == 2) for number in range(3)]
-        self.hosts.append(Host(fleet.clone("machine3", server.url), has_worker=True, wire=HttpWire(server)))
+    def __init__(self, fleet, server, dice, evidence, recorder, agent):
+        """Each process that is started gets a record in the evidence."""
+        self.fleet, self.uptime, self._dice, self._recorder = fleet, evidence.uptime, dice, recorder
+        self._ticks, self._lease = evidence.ticks, self.uptime.bounds.lease
+        self.hosts = [Host(fleet.clone(name), name, has_worker=name == MACHINES[2]) for name in MACHINES[:3]]
+        self.hosts.append(
+            Host(fleet.clone(MACHINES[3], server.url), MACHINES[3], has_worker=True, wire=HttpWire(server))
+        )
         self.running = {}
         """The host, record and log file of each process."""
         self.deaf = fleet.root / "deaf"
         """While this file exists, the notify command fails."""
-        self.alerts = fleet.root / "alerts"
-        self.alerts.touch()
+        self.alerts = {}
+        """The (time, line) of each event that each machine has sent."""
+        self._wrong_clocks = {}
         (fleet.root / "site").mkdir()
         (fleet.root / "site/sitecustomize.py").write_text(_SITE)
         for number, host in enumerate(self.hosts):
             app = fleet.root / f"checkouts{number}/app"
             host.git("clone", "--quiet", fleet.root / "app.git", app)
             (app / ".karr").write_text("cooldown_base: 0\n")
-            notify = {"notify": f"test ! -e {self.deaf} && cat >>{self.alerts}"} if number == 0 else {}
-            host.configure(machine=host.path.name, dirs=[str(app)], poll=2, heartbeat=60, **settings, **notify)
+            self.alerts[host.name] = recorder.follow(inbox := fleet.root / f"alerts-{host.name}")
+            notify = {"notify": f"{ROOM}; cat >>{inbox}", "notify_on": ["machine_trouble", "machine_recovered"]}
+            if host.name == NOTIFIER:
+                notify = {"notify": f"test ! -e {self.deaf} && cat >>{inbox}"}
+            times = {"poll": 2, "heartbeat": 60, "lease": self._lease, "stuck_after": self.uptime.bounds.stuck_after}
+            host.configure(machine=host.name, dirs=[str(app)], default_command=agent, **times, **notify)
             host.env["XDG_STATE_HOME"] = str(app.parent)
 
     @property
     def awake(self):
-        return [host for host in self.hosts if not host.is_asleep]
+        return [host for host in self.hosts if not (host.is_retired or host.is_suspended)]
 
     def cron(self, *, start=True):
         """Take in the processes that have ended, and start those that are due."""
         now = time.monotonic()
         for process, (host, record, log) in list(self.running.items()):
             if process.poll() is not None:
+                self._recorder.leave(log)
                 record.code, record.said = process.returncode, log.read_text()
+                if process in self._wrong_clocks:
+                    self._wrong_clocks.pop(process).lift()
                 del self.running[process]
                 pause = self._dice.uniform(0.1, 1) * (1 if record.worked else self._lease)
                 host.next_start = max(now + pause, host.next_start)
-                host.is_asleep |= host.is_copy and record.code == 0 and "warning" not in record.said
+                host.is_retired |= host.is_copy and record.code == 0 and "warning" not in record.said
         for host in self.awake if start else ():
             own = [record for owner, record, _ in self.running.values() if owner is host]
             if now < host.next_start:
@@ -103,17 +97,30 @@ class Machines:
                 self.start(host, "work")
             elif not own or (len(own) == 1 and self._dice.random() < 0.002):
                 self.start(host, "chain")
+        for host in (host for host in self.hosts if host.felled):
+            self._note_comeback(host)
+
+    def processes_of(self, host):
+        return [process for process, (owner, _, _) in self.running.items() if owner is host]
+
+    def _note_comeback(self, host):
+        ticks = [self.running[process][1] for process in self.processes_of(host) if process not in host.felled]
+        if host.is_retired or any(tick.is_worker == host.has_worker for tick in ticks):
+            for process in host.felled.keys() - self.running.keys():
+                host.felled.pop(process).lift()
 
     def start(self, host, command):
-        env = {"FAULT_TICK": str(len(self._ticks))}
-        if host.shift and command == "chain":
-            path = os.pathsep.join(filter(None, [str(self.fleet.root / "site"), os.environ.get("PYTHONPATH")]))
-            env |= {"PYTHONPATH": path, "FAULT_SHIFT": str(host.shift)}
-            host.shift = 0
+        path = os.pathsep.join(filter(None, [str(self.fleet.root / "site"), os.environ.get("PYTHONPATH")]))
+        shift, host.shift = host.shift, 0
+        env = {"FAULT_TICK": len(self._ticks), "FAULT_CLOCK": host.clock, "FAULT_SHIFT": shift, "PYTHONPATH": path}
+        env = {name: str(value) for name, value in env.items()}
+        jobs = () if (host.name, command) == (MACHINES[2], "work") else ("--jobs", 8)
         log = self.fleet.root / f"tick-{len(self._ticks)}-{host.path.name}.log"
         with log.open("w") as file:
-            process = host.start(command, "--jobs", 8, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
-        self._ticks.append(TickRecord(process.pid, is_worker=command == "work"))
+            process = host.start(command, *jobs, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+        self._ticks.append(TickRecord(process.pid, host.name, command == "work", lines=self._recorder.follow(log)))
+        if shift:  # A fast clock starts a later time of every job, and the present one may find that chain going.
+            self._wrong_clocks[process] = self.uptime.strike("clock", *(MACHINES if shift > 0 else [host.name]))
         self.running[process] = host, self._ticks[-1], log
 
     def copy(self, host):
@@ -128,4 +135,4 @@ class Machines:
         machine = Machine(self.fleet, path)
         machine.env = host.env
         machine.git("remote", "set-url", "origin", self.fleet.remote.path)
-        self.hosts.append(Host(machine, is_copy=True))
+        self.hosts.append(Host(machine, host.name, is_copy=True))

@@ -1,12 +1,14 @@
 """Takes one guard at a time out of a copy of the product, and shows that a fault run notices.
 
-python -m tests.faults.mutants [NAME...]
+python -m tests.faults.mutants [--slack SECONDS] [NAME...]
 """
 
+import argparse
 import re
 import sys
 from typing import NamedTuple
 
+from tests.faults.uptime import SLACKS
 from tests.support.mutation import run_without
 
 
@@ -18,6 +20,7 @@ class Mutant(NamedTuple):
     """The run must report a violation that matches this pattern."""
     faults: str = "term"
     strikes: int = 0
+    steps: int = 40
 
 
 MUTANTS = {
@@ -31,7 +34,7 @@ MUTANTS = {
         "model/job.py",
         "Turnout(_handling(job, time if older else cursor, time),",
         "Turnout(job,",
-        r"the time \S+ started \d+ chains",
+        r"the time \S+ of \S+ started \d+ chains",
     ),
     "pool": Mutant("model/pool.py", "len(self.holders) < step.pool.size", "True", "the pool held"),
     "window": Mutant("model/window.py", "return self.group.max_parallel is None or", "return True or", "the window of"),
@@ -52,20 +55,98 @@ MUTANTS = {
     "rewind": Mutant(
         "hub/refs.py", "if found := rewinds.find(", "if found := [] and rewinds.find(", "started twice", "rewind", 2
     ),
+    "job set aside": Mutant(
+        "execution/scheduler/due_jobs.py",
+        'machine.setbacks.attempt(Subject("job", job.name), functools.partial(_deal_with, machine, job, report))',
+        "_deal_with(machine, job, report)",
+        r"canary\d did not run",
+        "job_lock",
+        1,
+        10,
+    ),
+    "worker retries": Mutant(
+        "execution/scheduler/policy.py",
+        "if state.retries:\n        return after_outage(",
+        "if False:\n        return after_outage(",
+        "canary2 did not run",
+        "full_disk",
+        4,
+        10,
+    ),
+    "chains side by side": Mutant(
+        "execution/worker/loop.py", "jobs=jobs or MOST_AT_ONCE", "jobs=jobs or 1", "canary2 did not run", steps=10
+    ),
+    "chain_stuck": Mutant(
+        "execution/upkeep/health.py",
+        "self._stuck(chain) | ",
+        "",
+        "was ready, and neither",
+        "step_lock",
+        1,
+        10,
+    ),
+    "unrenewed claim": Mutant(
+        "execution/upkeep/health.py",
+        " | self._unrenewed(chain)",
+        "",
+        "neither renewed",
+        "claim_lock",
+        1,
+        10,
+    ),
+    "job_blocked": Mutant(
+        "model/reporting/job_health.py",
+        "in refusals.items():",
+        "in ():",
+        "neither started nor was told",
+        "job_lock",
+        1,
+        10,
+    ),
+    "damaged chain": Mutant(
+        "model/reporting/alerts.py",
+        "if chain.fault:",
+        "if False:",
+        "was damaged",
+        "deleted_step",
+        1,
+        10,
+    ),
+    "machine_trouble": Mutant(
+        "machine/trouble.py",
+        "is_told=now - since >= patience",
+        "is_told=False",
+        "its full disk",
+        "full_disk",
+        1,
+        10,
+    ),
+    "false rewind": Mutant(
+        "hub/rewinds.py",
+        "return now.attempts < seen.attempts",
+        "return now.attempts < seen.attempts or now.attempts > seen.attempts + 1",
+        "without a rewind",
+        "sleep",
+        4,
+    ),
 }
 
 
-def complaints(mutant, seed):
+def complaints(mutant, seed, slack):
     """Return the fitting violations of one short run on a copy that lacks the guard."""
-    options = f"--seed {seed} --steps 40 --plain 0 --faults {mutant.strikes} --kinds {mutant.faults}"
+    work = f"--seed {seed} --steps {mutant.steps} --plain 0 --slack {slack}"
+    options = f"{work} --faults {mutant.strikes} --kinds {mutant.faults}"
     reported = run_without(mutant, "tests.faults.fault_run", *options.split())
     return [line for line in reported.splitlines() if re.search(mutant.complaint, line)]
 
 
 def main():
-    missed = False
-    for name in sys.argv[1:] or MUTANTS:
-        runs = ((seed, complaints(MUTANTS[name], seed)) for seed in (1, 2, 3))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--slack", type=int, choices=SLACKS, default=30)
+    parser.add_argument("names", nargs="*", metavar="NAME")
+    options, missed = parser.parse_args(), False
+    for name in options.names or MUTANTS:
+        runs = ((seed, complaints(MUTANTS[name], seed, options.slack)) for seed in (1, 2, 3))
         seed, found = next((run for run in runs if run[1]), (None, None))
         print(f"{name}: caught with seed {seed}: {found[0]}" if found else f"{name}: NOT CAUGHT", flush=True)
         missed |= not found

@@ -2,12 +2,14 @@
 
 import itertools
 import json
+import time
 
-from tests.faults.plans import JOB, Plans
+from tests.faults.plans import CANARIES, JOB, Plans
 from tests.support.boards import make_board, put_card
 from tests.support.command_line import call
 
 CHAINS = ("", "second", "third")
+LONG = "long"
 
 
 class Operator:
@@ -23,10 +25,25 @@ class Operator:
         """The steps that were replaced while they may have been running."""
         self.hub = fleet.remote.store().hub
         self._documents = {name: [] for name in CHAINS}
-        self._mended = set()
+        self._mended, self._jobs = set(), {}
+        self.heard = []
+        """The (time, text) of what each command has printed as errors."""
 
-    def add_job(self):
-        self.command("", "job", "add", self._file(self.plans.job()), code=0)
+    def add_jobs(self, canary_period):
+        for document, period in self.plans.jobs(canary_period):
+            self.command("", "job", "add", self._file(document), code=0)
+            self._jobs[document["name"]] = int(time.time() // period + 1) * period, period
+
+    def remove_jobs(self):
+        """Remove the jobs, and return the range of the times that each has had."""
+        end = int(time.time())
+        for name in self._jobs:
+            self.command("", "job", "remove", name, code=0)
+        return {name: range(first, end, period) for name, (first, period) in self._jobs.items()}
+
+    def keep_a_worker_busy(self):
+        if not self.hub.chain(LONG).is_still_going():
+            self.command(LONG, "plan", self._file([self.plans.long_step()]))
 
     def look_after(self, size):
         """Answer, and retry the failed steps of a chain that has come to rest, once; after that, plan the next."""
@@ -53,31 +70,30 @@ class Operator:
 
     def unsettled(self, *names):
         """The ids of the steps that are running or ready."""
-        chains = filter(None, map(self.hub.live_chain, names or (*CHAINS, JOB)))
+        chains = filter(None, map(self.hub.live_chain, names or (*CHAINS, LONG, JOB, *CANARIES)))
         return [step.id for chain in chains for step in (*chain.ready(), *chain.having("running"))]
 
     def force_retry(self):
-        chain = self._any_chain()
+        chain = self.any_chain()
         if ids := [id for id, step in chain.steps.items() if step.state != "pending" and not step.is_group]:
             chosen = self._dice.sample(ids, min(2, len(ids)))
             self._steer(chain.name, chosen, "retry", "--force", *chosen)
         return ids
 
     def cancel(self):
-        chain = self._any_chain()
+        chain = self.any_chain()
         if ids := [id for id in self.unsettled(chain.name) if not chain.steps[id].is_group]:
             self.command(chain.name, "cancel", ids[-1])
         return ids
 
-    def replace(self):
-        chain = self._any_chain()
+    def replace(self, name=None):
+        chain = self.any_chain() if name is None else self.hub.chain(name)
         self.replaced.update(chain.steps)
-        self._plan(chain.name, max(5, len(chain.steps)))
-        return True
+        return self._plan(chain.name, max(5, len(chain.steps)))
 
     def amend(self):
         """Add steps, and change one that nothing needs. That one runs again."""
-        name = self._any_chain().name
+        name = self.any_chain().name
         steps = self._documents[name]
         needed = {need for step in steps for need in step["needs"]}
         if not (last := [step for step in steps if "command" in step and step["id"] not in needed]):
@@ -90,16 +106,19 @@ class Operator:
         return is_taken
 
     def command(self, name, *arguments, code=None):
-        return call(self.clone, *arguments, *(("--name", name) if name else ()), code=code).returncode == 0
+        done = call(self.clone, *arguments, *(("--name", name) if name else ()), code=code)
+        self.heard.append((time.time(), done.stderr))
+        return done.returncode == 0
 
-    def _any_chain(self):
+    def any_chain(self):
         self.hub.reload()
         return self.hub.chain(self._dice.choice(CHAINS))
 
     def _plan(self, name, size):
         steps = self.plans.steps(self._dice.randint(size // 2, size))
-        if self.command(name, "plan", "--force", self._file(steps)):
+        if is_taken := self.command(name, "plan", "--force", self._file(steps)):
             self._documents[name] = steps
+        return is_taken
 
     def _steer(self, name, ids, *arguments):
         self._note("retry", ids)

@@ -3,16 +3,23 @@
 import itertools
 import shlex
 
+from tests.faults.uptime import MACHINES
+from tests.faults.wires import ROOM
+
 POOL_SIZE, WINDOW, BUDGET = 2, 2, 1
-JOB = "timer"
+JOB, JOB_PERIOD = "backup", 10  # Its name comes before the canaries', so a tick gets to it first.
+CANARIES = {"canary2": MACHINES[2], "canary3": MACHINES[3]}
+"""The jobs that no fault is aimed at, each with the worker that alone can run it."""
+JOB_STEP = "job-"
 
 # The token of the attempt is in the name of $KARR_OUTPUT. A job's steps have the same ids in each of its chains.
-_OPENING = """t=${{KARR_OUTPUT##*/}}; t=${{t%.*}}; note() {{ echo "$*" >>{trace}; }}
-case $KARR_STEP in {job}-*) key=$KARR_CHAIN:$KARR_STEP;; *) key=$KARR_STEP;; esac
+_OPENING = """{room}; t=${{KARR_OUTPUT##*/}}; t=${{t%.*}}; note() {{ echo "$*" >>{trace}; }}
+case $KARR_STEP in {job}*) key=$KARR_CHAIN:$KARR_STEP;; *) key=$KARR_STEP;; esac
 note start $t $key $KARR_ATTEMPT $FAULT_TICK; echo token=$t >"$KARR_OUTPUT"
 """
 _WORK = """i=0; while [ $((i+=1)) -le {beats} ]; do sleep 0.1; note beat $t; done
 code=$((KARR_ATTEMPT <= {failures})); note end $t $code; exit $code"""
+_LONG = """until [ -e {calm} ] || [ ! -e {trace} ]; do sleep 1; done; note end $t 0"""
 _CARD = """echo $t >"$KARR_STEP" && git add -A && git commit -qm Work && note committed $t &&
 git karr-chain board handoff "$KARR_TASK" --quiet; code=$?; note end $t $code; exit $code"""
 
@@ -24,7 +31,10 @@ class Plans:
         """`plain` is the number of plain steps that are drawn for each set of the other sorts."""
         self.known = {}
         self._dice, self._lease, self._new_card = dice, lease, new_card
-        self._opening = _OPENING.format(trace=shlex.quote(str(trace)), job=JOB)
+        self._opening = _OPENING.format(trace=shlex.quote(str(trace)), job=JOB_STEP, room=ROOM)
+        self.calm = trace.with_name("calm")
+        """The long steps run until this file exists."""
+        self._long = _LONG.format(calm=shlex.quote(str(self.calm)), trace=shlex.quote(str(trace)))
         self._numbers = itertools.count()
         self._sorts = [self._plain] * plain + [self._cleaned_up] * 2
         self._sorts += [self._pooled, self._approved, self._ticket, self._fan_out]
@@ -40,9 +50,21 @@ class Plans:
             steps += self._deck.pop()(f"s{next(self._numbers)}", needs)
         return steps[len(earlier) :]
 
-    def job(self):
-        first = self._shell(f"{JOB}-a", [])
-        return {"name": JOB, "schedule": "*/10 * * * * *", "steps": [first, self._shell(f"{JOB}-b", [first["id"]])]}
+    def jobs(self, canary_period):
+        """Yield each job's document, with the seconds between its times."""
+        first = self._shell(f"{JOB_STEP}a", [])
+        jobs = [(JOB, JOB_PERIOD, [first, self._shell(f"{JOB_STEP}b", [first["id"]])])]
+        for name, machine in CANARIES.items():
+            step = {"id": JOB_STEP + name, "command": self._opening + "note end $t 0", "needs": []}
+            jobs.append((name, canary_period, [self._known(step | {"runs_on": machine, "rerun_if_lost": True})]))
+        for name, period, steps in jobs:
+            seconds = ",".join(map(str, range(0, 60, period)))
+            yield {"name": name, "schedule": f"{seconds} * * * * *", "steps": steps}, period
+
+    def long_step(self):
+        """A step that keeps the first worker busy, so that no fresh tick makes up for what that worker has dropped."""
+        step = {"id": f"long{next(self._numbers)}", "command": self._opening + self._long, "needs": []}
+        return self._known(step | {"runs_on": MACHINES[2]})
 
     def _shell(self, id, needs, beats=None, **more):
         dice = self._dice

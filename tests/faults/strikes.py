@@ -1,48 +1,56 @@
 """The faults of a fault run."""
 
-import heapq
-import itertools
 import signal
 import subprocess
 import time
 
+from tests.faults import processes
+from tests.faults.lasting import LastingFaults
+from tests.faults.timers import Timers
+from tests.faults.uptime import NOTIFIER
+from tests.faults.wires import FileWire
 from tests.support.command_line import call
 from tests.support.fleet import HUB
-from tests.support.wire import Wire
 
 FAULTS = (
     "kill kill kill kill term freeze outage partition lost_reply late_push throttle gc copy clock rewind deaf "
-    "retry cancel amend replace"
-).split()
+    "retry cancel amend replace refusal torn_fetch sleep slow_clock "
+    "deleted_ref deleted_step job_lock step_lock claim_lock"
+).split() + ["full_disk"] * processes.CAN_FILL_DISKS
 _LATEST_PUSH = 1.5
 
 
 class Strikes:
-    """Each fault is a method, which says whether it has found something to strike."""
+    """Each fault is a method, which says whether it has found something to strike.
 
-    def __init__(self, machines, operator, dice, lease):
-        self._machines, self._operator, self._dice, self._lease = machines, operator, dice, lease
-        self._remote = machines.fleet.remote
-        self._timers, self._serial = [], itertools.count()
+    A fault that keeps a machine from working notes that in the `Uptime`. The others excuse nothing.
+    """
+
+    def __init__(self, machines, operator, dice, trace):
+        self._machines, self._operator, self._dice = machines, operator, dice
+        self._remote, self._uptime, self._lease = machines.fleet.remote, machines.uptime, machines.uptime.bounds.lease
+        self._timers = Timers()
+        self._later, self.go_on = self._timers.later, self._timers.go_on
         self._collectors = {}
+        self._sleepers = {}
         self._backup = None
         self.retry, self.cancel = operator.force_retry, operator.cancel
         self.amend, self.replace = operator.amend, operator.replace
+        self.lasting = lasting = LastingFaults(machines, operator, dice, self._timers, trace)
+        self.job_lock, self.step_lock, self.claim_lock = lasting.job_lock, lasting.step_lock, lasting.claim_lock
+        self.deleted_ref, self.deleted_step = lasting.deleted_ref, lasting.deleted_step
+        self.full_disk = lasting.full_disk
 
     @property
     def are_over(self):
         return not self._timers and all(collector.poll() is not None for collector in self._collectors.values())
-
-    def go_on(self):
-        """Carry out what earlier faults have left for this moment, such as the end of an outage."""
-        while self._timers and self._timers[0][0] <= time.monotonic():
-            heapq.heappop(self._timers)[2]()
 
     def kill(self):
         if process := self._victim():
             host, record, _ = self._machines.running[process]
             process.kill()
             record.killed = True
+            self._fell(process, "kill")
             host.next_start = time.monotonic() + self._dice.choice((0, 0, 2 * self._lease))
         return process
 
@@ -50,42 +58,72 @@ class Strikes:
         if process := self._victim():
             process.terminate()
             self._machines.running[process][1].terminated = True
+            self._fell(process, "term")
         return process
 
     def freeze(self):
         if process := self._victim():
             process.send_signal(signal.SIGSTOP)
-            self._later(self._dice.uniform(0.2, 2) * self._lease, lambda: process.send_signal(signal.SIGCONT))
+            host = self._machines.running[process][0]
+            self._lay("freeze", host, (0.2, 2), lambda: process.send_signal(signal.SIGCONT))
         return process
 
+    def sleep(self):
+        """A machine stops for several leases, with its commands, its watchdogs and its cron."""
+        if host := self._sound_host(self._machines.hosts[:4]):
+            host.is_suspended = True
+            self._sleepers[host] = processes.suspend([process.pid for process in self._machines.processes_of(host)])
+            self._lay("sleep", host, (2, 5), lambda: self._wake(host))
+        return host
+
+    def wake_all(self):
+        """Leave no command stopped, even if the run has failed."""
+        for host in list(self._sleepers):
+            self._wake(host)
+
     def outage(self):
-        self._cut(self._machines.awake, self._dice.uniform(0.1, 1.2) * self._lease)
+        self._cut("outage", self._machines.hosts, (0.1, 1.2))
         return True
 
     def partition(self):
         if process := self._victim():
-            self._cut([self._machines.running[process][0]], self._dice.uniform(0.5, 2) * self._lease)
+            self._cut("partition", [self._machines.running[process][0]], (0.5, 2))
         return process
 
     def lost_reply(self):
         def reconnect_once_struck(tries):
-            self._later(1, (lambda: reconnect_once_struck(tries - 1)) if wire.armed and tries else wire.mend)
+            if host.wire.armed and tries:
+                self._later(1, lambda: reconnect_once_struck(tries - 1))
+            else:
+                self._later(1, host.wire.mend, strike.lift)
 
-        if wire := self._free_wire():
-            wire.lose_reply(then_cut=self._dice.random() < 0.5)
+        if host := self._host_with_free_wire():
+            strike = self._uptime.strike("lost_reply", host.name)
+            host.wire.lose_reply(then_cut=self._dice.random() < 0.5)
             reconnect_once_struck(5)
-        return wire
+        return host
 
     def late_push(self):
-        if wire := self._free_wire():
-            wire.delay_push(round(self._dice.uniform(0.1, _LATEST_PUSH), 2))
-        return wire
+        if host := self._host_with_free_wire():
+            host.wire.delay_push(round(self._dice.uniform(0.1, _LATEST_PUSH), 2))
+        return host
+
+    def refusal(self):
+        if host := self._host_with_free_wire():
+            host.wire.refuse_push()
+        return host
+
+    def torn_fetch(self):
+        if host := self._sound_host(self._machines.hosts[:3]):
+            host.wire.tear()
+            self._lay("torn_fetch", host, (1, 3), host.wire.stop_tearing)
+        return host
 
     def throttle(self):
         """The HTTP server answers 429 for a while, even to a push that it has applied."""
-        wire = self._machines.hosts[3].wire
-        wire.throttled = True
-        self._later(self._dice.uniform(0.3, 1.5) * self._lease, lambda: setattr(wire, "throttled", False))
+        host = self._machines.hosts[3]
+        host.wire.throttled = True
+        self._lay("throttle", host, (0.3, 1.5), lambda: setattr(host.wire, "throttled", False))
         return True
 
     def gc(self):
@@ -109,9 +147,17 @@ class Strikes:
         self._dice.choice(self._machines.hosts[:2]).shift = self._dice.choice((-86400, -3600, 3600, 86400))
         return True
 
+    def slow_clock(self):
+        """A machine's clock is set back under its running processes, and is put right some leases later."""
+        if host := self._sound_host(self._machines.hosts[:4]):
+            host.set_clock(-self._dice.choice((25, 400, 3600, 86400)))
+            self._lay("slow_clock", host, (2, 4), lambda: host.set_clock(0))
+        return host
+
     def deaf(self):
-        self._machines.deaf.touch()
-        self._later(2 * self._lease, lambda: self._machines.deaf.unlink(missing_ok=True))
+        deaf = self._machines.deaf
+        deaf.touch()
+        self._later(2 * self._lease, lambda: deaf.unlink(missing_ok=True), self._uptime.strike("deaf", NOTIFIER).lift)
         return True
 
     def rewind(self):
@@ -125,6 +171,7 @@ class Strikes:
         if not self.are_over:
             return False
         hosts, backup, self._backup = self._machines.awake, self._backup, None
+        strike = self._uptime.strike("rewind")
         for host in hosts:
             host.wire.mend()
             host.wire.cut_pushes()
@@ -143,24 +190,45 @@ class Strikes:
             self._machines.cron()
             time.sleep(0.03)
         call(self._operator.clone, "sync", "--restore")
+        strike.lift()
         return True
 
     def _victim(self):
         """Mostly a process that has started a step; sometimes any, so that every phase of a tick is hit."""
         anyone, running = self._dice.random() < 0.1, self._machines.running
-        ticks = [process for process, (_, tick, _) in running.items() if (tick.worked or anyone) and not tick.killed]
+        spared = {host for host in self._machines.hosts if self._uptime.lying_on(host.name) & {"sleep", "full_disk"}}
+        ticks = [
+            process
+            for process, (host, tick, _) in running.items()
+            if (tick.worked or anyone) and not tick.killed and host not in spared
+        ]
         victim = self._dice.choice(ticks) if ticks and self._dice.random() < 0.3 else None
         return victim if victim and victim.poll() is None else None
 
-    def _free_wire(self):
-        process = self._victim()
-        wire = process and self._machines.running[process][0].wire
-        return wire if isinstance(wire, Wire) and not wire.armed else None
+    def _sound_host(self, hosts):
+        host = self._dice.choice(hosts)
+        return None if self._uptime.lying_on(host.name) else host
 
-    def _cut(self, hosts, seconds):
+    def _host_with_free_wire(self):
+        process = self._victim()
+        host = process and self._machines.running[process][0]
+        return host if host and isinstance(host.wire, FileWire) and not host.wire.armed else None
+
+    def _wake(self, host):
+        processes.resume(self._sleepers.pop(host))
+        host.is_suspended = False
+
+    def _fell(self, process, kind):
+        host = self._machines.running[process][0]
+        if process not in host.felled:
+            host.felled[process] = self._uptime.strike(kind, host.name)
+
+    def _cut(self, kind, hosts, leases):
         for host in hosts:
             host.wire.cut()
-            self._later(seconds, host.wire.reconnect)
+        strike = self._uptime.strike(kind, *(host.name for host in hosts))
+        self._later(self._dice.uniform(*leases) * self._lease, *(host.wire.reconnect for host in hosts), strike.lift)
 
-    def _later(self, seconds, action):
-        heapq.heappush(self._timers, (time.monotonic() + seconds, next(self._serial), action))
+    def _lay(self, kind, host, leases, mend):
+        """Note that a fault lies on a host, and mend it after a number of leases from that range."""
+        self._later(self._dice.uniform(*leases) * self._lease, mend, self._uptime.strike(kind, host.name).lift)

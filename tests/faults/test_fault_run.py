@@ -1,5 +1,8 @@
 """A short fault run, and proof that its checker can fail."""
 
+import math
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.faults import fault_run
@@ -7,21 +10,30 @@ from tests.faults.evidence import Evidence, TickRecord
 from tests.faults.fault_check import violations
 from tests.faults.mutants import MUTANTS
 from tests.faults.strikes import FAULTS
-from tests.support.fleet import ROOT
+from tests.faults.uptime import Bounds, Strike, Uptime
+from tests.faults.waits import Wait, waits
+from tests.faults.wires import FileWire
+from tests.support.fleet import HUB, ROOT, shell, wait_for
 
 
 def test_the_guarantees_hold_through_every_kind_of_fault(fleet):
     kinds = sorted(set(FAULTS))
-    figures, found = fault_run.run(fleet, seed=1, steps=30, faults=len(kinds), kinds=kinds, lease=6)
+    figures, found = fault_run.run(fleet, seed=1, steps=30, faults=len(kinds), kinds=kinds, lease=6, slack=60)
     assert found == []
     assert figures["steps started"] >= 30
     assert all(figures[f"  {kind}"] for kind in FAULTS)
+    assert figures["canary times started"]
+
+
+def lines(trace):
+    """Each line is seen a second after the one before it."""
+    return list(enumerate(trace.split("; ")))
 
 
 def judged(trace, changes=(), killed=True, **plan):
     plans = {"x": {"needs": [], "command": "", **plan}, "y": {"needs": []}, "q": {"needs": [], "ask": ""}}
     evidence = Evidence(plans, [TickRecord(pid=7, killed=killed, code=0)])
-    evidence.read_trace(trace.replace("; ", "\n"))
+    evidence.read_trace(lines(trace))
     for old, new in changes:
         evidence.add_change({"id": "x", "state": old}, {"id": "x", "state": new})
     return " / ".join(violations(evidence))
@@ -61,8 +73,171 @@ def test_each_guard_that_the_mutants_take_out_is_there(mutant):
 def test_the_checker_notices_a_third_step_where_two_may_run(plan, expected):
     def found(trace):
         evidence = Evidence({id: {"needs": [], "item": id, **plan} for id in "xyz"}, [TickRecord(pid=7, killed=True)])
-        evidence.read_trace(trace.replace("; ", "\n"))
+        evidence.read_trace(lines(trace))
         return " / ".join(violations(evidence))
 
     assert expected in found("start a x 1 0; start b y 1 0; start c z 1 0; end a 0; end b 0; end c 0")
     assert found("start a x 1 0; start b y 1 0; end a 0; start c z 1 0; end b 0; end c 0") == ""
+
+
+def heard(at, event, **keys):
+    return {"heard": at, "event": event, "chain": "c", "name": None, "step": None, "teller": "machine0", **keys}
+
+
+def found_in(*strikes, **facts):
+    """Judge a run of 1,000 seconds with a lease of 4 and a slack of 20."""
+    evidence = Evidence(**{"watched_until": 1000, **facts})
+    evidence.uptime.strikes += [Strike(kind, (f"machine{number}",), *span) for kind, number, *span in strikes]
+    return " / ".join(violations(evidence))
+
+
+@pytest.mark.parametrize(
+    ("began", "strikes", "is_violation"),
+    [
+        (119, [], False),
+        (121, [], True),
+        (None, [], True),
+        (None, [("kill", 2, 110, 111)], False),
+        (None, [("outage", 2, 60, 75)], False),  # The worker may still be in its pause.
+        (None, [("outage", 2, 60, 65)], True),
+        (None, [("sleep", 2, 121, 200)], True),
+        (None, [("sleep", 3, 0, 200), ("sleep", 0, 0, 200)], True),
+    ],
+)
+def test_a_canary_must_run_in_time_while_its_own_machine_is_up(began, strikes, is_violation):
+    evidence = Evidence({"job-canary2": {"needs": []}}, [TickRecord(pid=7, killed=True)])
+    evidence.read_trace([(began, "start a c:job-canary2 1 0")] if began else [])
+    facts = {"plans": evidence.plans, "attempts": evidence.attempts, "ticks": evidence.ticks}
+    found = found_in(*strikes, times={"canary2": range(100, 101)}, scheduled={("canary2", 100): {"c"}}, **facts)
+    assert ("canary2 did not run" in found) == bool(found) == is_violation
+
+
+@pytest.mark.parametrize(
+    ("alerts", "untold"),
+    [
+        ([], [0, 10, 30]),
+        ([(5, "backup", 0), (35, "backup", 30)], []),
+        ([(5, "backup", 0)], [30]),  # A time that starts ends the row.
+        ([(45, "backup", 0), (35, "backup", 30)], [0]),
+        ([(5, "other", 0), (35, "backup", 30)], [0, 10]),
+    ],
+)
+def test_a_row_of_times_that_do_not_start_must_be_told_in_time(alerts, untold):
+    alerts = [heard(at, "job_missed", name=name, since=f"1970-01-01T00:00:{time:02}Z") for at, name, time in alerts]
+    found = found_in(times={"backup": range(0, 40, 10)}, scheduled={("backup", 20): {"c"}}, alerts=alerts)
+    assert [int(words.split(" s of ")[1].split(",")[0]) for words in found.split(" / ") if words] == untold
+
+
+@pytest.mark.parametrize(
+    ("kind", "step", "event", "bound"),
+    [
+        ("ready", "x", "chain_stuck", 38),
+        ("running", "x", "chain_stuck", 42),
+        ("failed", "x", "step_failed", 28),
+        ("damaged", None, "step_failed", 28),
+    ],
+)
+def test_a_wait_must_end_or_be_told_within_its_bound(kind, step, event, bound):
+    def is_violation(*strikes, until=900, told=None, chain="c"):
+        alerts = [heard(told, event, step=step, chain=chain)] if told else []
+        return bool(found_in(*strikes, waits=[Wait(kind, "c", step, 100, until)], alerts=alerts))
+
+    end = 100 + bound
+    assert (is_violation(until=end - 1), is_violation(until=end + 1)) == (False, True)
+    assert (is_violation(told=end - 1), is_violation(told=end + 1)) == (False, True)
+    assert is_violation(told=end - 1, chain="other")
+    deaf = ("deaf", 0, 110, 120)  # It adds its ten seconds, and a lease.
+    assert (is_violation(deaf, told=end + 13), is_violation(deaf, told=end + 15)) == (False, True)
+    assert is_violation(("sleep", 1, 0, 900), told=end + 1)
+
+
+@pytest.mark.parametrize(("git_takes", "bound"), [(0.01, 10), (0.05, 10), (0.1, 20), (0.2, 40)])
+def test_bounds_stretch_as_far_as_plain_git_commands_are_too_slow(git_takes, bound):
+    uptime = Uptime(Bounds(lease=4, slack=30))
+    for second in range(100):
+        uptime.gauge(second - git_takes, second)
+    assert uptime.deadline(40, 10) == uptime.own_deadline(40, 10) == pytest.approx(40 + bound, abs=1)
+
+
+@pytest.mark.parametrize(("began", "is_violation"), [(149, False), (151, True), (99, True)])
+def test_on_an_overloaded_computer_a_canary_may_miss_a_time_but_must_run_again(began, is_violation):
+    plans, times = {"job-canary2": {"needs": []}}, {"canary2": range(100, 101)}
+    evidence = Evidence(plans, [TickRecord(pid=7, killed=True)], times=times, watched_until=1000)
+    evidence.read_trace([(began, "start a c:job-canary2 1 0")])
+    evidence.uptime.overloads.append((105, 115))
+    assert any("canary2 did not run" in found for found in violations(evidence)) == is_violation
+
+
+def test_a_machine_must_itself_tell_of_its_full_disk():
+    def found(*alerts):
+        return found_in(("full_disk", 2, 100, 200), alerts=[heard(*alert, **keys) for *alert, keys in alerts])
+
+    own = {"host": "machine2", "teller": "machine2"}
+    assert found((120, "machine_trouble", own)) == found((90, "machine_trouble", own)) == ""
+    assert "its full disk" in found((150, "machine_trouble", own))
+    assert "its full disk" in found((120, "machine_trouble", {"host": "machine2"}))
+    assert "its full disk" in found((80, "machine_trouble", own), (90, "machine_recovered", own))
+
+
+@pytest.mark.parametrize(
+    ("states", "expected"),
+    [
+        ({"x": "pending", "y": "pending"}, [("ready", "x")]),
+        ({"x": "running", "y": "pending"}, [("running", "x")]),
+        ({"x": "done", "y": "pending"}, [("ready", "y")]),
+        ({"x": "failed", "y": "pending"}, [("failed", "x")]),
+        ({"x": "failed", "tidy": "pending"}, [("failed", "x"), ("ready", "tidy")]),
+        ({"x": "done", "y": "done"}, []),
+        ({"x": "done"}, [("damaged", None)]),
+    ],
+)
+def test_waits_are_read_from_the_refs(states, expected):
+    plans = {"x": {"needs": []}, "y": {"needs": ["x"]}, "tidy": {"needs": ["x"], "when": "always"}}
+    documents = {"header": {"id": "c", "steps": "2"}} | {id: {"id": id, "state": states[id]} for id in states}
+    refs = {"chain/meta": "header"} | {f"chain/step/{id}": id for id in states}
+    samples = [(1, refs), (5, {}), (9, dict.fromkeys(refs)), (20, {})]
+    assert sorted(waits(samples, documents, plans.get)) == [Wait(kind, "c", id, 1, 9) for kind, id in expected]
+
+
+def test_a_real_rewind_alarm_is_recognised_and_is_false_without_a_rewind(fleet, a):
+    a.plan(shell("work"))
+    backup = fleet.remote.refs()
+    a.tick()
+    fleet.remote.restore(backup)
+    evidence = Evidence(ticks=[TickRecord(pid=7, lines=[(100, a.tick(code=1).stderr)])])
+    evidence.read_alarms([])
+    assert found_in(("rewind", 0, 90, 95), alarms=evidence.alarms) == ""
+    for strikes in ([], [("rewind", 0, 60, 70)], [("rewind", 0, 101, 110)], [("outage", 0, 90, math.inf)]):
+        assert "without a rewind" in found_in(*strikes, alarms=evidence.alarms)
+
+
+def test_only_a_machine_that_sleeps_may_overlap_the_repeat_of_its_lost_step():
+    def found(kind):
+        evidence = Evidence({"x": {"needs": [], "rerun_if_lost": True}}, [TickRecord(7, "machine1", killed=True)])
+        evidence.read_trace(lines("start a x 1 0; start b x 2 0; beat a"))
+        evidence.add_change(None, {"id": "x", "state": "pending", "claim": {"token": "a"}, "result": {"lost": "true"}})
+        evidence.uptime.strikes.append(Strike(kind, ("machine1",), 0.5, 1.5))
+        return " / ".join(violations(evidence))
+
+    assert (found("sleep"), "overlapped" in found("freeze")) == ("", True)
+
+
+def test_a_torn_fetch_shows_a_part_of_an_atomic_push(fleet, a):
+    wire, names = FileWire(a), [f"{HUB}r{number}" for number in range(40)]
+    for name in ("refs/old", "refs/new"):
+        fleet.remote.write(name, name)
+
+    def move_all(to):
+        fleet.remote.git("update-ref", "--stdin", stdin="".join(f"update {name} {to}\n" for name in names))
+
+    def is_torn():
+        move_all("refs/old")
+        with ThreadPoolExecutor(1) as pool:
+            fetching = pool.submit(a.git, "fetch", "origin", f"+{HUB}*:{HUB}*")
+            wait_for(lambda: fetching.done() or list(wire.folder.glob("view.*/HEAD")))
+            move_all("refs/new")
+            fetching.result()
+        return len(set(a.refs().values())) == 2
+
+    wire.tear()
+    wait_for(is_torn)
