@@ -12,9 +12,10 @@ from .context import Context
 
 _ACTIONS: dict[Action, str] = {
     "revert": "as this clone knows it",
+    "merge": "with what the remote has lost, and with what has been changed there since",
     "recreate": "anew, since the remote lacks it",
     "remove": "removed, since this clone knows it as gone",
-    "leave": "not put back, since somebody has cleared or removed it on the remote",
+    "leave": "not put back, since somebody has changed, cleared or removed it on the remote",
 }
 
 

@@ -11,7 +11,7 @@ from ..model.record import replace
 
 # These keys define a job or depend on its definition, so `job add` replaces them.
 # Every other key survives it, and needs no entry here.
-_FROM_JOB_ADD = "document format by token sequence signature expressions timezone catch_up overlap blocked".split()
+FROM_JOB_ADD = "document format by token sequence signature expressions timezone catch_up overlap blocked".split()
 _MOST_COUNTED = 1000
 
 
@@ -25,8 +25,8 @@ def restored(job: Job, copy: Job, *, is_blind: bool) -> Job:
 
     `is_blind` says that 0.2 cannot read the present chain. It has then started no time, and its skips are false.
     """
-    added = {key: value for key, value in job.fields.items() if key in _FROM_JOB_ADD}
-    merged = Job.of(copy.fields_without(_FROM_JOB_ADD) | added)
+    added = {key: value for key, value in job.fields.items() if key in FROM_JOB_ADD}
+    merged = Job.of(copy.fields_without(FROM_JOB_ADD) | added)
     # The first range begins at the moment of the `job add`. Anything beyond that moment was dealt with afterwards.
     moment = min((first for first, _ in job.handled), default=None)
     if moment is None:

@@ -16,6 +16,7 @@ from ..git.namespace import Changes
 from ..model import stamps
 from ..model.chain import Header
 from ..model.job import Job
+from ..model.lineage import Lineage
 from ..model.record import replace
 from ..recent import Recent
 from . import formats, job_copies, removals
@@ -81,6 +82,13 @@ class JobShelf:
         writes = self.writes(job)
         self._refs.publish(writes, guards=[header_ref(job.name)], witnesses=[job_ref(job.name)], what=what)
 
+    def record(self, job: Job) -> None:
+        """Write a job in this clone only, with the token and lineage that it has. A copy stays until `mend` runs."""
+        if _is_beyond_0_2(job, self._header(job.name)) or JOB_COPIES + job.name in self._refs.refs:
+            self._refs.record(_in_refused_form(job))
+        else:
+            self._refs.record({job_ref(job.name): dump_json(job.fields)})
+
     def remove(self, name: str) -> None:
         """Remove a job, readable or not. Call this within `Hub.decide`."""
         if job_ref(name) not in self._refs.refs:
@@ -119,11 +127,10 @@ class JobShelf:
         return job_copies.restored(stored.job, copy, is_blind=(self._header(copy.name).format or 1) > 2)
 
     def _writes(self, job: Job, header: Header) -> dict[str, bytes | None]:
-        job = replace(job, token=stamps.token())
+        job = _succeeding(stored.job if (stored := self._stored(job.name)) else None, job)
         if not _is_beyond_0_2(job, header):
             return {job_ref(job.name): dump_json(job.fields), **self._without_copy(job.name)}
-        refused, copy = formats.job_as_refused(job.fields), job_copies.copy_of(job).fields
-        return {job_ref(job.name): dump_json(refused), JOB_COPIES + job.name: dump_json(copy)}
+        return {**_in_refused_form(job)}
 
     def _mending(self, stored: _Stored, header: Header) -> dict[str, bytes | None]:
         """Return the writes that bring a job into the form that it needs beside that header, if it is in another."""
@@ -150,6 +157,22 @@ class JobShelf:
         with contextlib.suppress(InvalidDocument):
             return read_header(payload, ref) if (payload := self._refs.read(ref := header_ref(name))) else Header()
         return Header()
+
+
+def _succeeding(before: Job | None, job: Job) -> Job:
+    """Return a job with a new token, and with the lineage that follows from the version in its ref."""
+    token, paused = stamps.token(), job.paused is not None
+    if before is None:
+        return replace(job, token=token, lineage=Lineage(origin=token, paused=paused))
+    lineage = before.descent.followed(
+        token, paused=paused, new_pause=job.paused != before.paused, new_document=job.definition != before.definition
+    )
+    return replace(job, token=token, lineage=lineage)
+
+
+def _in_refused_form(job: Job) -> dict[str, bytes]:
+    refused, copy = formats.job_as_refused(job.fields), job_copies.copy_of(job).fields
+    return {job_ref(job.name): dump_json(refused), JOB_COPIES + job.name: dump_json(copy)}
 
 
 def _is_beyond_0_2(job: Job, header: Header) -> bool:

@@ -75,7 +75,8 @@ class Machines:
         self._refs.decide(write)
 
     def _publish(self, record: MachineRecord) -> MachineRecord:
-        writes = record_writes(record)
+        lineage = record.lineage.followed(stamps.token(), paused=record.paused is not None, new_pause=True)
+        writes = record_writes(record := replace(record, lineage=lineage))
         what = f"the {'pause' if record.paused else 'end of the pause'} of {record.name}"
         self._refs.publish(writes, witnesses=writes, what=what)
         return record

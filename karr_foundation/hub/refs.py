@@ -21,7 +21,19 @@ from ..model.running import attempt
 from . import retired, rewinds
 from .folder import Folder
 from .history import History
-from .layout import CLEARED, HISTORY, LAYOUT, LOGS, NAMED_CHAINS, POOLS, QUESTIONS, read_pool, read_step, step_payload
+from .layout import (
+    CLEARED,
+    HISTORY,
+    JOBS,
+    LAYOUT,
+    LOGS,
+    NAMED_CHAINS,
+    POOLS,
+    QUESTIONS,
+    read_pool,
+    read_step,
+    step_payload,
+)
 from .rewinds import Rewind, Rewound
 
 _RECENT = 7 * 86400  # A run log this young counts as recent. That is well within the retention of run logs.
@@ -163,6 +175,12 @@ class HubRefs(Namespace):
                 f"To go on from the remote's state, and repeat that work: {sync} --accept-remote"
             )
             raise Rewound(message, found, seen, remote)
+        for name in rewinds.vanished_jobs(self.git, plan.take, seen, remote):
+            show = shlex.join(["git", "-C", str(self.git.directory), "show", f"{seen[name]}:data"])
+            self.warn(
+                f"the job {name.removeprefix(JOBS)} is gone from the remote, with no record of its removal. Unless "
+                f"release 0.2 has removed it, the remote has lost it: add it again. To see what it was: {show}"
+            )
         if unsealed and plan.take:
             self.warn(
                 f"{self.git.directory} has lost its record of what it shared, as after a fetch with --prune of all "

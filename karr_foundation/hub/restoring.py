@@ -2,15 +2,22 @@
 
 import collections
 import contextlib
-from collections.abc import Collection, Iterator
+import functools
+import time
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from ..documents import checking
 from ..errors import InvalidDocument
 from ..git.reconcile import Refs
 from ..git.repository import Git
+from ..model import stamps
 from ..model.chain import EXEC_HISTORY
-from . import rewinds
+from ..model.job import Job
+from ..model.machines import MachineRecord
+from ..model.record import replace
+from . import lost_changes, rewinds
+from .commit import NextChain, commit
 from .history import History
 from .hub import Hub
 from .layout import (
@@ -29,12 +36,15 @@ from .layout import (
     header_ref,
     history_refs,
     job_ref,
+    read_machine,
 )
+from .lost_changes import Verdict
+from .machines import record_writes
 from .removals import Removals
 from .rewinds import Rewound
 
 Kind = Literal["chain", "job", "history", "question", "pool", "machine", "log", "other"]
-Action = Literal["revert", "recreate", "remove", "leave"]
+Action = Literal["revert", "merge", "recreate", "remove", "leave"]
 
 _KINDS: dict[str, Kind] = {
     JOBS: "job",
@@ -55,7 +65,8 @@ class Restored(NamedTuple):
     name: str
     action: Action
     """The remote's version is replaced with this clone's (`revert`), or it has none (`recreate`), or this clone has
-    none (`remove`). `leave` is for what the remote lacks because somebody has cleared or removed it there."""
+    none (`remove`). `merge` writes a version with changes from both. `leave` is for what somebody has changed, cleared
+    or removed there."""
     refs: list[str]
 
 
@@ -66,18 +77,28 @@ class Settled(NamedTuple):
     restored: list[Restored]
 
 
+class _Plan(NamedTuple):
+    """Holds all that a restore is to do."""
+
+    restored: list[Restored]
+    keep: set[str]
+    """These refs stay as this clone has them."""
+    merged: list[Job | MachineRecord]
+    pauses: Mapping[str, str | None]
+    """For each job whose chain would be left with another pause than the job's, who has paused the job."""
+
+
 def settle(hub: Hub, *, restore: bool, dry_run: bool = False) -> Settled:
     """Keep this clone's state with `restore`, or else accept the remote's. What is kept is put back by the next `sync`.
 
     Unless two pulls in a row show a rewind, this is an ordinary pull. A dry run leaves the rewind unsettled.
     """
-    settled = Settled([], [])
+    evidence, plan = [], _Plan([], set(), [], {})
 
     def choose(rewind: Rewound) -> set[str]:
-        nonlocal settled
-        restored = _to_restore(hub, rewind) if restore else []
-        settled = Settled([each.evidence for each in rewind.found], restored)
-        return {ref for each in restored if each.action != "leave" for ref in each.refs}
+        nonlocal evidence, plan
+        evidence, plan = [each.evidence for each in rewind.found], _to_restore(hub, rewind) if restore else plan
+        return plan.keep
 
     try:
         hub.refs.pull()
@@ -85,11 +106,29 @@ def settle(hub: Hub, *, restore: bool, dry_run: bool = False) -> Settled:
         if dry_run:
             choose(rewind)
         else:
-            hub.refs.pull_keeping(choose)
-    return settled
+            with hub.alone():
+                hub.refs.pull_keeping(choose)
+                _write_merged(hub, plan)
+    return Settled(evidence, plan.restored)
 
 
-def _to_restore(hub: Hub, rewind: Rewound) -> list[Restored]:
+def _write_merged(hub: Hub, plan: _Plan) -> None:
+    """Write the versions that neither side has. A chain's new pause is published at once, with all the rest."""
+    for merged in plan.merged:
+        if isinstance(merged, Job):
+            hub.jobs.record(merged)
+        else:
+            hub.refs.record(record_writes(merged))
+
+    def pause(name: str, who: str | None) -> None:
+        if (chain := hub.chain(name)).header and not chain.fault:
+            commit(hub, chain, NextChain(replace(chain.header, paused=who)))
+
+    for name, who in plan.pauses.items():
+        hub.decide(functools.partial(pause, name, who), pull=False)
+
+
+def _to_restore(hub: Hub, rewind: Rewound) -> _Plan:
     """Work out what must be put back as this clone has it.
 
     A ref that the remote lacks counts as lost, unless the remote shows that it was removed on purpose. Pools, notices
@@ -99,6 +138,8 @@ def _to_restore(hub: Hub, rewind: Rewound) -> list[Restored]:
     differing = {ref for ref, _ in seen.items() ^ remote.items()}
     keep = {ref for each in rewind.found for ref in each.keep} | {*_lost_answers(git, seen, remote)}
     keep |= {ref for ref in differing if ref.startswith(POOLS) or ref in (NOTICES, LAST_QUESTION)}
+    verdicts = {ref: verdict for ref in sorted(differing) if (verdict := _verdict(git, ref, rewind))}
+    keep |= {ref for ref, verdict in verdicts.items() if verdict.action != "leave"}
     lacking: dict[tuple[Kind, str], list[str]] = {}
     for ref in seen.keys() - remote.keys():
         lacking.setdefault(_subject(ref), []).append(ref)
@@ -113,7 +154,56 @@ def _to_restore(hub: Hub, rewind: Rewound) -> list[Restored]:
         elif kind == "job":
             keep |= {JOB_COPIES + name} & differing
             keep |= set() if job_ref(name) in seen else {CLEARED} & differing & seen.keys()
-    return sorted([*_grouped(keep, seen, remote), *left], key=lambda each: (_ORDER.index(each.kind), each.name))
+    left += [Restored(*_subject(ref), "leave", [ref]) for ref in verdicts.keys() - keep]
+    merged = {ref: verdict.merged for ref, verdict in verdicts.items() if verdict.merged}
+    pauses = dict(_pauses_for_chains(git, rewind, keep, merged))
+    rewritten = {*merged, *map(header_ref, pauses)}
+    restored = [
+        each._replace(action="merge") if rewritten.intersection(each.refs) else each
+        for each in _grouped(keep | rewritten, seen, remote)
+    ]
+    restored = sorted([*restored, *left], key=lambda each: (_ORDER.index(each.kind), each.name))
+    return _Plan(restored, keep, list(merged.values()), pauses)
+
+
+def _verdict(git: Git, ref: str, rewind: Rewound) -> Verdict | None:
+    """Judge a ref in which both sides have a readable job or machine's record. Any other ref gives None."""
+    seen, remote = rewind.seen, rewind.remote
+    if ref not in seen or ref not in remote or not ref.startswith((JOBS, MACHINES)):
+        return None
+    if ref.startswith(MACHINES):
+        with contextlib.suppress(InvalidDocument):
+            mine, other = (read_machine(git.read(v[ref]) or b"", ref.removeprefix(MACHINES)) for v in (seen, remote))
+            return lost_changes.of_machine(mine, other, time.time(), seems_older=_seems_older(git, ref, rewind))
+        return None
+    ours, theirs = (rewinds.job_at(git, ref, view) for view in (seen, remote))
+    if not (ours and theirs) or Removals(git, remote).has_job(ours):
+        return None
+    if ours.added != theirs.added and Removals(git, seen).has_job(theirs):
+        return Verdict("revert")
+    return lost_changes.of_job(ours, theirs, stamps.token(), seems_older=_seems_older(git, ref, rewind))
+
+
+def _seems_older(git: Git, ref: str, rewind: Rewound) -> bool:
+    """Say whether the remote's version of a ref was written before ours, by their writers' clocks."""
+    ours, theirs = rewind.seen[ref], rewind.remote[ref]
+    listed = git.launcher.run("rev-list", "--no-walk", "--timestamp", ours, theirs, "--").out.decode()
+    times = {oid: int(seconds) for seconds, oid in map(str.split, listed.splitlines())}
+    return len(times) == 2 and times[theirs] < times[ours]
+
+
+def _pauses_for_chains(
+    git: Git, rewind: Rewound, keep: Collection[str], merged: Mapping[str, Job | MachineRecord]
+) -> Iterator[tuple[str, str | None]]:
+    """Yield the name and pause of each job whose pause the two sides differ on, if its chain would not follow it."""
+    seen, remote = rewind.seen, rewind.remote
+    for ref in sorted(ref for ref in seen if ref.startswith(JOBS) and seen[ref] != remote.get(ref)):
+        ours, theirs = (rewinds.job_at(git, ref, view) for view in (seen, remote))
+        if ours and theirs and ours.paused != theirs.paused:
+            who, header = merged.get(ref, ours if ref in keep else theirs).paused, header_ref(ours.name)
+            chain = rewinds.header_at(git, (seen if header in keep else remote).get(header))
+            if (ref in keep or header in keep) and chain and (chain.paused is None) != (who is None):
+                yield ours.name, who
 
 
 def _was_removed(hub: Hub, kind: Kind, name: str, rewind: Rewound) -> bool:

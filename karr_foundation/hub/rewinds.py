@@ -97,7 +97,21 @@ def _may_follow_a_returned_claim(step: Step) -> bool:
 
 
 def job_went_back(seen: Job, now: Job) -> bool:
-    """Say whether `now` is an earlier state of the job than `seen`: it lacks a handled time, and has no new one.
+    """Say whether `now` is an earlier state of the job than `seen`, by its lineage or by its times."""
+    return now.descent.lacks_part_of(seen.descent) or _has_forgotten_a_time(seen, now)
+
+
+def vanished_jobs(git: Git, refs: Iterable[str], seen: Refs, remote: Refs) -> list[str]:
+    """Return those of `refs` that held a job which the remote lacks, and does not list as removed.
+
+    That is no evidence, since the `job remove` of release 0.2 looks just the same.
+    """
+    gone = {ref: job_at(git, ref, seen) for ref in refs if ref.startswith(JOBS) and ref not in remote}
+    return [ref for ref, job in gone.items() if job and not Removals(git, remote).has_job(job)]
+
+
+def _has_forgotten_a_time(seen: Job, now: Job) -> bool:
+    """Say whether `now` lacks a time that `seen` has handled, and has no new one.
 
     A machine with a slower clock may reopen times, but only in the push in which it deals with a further one.
     """
@@ -155,7 +169,9 @@ def _why_job_is_older(git: Git, ref: str, seen: Refs, remote: Refs) -> str | Non
         return None
     ours = job_at(git, ref, seen)
     if ours and ours.added == theirs.added:
-        return f"the job {ours.name} has forgotten a time" if job_went_back(ours, theirs) else None
+        is_same = (ours.definition, ours.paused) == (theirs.definition, theirs.paused)
+        what = "a time" if is_same and _has_forgotten_a_time(ours, theirs) else "a change"
+        return f"the job {ours.name} has forgotten {what}" if job_went_back(ours, theirs) else None
     is_back = (ours or ref not in seen) and Removals(git, seen).has_job(theirs)
     return f"the job {theirs.name} is back, although it was removed" if is_back else None
 

@@ -5,7 +5,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from .record import Record, record, replace
+from .lineage import Lineage
+from .record import Record, part, record, replace
 from .schedule import Schedule
 
 CLOCK_SLACK = 300
@@ -57,6 +58,16 @@ class Job(Record):
     """Whether a scheduled start is waiting for the job's last chain to end."""
     blocked: str | None = None
     """Why the due time could not start when a machine last tried."""
+    lineage: Lineage = part(Lineage)
+
+    @property
+    def descent(self) -> Lineage:
+        """The job's lineage. A version that has none is the origin of those that follow it."""
+        return self.lineage if self.lineage.origin else Lineage(origin=self.token, paused=self.paused is not None)
+
+    @property
+    def definition(self) -> tuple[str, str | None]:
+        return self.document, self.signature
 
     @property
     def schedule(self) -> Schedule:

@@ -8,7 +8,8 @@ from .chain import Chain
 from .declines import Decline
 from .environment import secrets_in
 from .job import CLOCK_SLACK
-from .record import Record, record, replace
+from .lineage import Lineage
+from .record import Record, part, record, replace
 from .step import Step
 
 SILENT_AFTER = 3
@@ -41,6 +42,7 @@ class MachineRecord(Record):
     paused: str | None = None
     paused_until: str | None = None
     token: str | None = None
+    lineage: Lineage = part(Lineage)
 
     def age(self, now: float) -> float | None:
         """Return the seconds since its worker was last seen, if one ever was."""
@@ -105,6 +107,7 @@ def renewed(own: MachineRecord, stored: MachineRecord | None, now: float, *, ove
     record = replace(own, seen=stamps.stamp(now))
     if not stored:
         return record
+    record = replace(record, lineage=replace(stored.lineage, paused=stored.lineage.paused and stored.is_paused(now)))
     if stored.is_paused(now):
         record = replace(record, paused=stored.paused, paused_until=stored.paused_until)
     if overwritten:

@@ -156,6 +156,11 @@ class Trial:
             jobs = [rewinds.job_at(self.hub.repository, job_ref(name), moment.refs) for moment in (earlier, later)]
             if jobs[0] and jobs[0].added == added:
                 return "a due time undone" if jobs[1] and jobs[1].added == added else "a removed job back"
+        since = self.moments[self.moments.index(earlier) + 1 : self.moments.index(later) + 1]
+        if not {"job_by_0_2", "remove_job"} & {moment.move for moment in since}:
+            for ref in (ref for ref in earlier.refs if ref.startswith("jobs/")):
+                if earlier.refs[ref] != later.refs[ref]:
+                    return "a job's change undone"
         return None
 
 

@@ -12,11 +12,13 @@ from karr_foundation.execution.context import MachineContext
 from karr_foundation.execution.scheduler import cancel_after
 from karr_foundation.hub import claims, folding, log_pruning, replacing, step_update
 from karr_foundation.hub.commit import unfold
+from karr_foundation.hub.layout import JOB_COPIES, job_ref
 from karr_foundation.hub.step_writer import EndedAttempt, StepWriter
 from karr_foundation.local import observations
 from karr_foundation.machine import config
 from karr_foundation.model import stamps
 from karr_foundation.model.planning.fan_out import find_nothing
+from karr_foundation.model.record import updated
 from karr_foundation.model.running import attempt, conditions, holds
 from karr_foundation.model.running.attempt import Outcome
 from karr_foundation.model.running.transition import Transition
@@ -67,6 +69,7 @@ class HonestWork:
         moves |= {self.clear: on_chains, self.forget: on_chains, self.unfold: on_chains / 2}
         moves |= {self.archive: 1}
         moves |= {self.add_job: 2 * on_jobs, self.remove_job: on_jobs / 2, self.due: 8 * on_jobs, self.start: on_jobs}
+        moves |= {self.pause_job: on_jobs, self.job_by_0_2: 1.5 * on_jobs}
         for _ in range(turns):
             self.real_time += chance.choice([0, 0, 0, 1, 61, HOUR + 1])
             self.now, name = self.real_time + chance.choice(self.clock_errors), chance.choice(self.names)
@@ -202,6 +205,18 @@ class HonestWork:
     def remove_job(self, name):
         jobs.remove(self._actor, name)
         self.real_time += 1  # Only the second of its adding tells a job from an earlier one of its name.
+
+    def pause_job(self, name):
+        steer.steer(self._actor, name, SteeringCommand(self.chance.choice(["pause", "resume"]), []))
+
+    def job_by_0_2(self, name):
+        """Write a job as release 0.2 does. Its `pause` keeps unknown keys, and its `job add` drops them."""
+        if not (job := self.hub.jobs.find(name)) or JOB_COPIES + name in self.hub.refs.refs:
+            return
+        added = {"lineage": None, "results": None, "blocked": None, "document": job.document + " "}
+        changes = self.chance.choice([{"paused": "0.2"}, {"paused": None}, added])
+        payload = json.dumps(updated(job.fields, {**changes, "token": stamps.token()})).encode()
+        self.hub.decide(lambda: self.hub.refs.publish({job_ref(name): payload}))
 
     def due(self, name):
         if (turnout := job_starts.at_due_time(self.hub, name, find_nothing)) and turnout.starts:

@@ -19,6 +19,7 @@ MUST_HAPPEN = {
     *("claim", "give_back", "time_out", "lose", "end", "steer", "rewrite", "amend", "plan", "fold", "unfold"),
     *("clear", "forget", "roll-over", "add_job", "remove_job", "due", "start", "archived logs", "run_out_of_time"),
     *("a command undone", "a seen chain back", "a past chain back"),
+    *("pause_job", "job_by_0_2"),
 }
 
 
@@ -41,7 +42,11 @@ def any_chain_in_the_history_is_back(history, git, seen, name, ours, theirs):
         ("went_back", lambda seen, now: False, "no alarm .* a command undone"),
         ("_why_older", lambda *_: None, "no alarm .* chain back"),
         ("_why_older", any_chain_in_the_history_is_back, "false alarm in moments"),
-        ("_why_job_is_older", lambda *_: None, "no alarm .* (a due time undone|a removed job back)"),
+        (
+            "_why_job_is_older",
+            lambda *_: None,
+            "no alarm .* (time undone|job's change undone|removed job back)",
+        ),
     ],
 )
 def test_those_histories_show_up_a_check_that_is_too_eager_or_too_lax(monkeypatch, name, instead, complaint):

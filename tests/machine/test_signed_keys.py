@@ -76,6 +76,7 @@ FORGED = {
         **each("format", 3),
         **each("format3", {"overlap": "wait"}, {"document": "evil"}),
         **each("blocked", "evil"),
+        **each("lineage", {"origin": "$(evil)", "writes": 7}),
         **each("results", {"success": {"id": "$(evil)", "state": "done", "trigger": "manual"}}, "evil"),
     },
 }
