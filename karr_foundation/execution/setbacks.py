@@ -1,6 +1,7 @@
 """Sets aside the step, job or task whose push the remote turns down, so that all other work goes on."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
@@ -14,7 +15,7 @@ from ..model import stamps
 
 _FILE = "set-aside.json"
 _UNFINISHED = ("pending", "running")
-_PROBE_LASTS = 10  # Seconds for which a probe that has passed is believed.
+_PROBE_LASTS, _PROBE_LASTS_FOR_LOCKS = 10, 120  # Seconds for which a probe that has passed is believed.
 
 
 class Subject(NamedTuple):
@@ -38,7 +39,7 @@ class Setbacks(SetAside[Subject]):
     def __init__(self, hub: Hub) -> None:
         super().__init__()
         self._hub = hub
-        self._probed_until = 0.0
+        self._probed_at = -math.inf
         self._stored = self._read()
         with contextlib.suppress(TypeError, ValueError):  # A tick mends a damaged file before it relies on it.
             for kind, name, chain, step, why, since in self._stored:
@@ -48,13 +49,13 @@ class Setbacks(SetAside[Subject]):
         """Say whether a failed push concerns only its own refs. A probe shows whether the remote takes others."""
         if not (isinstance(error, RemoteError) and error.by_ref):
             return False
-        if time.monotonic() >= self._probed_until:
+        if time.monotonic() - self._probed_at >= (_PROBE_LASTS_FOR_LOCKS if error.ref_locked else _PROBE_LASTS):
             try:
                 self._hub.check_remote()
             except (GitError, OSError):
                 waits.release(self._hub)
                 return False
-            self._probed_until = time.monotonic() + _PROBE_LASTS
+            self._probed_at = time.monotonic()
         return True
 
     def attempt(self, subject: Subject, work: Callable[[], object]) -> None:

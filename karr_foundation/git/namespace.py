@@ -72,6 +72,8 @@ class Namespace:
         self._lock = CloneLock(git, layout.name)
         self._mark: bytes | None = None
         self._refused: SetAside[str] = SetAside()
+        self._jammed: Recent[str, bool] = Recent(1000)
+        """Whether the last push of each ref ran into a lock that quick retries did not outlast."""
         """The folders of recorded refs that the remote has turned down."""
         self._commit_times: Recent[str, int] = Recent(1000)
 
@@ -304,7 +306,8 @@ class Namespace:
         shared = self.layout.shared
         expected = {name: self._mirror.get(name) for name in sent}
         updates = [RefUpdate(shared + name, oid, expected[name]) for name, oid in sent.items()]
-        quick_pauses, busy_answers, may_arrive = [0.5, 0.2, 0.05, 0.01], 0, False
+        was_jammed = any(map(self._jammed.get, sent))  # Each retry holds up this clone's other work.
+        quick_pauses, busy_answers, may_arrive = [] if was_jammed else [0.5, 0.2, 0.05, 0.01], 0, False
         while True:
             try:
                 unchanged = remote.push(updates, self._mirror, shared)
@@ -328,11 +331,14 @@ class Namespace:
                 if failure.contended and quick_pauses:
                     time.sleep(quick_pauses.pop())
                 elif not again:
+                    self._jammed.add(dict.fromkeys(sent, failure.contended))
                     raise (_unsure(failure) if may_arrive else failure) from None
                 continue
             if moved and not may_arrive and all(shared + name in unchanged for name in moved):
                 self.pull()  # Two machines that write the same bytes in the same second make the same commit.
                 raise LostRace("another machine made the very same change first")
+            if was_jammed:
+                self._jammed.add(dict.fromkeys(sent, False))
             return True
 
     def _pull_after(self, failure: RemoteError, *, may_arrive: bool) -> None:

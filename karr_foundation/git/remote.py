@@ -4,6 +4,7 @@ import collections
 import math
 import os
 import re
+import signal
 import time
 import urllib.parse
 from collections.abc import Mapping, Sequence
@@ -236,6 +237,8 @@ class Remote:
             return "no answer before this process had to stop"
         if done.timed_out:
             return f"no answer in time (KARR_TRANSPORT_TIMEOUT is {transport_timeout():g} s)"
+        if done.code < 0 and not done.err.strip():
+            return f"git was ended by a signal ({signal.strsignal(-done.code)})"
         return complaint(self._redacted(done.err))
 
     def _redacted(self, text: str) -> str:

@@ -67,9 +67,10 @@ class StepWriter:
                 (name, step_id), token, outcome = ended
                 step, after = hub.stored_step(ended.address), None
                 if step and attempt.awaits(step, token):
-                    if outcome.ending == "lost" and step.state != "running":
+                    if outcome.ending != "lost" or step.state == "running":
+                        after = attempt.settled(step, outcome, self.run, time.time())
+                    elif not (after := attempt.known_to_have_ended(step, outcome)):
                         continue
-                    after = attempt.settled(step, outcome, self.run, time.time())
                     writes |= hub.step_writes(name, [after])
                     entries.append(self._entry(name, after))
                 elif outcome.ending == "unstarted" or (step and step.token == token):

@@ -3,7 +3,7 @@
 import json
 
 from karr_foundation.hub import job_copies
-from karr_foundation.model.job import Job, from_now_on
+from karr_foundation.model.job import Job, Passed, from_now_on
 from karr_foundation.model.record import replace
 from tests.support.command_line import call, call_json
 from tests.support.fleet import HUB, shell
@@ -80,4 +80,4 @@ def test_another_schedule_begins_when_it_is_added():
 def test_what_the_older_release_has_started_since_stays_started_and_what_it_went_past_is_missed():
     since = replace(overwritten(NOON + 9), handled=([NOON + 9, NOON + HOUR],))
     job = job_copies.restored(since, COPIED, is_blind=False)
-    assert job.due_time(NOON + HOUR) is None and job.passed(NOON + HOUR) == [("missed", NOON, NOON, 1)]
+    assert job.due_time(NOON + HOUR) is None and job.passed(NOON + HOUR) == [Passed("missed", NOON, NOON, 1)]

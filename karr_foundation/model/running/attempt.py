@@ -98,6 +98,16 @@ def settled(step: Step, outcome: Outcome, run: str, now: float) -> Step:
     return _closed(after, step)
 
 
+def known_to_have_ended(step: Step, outcome: Outcome) -> Step | None:
+    """Return a step that others had called lost, now that its own machine has found the command gone.
+
+    It then holds its job and its window no longer. None means that this tells nothing new.
+    """
+    if not step.may_be_running or outcome.result.silent:
+        return None
+    return replace(step, result=replace(step.result, silent=False, detail=_storable(outcome.detail)))
+
+
 def settled_unclaimed(step: Step, outcome: Outcome, run: str, now: float) -> Step:
     """Return a pending step as it is once it has ended with no attempt, such as by a false `if` or a late push."""
     claim = step.claim if step.work else Claim()

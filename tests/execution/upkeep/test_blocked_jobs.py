@@ -78,7 +78,7 @@ def test_a_skip_names_the_step_and_host_that_hold_the_job_and_a_streak_is_told_o
     assert len(passed_over(a)) == 3
 
 
-def test_a_lost_step_blocks_its_job_and_says_how_to_go_on(fleet, a, b, clock, held, monkeypatch):
+def test_a_lost_step_blocks_its_job_until_its_machine_is_back(fleet, a, b, clock, held, monkeypatch):
     a.configure(machine="a")
     add_job(a, held.step("work"), schedule=DAILY)
     call(a, "job", "start", "report")
@@ -89,6 +89,13 @@ def test_a_lost_step_blocks_its_job_and_says_how_to_go_on(fleet, a, b, clock, he
     tick_at(b, clock, NOON - MINUTE, NOON)
     (entry,) = (entry for entry in problems(b) if entry["kind"] == "job_blocked")
     assert (entry["step"], entry["host"], entry["fix"]) == ("work", "a", "git karr-chain status --name report")
+    box = inbox(b)
+    tick(b)
+    tick(a)  # Its own machine knows that the command is gone.
+    tick(b)
+    assert ("job_blocked" in str(problems(b)), len(box.events("step_failed"))) == (False, 1)
+    tick_at(b, clock, NOON + DAY)
+    assert (fleet.ran(), health(b)) == (["work"] * 2, [])
 
 
 def test_a_stale_lock_on_one_job_holds_up_no_other_and_is_told(fleet, a, clock, monkeypatch):

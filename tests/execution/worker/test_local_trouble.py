@@ -5,10 +5,12 @@ import signal
 
 import pytest
 
+from karr_foundation import KarrError
 from tests.support.alerts import Inbox, health, inbox, problems
 from tests.support.boards import make_board, put_card
 from tests.support.command_line import call_json, status_by_step
 from tests.support.fleet import HUB, finish, script, shell, until_exists, wait_for
+from tests.support.hubs import record_pushes
 from tests.support.jobs import MINUTE, NOON, Clock, add_job
 from tests.support.library import tick
 from tests.support.workers import start_worker
@@ -86,6 +88,20 @@ def test_a_step_that_cannot_be_claimed_is_set_aside_and_every_clone_is_told_why(
     assert fleet.ran() == ["long", "second"]
     switch.unlink()
     wait_for(lambda: "first" in fleet.ran() and health(b) == [])
+
+
+def test_a_lock_that_has_outlasted_the_quick_retries_costs_one_push_for_each_later_try(fleet, a, stores):
+    store = stores(a)
+    store.write_chain([shell("one")])
+    lock, pushes = fleet.remote.lock(HUB + "chain/step/one"), record_pushes(fleet.remote)
+    counts = []
+    for _ in range(2):
+        with pytest.raises(KarrError, match="lock"):
+            store.mark_stale("one", "a test")
+        counts.append(len(pushes()))
+    lock.unlink()
+    store.mark_stale("one", "a test")
+    assert (counts, fleet.remote.states()) == ([5, 6], {"one": "stale"})
 
 
 def test_a_result_that_is_refused_holds_up_only_its_own_chain_and_lands_later(fleet, a, b):
