@@ -219,6 +219,10 @@ class Git:
                 if not tries_left:
                     raise
 
+    def maintain(self) -> None:
+        """Let git decide whether to pack. This is for programs that use the library; ticks go by `packing.py`."""
+        self.launcher.run("maintenance", "run", "--auto", "--task=gc", "--quiet", settings={"gc.cruftPacks": "true"})
+
     def pack_refs(self) -> None:
         """Pack the refs, which makes them quicker to list. A failure does no harm, and is ignored."""
         self.launcher.run("pack-refs", "--all")

@@ -37,7 +37,8 @@ def test_a_hook_that_refuses_gets_one_try_and_the_claim_stays_pending(fleet, a, 
         assert "closed for stocktaking" in tick(a).warnings
         with pytest.raises(KarrError, match="closed for stocktaking"):
             a.plan(shell(3))
-    assert len(calls_of(calls, "push")) == 2
+    probes = [HUB + "probe/" in push[-1] for push in calls_of(calls, "push")]
+    assert probes == [False, False, True, False]  # The claim, the claim without its log, a probe, and the plan.
     assert (fleet.ran(), a.refs(), fleet.remote.refs()) == ([], before, before)
     refusing.unlink()
     tick(a)

@@ -71,13 +71,13 @@ def test_quiet_prints_only_what_newly_needs_a_person(solo):
     solo.plan(shell("fine"), shell("bad", "echo noise; false"), {"id": "think", "kind": "plan"})
     solo.plan(shell("fine"), name="nightly")
     first = solo.tick("--quiet")
-    failure, its_output, plan = first.stdout.splitlines()
-    assert its_output == "    | noise"
+    failure, its_output, fix, plan = first.stdout.splitlines()
+    assert (its_output, fix) == ("    | noise", "    git karr-chain retry bad")
     assert "step bad failed" in failure and "step think" in plan and "notfy" in first.stderr
     again = solo.tick("--quiet")
     assert again.stdout + again.stderr == ""
     assert call(solo, "ask", "Go?", "--quiet").stdout == ""
-    assert solo.tick("--quiet").stdout == "question #1 waits for an answer: Go?\n"
+    assert solo.tick("--quiet").stdout == "question #1 waits for an answer: Go?\n    git karr-chain answer 1 ANSWER\n"
 
 
 def test_the_crontab_line_works_in_crons_environment(fleet):
