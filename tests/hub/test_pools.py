@@ -28,7 +28,8 @@ def test_a_pool_lets_in_as_many_steps_as_its_size_across_chains(fleet, a):
 def test_a_held_pool_is_named_and_stops_the_clock_of_start_within(fleet, a, b, held, monkeypatch):
     a.plan(held.step("dump", pool="db"), name="backup")
     holder = held.start(a)
-    b.plan(fleet.traced("alone", pool="db", start_within=5), fleet.traced("wide", pool={"name": "db", "size": 2}))
+    wide = fleet.traced("wide", pool={"name": "db", "size": 2})
+    b.plan(wide, fleet.traced("alone", pool="db", start_within=5, needs=["wide"]))
     tick(b)
     let_time_pass(monkeypatch, days=0.001)
     tick(b)
@@ -39,6 +40,21 @@ def test_a_held_pool_is_named_and_stops_the_clock_of_start_within(fleet, a, b, h
     finish(holder)
     tick(b)
     assert fleet.ran() == ["dump", "wide", "alone"]
+
+
+def test_a_step_that_waits_for_its_turn_says_so_and_is_not_too_late(fleet, a, b, held, monkeypatch):
+    a.plan(held.step("dump", pool="db"), name="backup")
+    holder = held.start(a)
+    b.plan(fleet.traced("alone", pool="db"), fleet.traced("wide", pool={"name": "db", "size": 2}, start_within=5))
+    tick(b)
+    let_time_pass(monkeypatch, days=0.001)
+    tick(b)
+    assert fleet.remote.states() == {"alone": "pending", "wide": "pending"}
+    assert "has waited longer for the pool db" in status_by_step(b)["wide"]["reason"]
+    held.release()
+    finish(holder)
+    tick(b)
+    assert fleet.ran() == ["dump", "alone", "wide"]
 
 
 @pytest.mark.parametrize("how", ["replaced", "cleared"])

@@ -86,8 +86,8 @@ def test_a_machine_does_not_start_a_step_that_it_has_seen_wait_too_long(fleet, s
 
 def test_a_chain_in_a_later_format_is_refused(fleet, solo):
     solo.plan(fleet.traced("x"))
-    solo.edit(HUB + "chain/meta", "format: 1", "format: 3")
-    assert "in format 3; upgrade" in tick(solo).warnings and fleet.ran() == []
+    solo.edit(HUB + "chain/meta", "format: 1", "format: 4")
+    assert "in format 4; upgrade" in tick(solo).warnings and fleet.ran() == []
 
 
 def test_flags_take_durations(solo):
