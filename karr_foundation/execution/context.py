@@ -13,6 +13,7 @@ from ..hub.hub import Hub
 from ..local import observations
 from ..machine import child, notify, trust
 from ..machine.config import Config, host_name, state_folder
+from ..machine.journal import Journal
 from ..machine.trouble import Trouble
 from ..model.chain import Chain
 from ..model.environment import secrets_in
@@ -80,6 +81,8 @@ class MachineContext:
         self.deferrals = Deferrals()
         self.courier = notify.Courier(self.state, self._notify_command, self.warn, lambda: bool(self.stop))
         self.trouble = Trouble(self.state)
+        self.unsaved_journals: list[Journal] = []
+        """Journals of earlier ticks of this process, still locked, that hold a result which no file would take."""
         self._trust: dict[str, tuple[object, str | None]] = {}
         self._remembered: dict[str, tuple[str | None, int | None]] = {}
 

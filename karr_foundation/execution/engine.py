@@ -14,7 +14,7 @@ from ..model.reporting.alerts import Alerts
 from ..model.reporting.replanning import ReplanRequest
 from ..model.words import tallied
 from .attempts.leases import LeaseKeeper
-from .attempts.recovery import Recovery
+from .attempts.recovery import Recovery, give_up_unsaved
 from .context import MachineContext
 from .coordinator import requests
 from .events import Report, TickEvent
@@ -95,6 +95,7 @@ class Engine:
                 except (KarrError, OSError) as error:
                     self._options.failure_report(machine.warn)(error)
             if not self._options.worker:
+                give_up_unsaved(machine)
                 machine.housekeeper.finish()
             machine.hub.repository.patience.restore()
 

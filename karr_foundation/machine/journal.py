@@ -46,6 +46,8 @@ class Journal:
     def __init__(self, path: Path, descriptor: int | None = None) -> None:
         self.entries: dict[str, JournalEntry] = {}
         """The claims that are not yet accounted for in the refs."""
+        self._unsaved: set[str] = set()
+        """The tokens of the claims whose outcome is known only in memory."""
         self._path = path
         self._descriptor = descriptor
         self._end = 0
@@ -100,11 +102,20 @@ class Journal:
         """Note how an attempt has ended."""
         parts = [outcome.ending, outcome.detail, outcome.result.fields, outcome.claim_name]
         more = [None if record is None else record.fields for record in (outcome.work, outcome.run)]
-        self._append_anyway(token, outcome=parts if more == [None, None] else [*parts, *more])
+        is_saved = self._append_anyway(token, outcome=parts if more == [None, None] else [*parts, *more])
+        (self._unsaved.discard if is_saved else self._unsaved.add)(token)
+
+    def save_outcomes(self) -> list[JournalEntry]:
+        """Try again to write the outcomes that the file lacks, and return the entries whose outcome it still lacks."""
+        for entry in [self.entries[token] for token in sorted(self._unsaved)]:
+            if entry.outcome:
+                self.ended(entry.token, entry.outcome)
+        return [self.entries[token] for token in sorted(self._unsaved)]
 
     def accounted_for(self, token: str) -> None:
         """Close an entry, since the refs now say what became of its claim."""
         self._append_anyway(token, closed=True)
+        self._unsaved.discard(token)
 
     def close(self) -> None:
         """Unlock the file. It stays, for a later tick, while any entry is open."""
@@ -115,12 +126,14 @@ class Journal:
             os.close(self._descriptor)
             self._descriptor = None
 
-    def _append_anyway(self, token: str, **fields: Any) -> None:
-        """Append a record of what has already happened. If the write fails, the record is still kept in memory."""
+    def _append_anyway(self, token: str, **fields: Any) -> bool:
+        """Append a record of what has already happened, and say whether that worked. It is kept in memory anyway."""
         try:
             self._append(token, 0, **fields)
         except OSError:
             self._apply({"token": token, **fields})
+            return False
+        return True
 
     def _append(self, token: str, room: int, **fields: Any) -> None:
         record = {"token": token, **fields}

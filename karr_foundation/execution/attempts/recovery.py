@@ -1,5 +1,6 @@
 """Accounts for every claim: this tick's own, those of this clone's dead ticks, and those that have gone silent."""
 
+import contextlib
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 
@@ -28,13 +29,25 @@ def silent_steps(machine: MachineContext, chain: Chain, running: Sequence[Step])
     return [step for step in running if seconds[versions[step.id]] >= step.claim.lease]
 
 
+def give_up_unsaved(machine: MachineContext) -> None:
+    """Unlock the journals that wait for this process's next tick, since none will come. Print what they still lack."""
+    while machine.unsaved_journals:
+        with contextlib.closing(machine.unsaved_journals.pop()) as journal:
+            for entry in journal.save_outcomes():
+                if isinstance(entry.subject, StepAddress) and entry.outcome:
+                    machine.warn(
+                        f"step {entry.subject.step} ended ({entry.outcome.detail}), "
+                        "but that cannot be written to this clone, so the step will count as lost"
+                    )
+
+
 class Recovery:
     """Holds this tick's journal and those that it has adopted, and sees that each entry reaches the refs."""
 
     def __init__(self, machine: MachineContext) -> None:
         self.journal = Journal.new(machine.state)
         self._machine = machine
-        self._adopted: list[Journal] = []
+        self._adopted, machine.unsaved_journals = machine.unsaved_journals, []
         self._dead_turn: str | None = None
 
     def note_claim(self, token: str, subject: Claimable) -> None:
@@ -97,8 +110,12 @@ class Recovery:
         return seconds >= turn.claim.lease and turn.claim.token not in Journal.open_tokens(self._machine.state)
 
     def close(self) -> None:
+        """Unlock the journals. One with a result that could not be written goes to this process's next tick."""
         for journal in (self.journal, *self._adopted):
-            journal.close()
+            if journal.save_outcomes():
+                self._machine.unsaved_journals.append(journal)
+            else:
+                journal.close()
 
     def _proves_death(self, journal: Journal, entry: JournalEntry) -> bool:
         """Say whether an unlocked journal shows that its tick is dead, and not merely that it was copied.

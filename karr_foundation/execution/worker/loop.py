@@ -15,6 +15,7 @@ from ...local import identity
 from ...machine.config import host_name
 from ...model import stamps
 from ...model.machines import MOST_AT_ONCE, MachineRecord
+from ..attempts.recovery import give_up_unsaved
 from ..context import MachineContext
 from ..engine import Engine, Ticked
 from ..events import Report
@@ -66,6 +67,7 @@ class Worker:
         try:
             return self._work()
         finally:
+            give_up_unsaved(self._machine)
             watch.close()
             self._machine.courier.finish()
             self._machine.housekeeper.finish()

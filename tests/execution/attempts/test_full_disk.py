@@ -47,6 +47,17 @@ def test_a_disk_that_fills_while_a_step_runs_does_not_cost_its_result(fleet, sol
     assert (fleet.ran(), solo.states()) == (["x", "y"], {"x": "done", "y": "done"})
 
 
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs prlimit, which only Linux has")
+def test_a_tick_that_ends_with_a_result_that_it_could_write_nowhere_prints_it(fleet, solo, held):
+    solo.plan(held.step("x"))
+    tick = held.start(solo)
+    resource.prlimit(tick.pid, resource.RLIMIT_FSIZE, (0, 0))
+    held.release()
+    assert "step x ended (exit=0), but that cannot be written to this clone" in finish(tick).stderr
+    solo.tick()
+    assert (fleet.ran(), solo.states()) == (["x"], {"x": "failed"})
+
+
 def test_a_step_whose_output_has_no_place_is_not_started(fleet, solo):
     solo.plan(fleet.traced("x"))
     (solo.path / ".git/karr-chain/output").touch()

@@ -66,6 +66,23 @@ def test_a_busy_worker_tells_of_a_full_disk_and_goes_on_once_there_is_room(fleet
     assert (fleet.ran(), len(box.events("machine_trouble"))) == (["long", "due"], 1)
 
 
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs prlimit, which only Linux has")
+def test_a_worker_keeps_a_result_that_not_even_its_journal_takes(fleet, a, held):
+    box, unlimited = Inbox(a), resource.RLIM_INFINITY
+    a.plan(held.step("x"), fleet.traced("y", needs=["x"]))
+    worker = start_worker(a, poll=1, stuck_after=4, notify=f"ulimit -f unlimited; {box.command}")
+    held.pid()
+    resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, (0, unlimited))
+    held.release()
+    wait_for(lambda: box.events("machine_trouble"))
+    a.tick()  # Another tick of this clone must not take the step for lost.
+    resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    wait_for(lambda: fleet.remote.states()["x"] != "running")
+    assert fleet.remote.states()["x"] == "done"
+    wait_for(lambda: fleet.remote.states()["y"] == "done")
+    assert fleet.ran() == ["x", "y"]
+
+
 def test_a_worker_that_cannot_push_tells_of_that_and_not_of_its_own_silence(fleet, a, b):
     box = Inbox(a)
     start_worker(a, poll=1, heartbeat=1, stuck_after=12, notify=box.command)
