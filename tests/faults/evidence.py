@@ -15,6 +15,7 @@ from tests.faults.uptime import Bounds, Uptime
 from tests.faults.waits import waits
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_RUN_LOG = re.compile(r"refs/karr-foundation/log/(?!archived$)")
 _ALARM = re.compile(r"the remote has (gone back in time|lost the whole hub).*")
 
 
@@ -43,6 +44,7 @@ class TickRecord:
     worked: bool = False
     terminated: bool = False
     killed: bool = False
+    had_full_disk: bool = False
     code: int | None = None
     said: str = ""
     lines: list = field(default_factory=list)
@@ -71,7 +73,7 @@ class Evidence:
     versions: dict = _lists()
     """Each version of each step that the remote accepted."""
     logged: set = field(default_factory=set)
-    """The (pid, id) of every outcome in a run log."""
+    """The (pid, id) of every outcome in a run log, other than that a step was lost."""
     scheduled: dict = field(default_factory=lambda: collections.defaultdict(set))
     """The chains that were started for each (job, time)."""
     folded: set = field(default_factory=set)
@@ -129,7 +131,7 @@ class Evidence:
             elif ref.endswith("/new"):  # A last result may go straight into the history, in the push that folds.
                 for step in map(json.loads, archives[new].splitlines()):
                     self.add_change(None, _keyed(step))
-            elif "/log/" in ref and new in payloads:
+            elif _RUN_LOG.match(ref) and new in payloads:
                 runs[ref.partition("+")[0]].update(payloads[new].splitlines())
             elif ref.endswith("/meta") and new in payloads:
                 header = yaml.load(payloads[new], _LOADER)
@@ -140,7 +142,8 @@ class Evidence:
         for lines in runs.values():
             entries = [json.loads(line) for line in lines]
             pid = next((entry.get("pid") for entry in entries if entry["event"] == "start"), None)
-            self.logged |= {(pid, e["step"]) for e in entries if "step" in e and e.get("state") != "running"}
+            ends = (e for e in entries if "step" in e and e.get("state") != "running")
+            self.logged |= {(pid, e["step"]) for e in ends if not e.get("detail", "").startswith("lost:")}
 
     def add_change(self, before, after):
         self.changes.append((before if before and after and before["id"] == after["id"] else None, after))

@@ -76,7 +76,9 @@ def _results(evidence):
             if attempt.token not in stored and not displaced:
                 yield f"the result of attempt {attempt.number} of {step} never reached its step"
             # A tick that is stopped while its clone is locked leaves its results to a later one, which logs them.
-            writers = evidence.ticks[attempt.tick :] if "takes them from its journal" in tick.said else [tick]
+            # So may one with a full disk, which cannot even print that.
+            has_left_them = tick.had_full_disk or "takes them from its journal" in tick.said
+            writers = evidence.ticks[attempt.tick :] if has_left_them else [tick]
             if not any((writer.pid, id) in evidence.logged for writer in writers):
                 yield f"the result of attempt {attempt.number} of {step} is in no run log"
 

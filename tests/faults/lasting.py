@@ -95,6 +95,7 @@ class LastingFaults:
         strike = self._uptime.strike("full_disk", host.name)
         is_told = self._hears(lambda alert: is_own_trouble(alert) and alert["host"] == host.name)
         processes.fill_disk(process)
+        self._machines.running[process][1].had_full_disk = True
         free = functools.partial(processes.free_disk, process)
         self._mend(is_told, self._bounds.trouble, free, strike.lift, deadline=self._uptime.own_deadline)
         return True
