@@ -27,6 +27,15 @@ class Trouble:
     def __init__(self, folder: Path) -> None:
         self._untold, self._told = folder / "trouble", folder / "trouble.told"
         self._unstored: Episode | None = None
+        self._has_pushed = False
+
+    def may_block_pushes(self) -> bool:
+        """Say whether an episode is going on, and no push of this process has landed since its last failure."""
+        return not self._has_pushed and self.current() is not None
+
+    def pushed(self) -> None:
+        """Note that a claim or a renewal has landed. The episode itself lasts until a whole tick has gone well."""
+        self._has_pushed = True
 
     def current(self) -> Episode | None:
         """Return the episode that is going on, if there is one."""
@@ -38,6 +47,7 @@ class Trouble:
     def failed(self, why: str, patience: float) -> Episode | None:
         """Note a failure. Returns the episode once, as soon as it has lasted for `patience` seconds."""
         now, last = time.time(), self.current()
+        self._has_pushed = False
         if last and last.is_told:
             return None
         since = min(last.since, now) if last else now

@@ -153,6 +153,8 @@ class LeaseKeeper:
         stuck = {lease.token: lease.stuck for lease in leases if lease.stuck}
         renewed = claims.renew(self._hub, held, stuck)
         self._take_in(dict.fromkeys(renewed, began))
+        if renewed:
+            self._machine.trouble.pushed()
         for lease in leases:
             lease.superseded = lease.token not in renewed
             if lease.token in stuck:

@@ -158,6 +158,7 @@ class Scheduler:
                         self._picker.go_on_with(admitted)
                 self._tolerate(lambda: self._account(pulled=False))
             case policy.Pull(max_age):
+                self._state = policy.before_pull(self._state)
                 worked = self._tolerate(lambda: self._pull(max_age))
                 if worked and self._state.outage and not self._worker:
                     self._machine.warn("the remote answers again")
@@ -256,6 +257,7 @@ class Scheduler:
         except (KarrError, OSError) as error:
             self._refused(failures, admitted, error, began)
             return
+        self._machine.trouble.pushed()
         for transition in transitions if self._machine.setbacks.setbacks else ():
             for subject in subjects_of(transition.chain, transition.before):
                 self._machine.setbacks.remove(subject)

@@ -56,6 +56,7 @@ class TickState(NamedTuple):
     failures: int = 0
     """Fetches and pushes that have failed since the last push that worked."""
     retry_at: float = 0
+    """When the pause of an outage ends. It is 0 from the next try on."""
 
     def is_claiming(self, now: float, *, stopping: bool) -> bool:
         return not (self.trouble or self.outage or stopping) and now < self.claim_until
@@ -152,6 +153,10 @@ def after_collect(state: TickState, now: float) -> TickState:
     return state._replace(fresh=False, examined=False, lingered=False, active_at=now, resend_at=resend_at)
 
 
+def before_pull(state: TickState) -> TickState:
+    return state._replace(retry_at=0)
+
+
 def after_pull(state: TickState, now: float, *, worked: bool) -> TickState:
     state = state._replace(fresh=True, outage=None) if worked else state
     if state.retries:  # Try one more job and a whole batch again, since what ruled them out may have passed.
@@ -184,6 +189,9 @@ def after_send(state: TickState, now: float, lease: float, *, worked: bool) -> T
 
 
 def after_outage(state: TickState, reason: str, retry_at: float) -> TickState:
+    """Begin a pause. Further failures during it, such as those of renewals, must not put the next try off."""
+    if state.outage and state.retry_at:
+        return state
     return state._replace(outage=reason, failures=state.failures + 1, retry_at=retry_at)
 
 

@@ -45,7 +45,7 @@ class Notifier:
         found = health.findings(self._machine, self._only, observe=True)
         events = {key: finding for key, finding in found.items() if finding.is_event}
         # A machine that cannot push sees everything stand still, itself included. It tells of its own trouble instead.
-        is_sound = not self._machine.trouble.current()
+        is_sound = not self._machine.trouble.may_block_pushes()
         doubtful = [key for key, finding in events.items() if finding.confirm_after and is_sound]
         scope = "alerts" if self._only is None else f"alerts {self._only}"
         known = observations.observe(self._machine.state, scope, doubtful)

@@ -92,6 +92,14 @@ def test_an_outage_holds_up_claims_and_sends_until_a_pull_works_again():
     assert (back.failures, policy.after_claims(back, 104, 0.1).failures) == (1, 0)
 
 
+def test_only_a_failed_try_lengthens_a_pause_so_failing_renewals_cannot_put_the_try_off():
+    paused = policy.after_outage(START._replace(retries=True), "disk full", retry_at=104)
+    again = policy.after_trouble(paused, "a renewal has failed", retry_at=160)
+    assert (again.failures, next_action(again, Activity(running=1), 104)) == (1, Pull())
+    tried = policy.after_outage(policy.before_pull(again), "disk full", retry_at=106)
+    assert (tried.failures, policy.next_poll(tried)) == (2, 106)
+
+
 @pytest.mark.parametrize(("retries", "slots"), [(True, 2), (False, 0)])
 def test_only_a_worker_claims_again_after_trouble(retries, slots):
     state, busy = policy.after_trouble(START._replace(retries=retries), "refused", retry_at=104), Activity(running=1)

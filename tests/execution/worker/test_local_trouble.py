@@ -13,6 +13,7 @@ from tests.support.fleet import HUB, finish, script, shell, until_exists, wait_f
 from tests.support.hubs import record_pushes
 from tests.support.jobs import MINUTE, NOON, Clock, add_job
 from tests.support.library import tick
+from tests.support.wire import Wire
 from tests.support.workers import start_worker
 
 
@@ -81,6 +82,31 @@ def test_a_worker_keeps_a_result_that_not_even_its_journal_takes(fleet, a, held)
     assert fleet.remote.states()["x"] == "done"
     wait_for(lambda: fleet.remote.states()["y"] == "done")
     assert fleet.ran() == ["x", "y"]
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs prlimit, which only Linux has")
+def test_a_busy_worker_whose_renewals_keep_failing_still_tells_of_its_trouble(a, held):
+    box = Inbox(a)
+    a.plan(held.step("long"))
+    worker = start_worker(a, poll=2, lease=2, stuck_after=4, notify=f"ulimit -f unlimited; {box.command}")
+    held.pid()
+    resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+    assert wait_for(lambda: box.events("machine_trouble"))[0]["host"] == "a"
+    held.release()
+
+
+def test_a_long_tick_after_an_outage_tells_of_a_stuck_chain_before_it_ends(fleet, a, held):
+    box, wire = inbox(a, stuck_after=2), Wire(a)
+    a.plan(held.step("long"), name="long")
+    a.plan(fleet.traced("x", runs_on="moon"), name="stuck")
+    wire.cut()
+    a.tick(code=None)
+    wire.mend()
+    ticking = held.start(a)
+    assert wait_for(lambda: box.events("chain_stuck"))[0]["name"] == "stuck"
+    assert ticking.poll() is None
+    held.release()
+    finish(ticking)
 
 
 def test_a_worker_that_cannot_push_tells_of_that_and_not_of_its_own_silence(fleet, a, b):
