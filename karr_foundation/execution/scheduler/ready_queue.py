@@ -40,10 +40,14 @@ _Line = tuple[Path, bool]
 
 
 class ReadyQueue:
-    """Gives `Picker` the ready steps by rank; or at random, once a lost race shows that other ticks compete."""
+    """Gives `Picker` the ready steps. Chains take turns, so that none waits behind the backlog of another.
+
+    A chain's own steps come by rank; or at random, once a lost race shows that other ticks compete.
+    """
 
     def __init__(self) -> None:
-        self._heap: list[tuple[Any, Candidate]] = []
+        self._heaps: dict[str, list[tuple[Any, Candidate]]] = {}
+        """The queued steps of each chain that has any. The first chain has the next turn."""
         self._seen: dict[str, _Seen] = {}
         self._parked: dict[_Line, collections.deque[Candidate]] = {}
         self._woken: set[_Line] = set()
@@ -78,10 +82,17 @@ class ReadyQueue:
         self._woken = {line for line in self._woken if self._parked.get(line)}
         if self._woken:
             return min((self._parked[line] for line in self._woken), key=lambda waiting: waiting[0].rank).popleft()
-        return heapq.heappop(self._heap)[1] if self._heap else None
+        if not self._heaps:
+            return None
+        heap = self._heaps.pop(next(iter(self._heaps)))
+        candidate = heapq.heappop(heap)[1]
+        if heap:
+            self._heaps[candidate.name] = heap
+        return candidate
 
     def put_back(self, candidate: Candidate) -> None:
-        heapq.heappush(self._heap, (random.random() if self._shuffled else candidate.rank, candidate))
+        heap = self._heaps.setdefault(candidate.name, [])
+        heapq.heappush(heap, (random.random() if self._shuffled else candidate.rank, candidate))
 
     def put_first(self, candidate: Candidate) -> None:
         self._first.append(candidate)
@@ -103,7 +114,7 @@ class ReadyQueue:
         for seen in self._seen.values():
             seen.ready, seen.offered = None, set()
         parked = (candidate for waiting in self._parked.values() for candidate in waiting)
-        for candidate in (*parked, *(candidate for _, candidate in self._heap)):
+        for candidate in (*parked, *(candidate for heap in self._heaps.values() for _, candidate in heap)):
             if candidate.name in self._seen and self._seen[candidate.name].chain == candidate.chain:
                 self._seen[candidate.name].offered.add(candidate.step)
 
@@ -125,6 +136,8 @@ class ReadyQueue:
         """Choose at random from now on, so that machines stop fighting over the lowest id."""
         if not self._shuffled:
             self._shuffled = True
-            self._heap = sorted((random.random(), candidate) for _, candidate in self._heap)
+            for heap in self._heaps.values():
+                heap[:] = sorted((random.random(), candidate) for _, candidate in heap)
+        self._heaps = dict(random.sample(list(self._heaps.items()), len(self._heaps)))
         for line, waiting in self._parked.items():
             self._parked[line] = collections.deque(random.sample(list(waiting), len(waiting)))

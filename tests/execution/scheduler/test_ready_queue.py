@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from karr_foundation.execution.scheduler.ready_queue import ReadyQueue
 from karr_foundation.machine.locks import Resource
 from karr_foundation.model.chain import Chain, Header
@@ -9,9 +11,9 @@ from karr_foundation.model.progress import Progress
 from karr_foundation.model.step import Step
 
 
-def chain_of(*ids, id="c"):
+def chain_of(*ids, id="c", name=""):
     steps = {step: Step(id=step, kind="shell", state="pending") for step in ids}
-    return Chain("", Header(id=id), steps, {}, Progress.of(steps))
+    return Chain(name, Header(id=id), steps, {}, Progress.of(steps))
 
 
 def drained(queue, chain):
@@ -30,6 +32,17 @@ def test_steps_come_up_once_by_round_and_then_by_id():
     assert drained(queue, first) == []
     queue.reopen()
     assert ids(drained(queue, first)) == ["9", "10", "b"]
+
+
+@pytest.mark.parametrize("is_contested", [False, True])
+def test_a_chain_that_starts_later_does_not_wait_behind_the_backlog_of_another(is_contested):
+    queue, backlog, job = ReadyQueue(), chain_of(*map(str, range(500))), chain_of("a", "b", name="job")
+    queue.feed([backlog], [backlog])
+    queue.feed([backlog, job], [backlog, job])
+    if is_contested:
+        queue.shuffle()
+    order = list(iter(queue.pop, None))
+    assert (sorted(ids(one for one in order[:4] if one.name == "job")), len(set(order))) == (["a", "b"], 502)
 
 
 def test_a_new_chain_of_the_same_name_starts_afresh():
