@@ -72,9 +72,9 @@ class Namespace:
         self._lock = CloneLock(git, layout.name)
         self._mark: bytes | None = None
         self._refused: SetAside[str] = SetAside()
+        """The folders of recorded refs that the remote has turned down."""
         self._jammed: Recent[str, bool] = Recent(1000)
         """Whether the last push of each ref ran into a lock that quick retries did not outlast."""
-        """The folders of recorded refs that the remote has turned down."""
         self._commit_times: Recent[str, int] = Recent(1000)
 
     @functools.cached_property
@@ -100,6 +100,10 @@ class Namespace:
 
     def merge(self, name: str, ours: bytes, theirs: bytes) -> bytes | None:
         """Return the payload for a ref that changed on both sides. None lets the remote win, and parks ours."""
+        return None
+
+    def remainder(self, name: str, ours: bytes, agreed: bytes) -> bytes | None:
+        """Return what to publish of a ref that has changed here, and is deleted on the remote. None parks ours."""
         return None
 
     def review(self, remote: Refs, plan: Reconciliation) -> Reconciliation:
@@ -386,6 +390,8 @@ class Namespace:
         for name in plan.conflicts:
             ours, theirs = self.read(name), self.git.read(remote[name]) if name in remote else None
             merged = theirs if ours == theirs else self.merge(name, ours, theirs) if ours and theirs else None
+            if ours and name not in remote and name in self._mirror:
+                merged = self.remainder(name, ours, self.git.read(self._mirror[name]) or b"")
             if merged is None:
                 parked.append(RefUpdate(self.layout.parked + name, self.refs[name]))
             elif merged != theirs:

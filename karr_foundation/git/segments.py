@@ -73,5 +73,10 @@ def parsed(text: bytes) -> list[dict[str, Any]]:
 
 def merge_lines(ours: bytes, theirs: bytes) -> bytes:
     """Return their segment, followed by the lines that only ours has."""
-    missing = collections.Counter(ours.splitlines()) - collections.Counter(theirs.splitlines())
-    return b"\n".join([theirs.rstrip(b"\n"), *missing.elements()]) if missing else theirs
+    missing = lines_beyond(ours, theirs)
+    return b"\n".join([theirs.rstrip(b"\n"), *missing]) if missing else theirs
+
+
+def lines_beyond(ours: bytes, other: bytes) -> list[bytes]:
+    """Return the lines of our segment that the other version lacks."""
+    return list((collections.Counter(ours.splitlines()) - collections.Counter(other.splitlines())).elements())

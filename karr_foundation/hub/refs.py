@@ -210,6 +210,10 @@ class HubRefs(Namespace):
         step = attempt.merged(our_step, their_step)
         return step_payload(step) if step else None
 
+    def remainder(self, name: str, ours: bytes, agreed: bytes) -> bytes | None:
+        """Keep the unpublished lines of a log. The others are in the archive, or were deleted on purpose."""
+        return (b"\n".join(segments.lines_beyond(ours, agreed)) or None) if name.startswith(LOGS) else None
+
     def after_pull(self) -> None:
         """Create the seal ref if it is missing, and store its name in a file, so that a wipe of the refs shows."""
         if state.read(self.git.state_directory / _SEAL).get("ref") not in tuple(self._seals):

@@ -181,6 +181,19 @@ def test_a_line_that_is_added_during_a_move_or_after_it_is_kept(fleet, a, b, sto
     assert (readable(other), stores.warnings) == (expected, [])
 
 
+def test_an_unpublished_line_outlives_the_move_or_deletion_of_its_segment_and_revives_no_other(fleet, a, b, stores):
+    runs, late = log_runs(stores(a), range(50)), {"event": "late", "ts": "t"}
+    (other := stores(b, auto_prune=False)).sync()
+    for run in (runs[3], runs[-1]):
+        other.hub.logs.append(run, [late], 8192)
+    upkeep(store := stores(a))
+    assert LOG + runs[3] not in fleet.remote.refs()
+    fleet.remote.git("update-ref", "-d", LOG + runs[-1])
+    other.sync()
+    expected = whole(runs) | {runs[3]: [*entries_of(runs[3]), late], runs[-1]: [late]}
+    assert (readable(store), stores.warnings) == (expected, [])
+
+
 def test_a_move_that_was_cut_off_half_way_is_finished_later(fleet, a, stores):
     runs = log_runs(store := stores(a), range(50))
     hook = fleet.remote.hook("pre-receive", f"! grep -q {LOG}")
