@@ -250,8 +250,15 @@ class Namespace:
         held_back = self.held_back
         due = [] if new else [folder for folder in held_back if not self._refused.wait(folder)]
         recorded = [name for name in self._unpublished if not held_back or _folder(name) not in held_back]
+        expected = {name: self._mirror.get(name) for name in (*new, *guards)}
         try:
             self._send(self.remote, new, recorded, guards, witnesses)
+        except LostRace:
+            if new and self.holds_back and all(self._mirror.get(name) == old for name, old in expected.items()):
+                # Only a recorded ref has lost. A busy one, such as a pool, would spoil every try and hide a refusal.
+                with contextlib.suppress(RemoteError):
+                    self._land({}, (), ())
+            raise
         except RemoteError as failure:
             if not (failure.by_ref and recorded and self.holds_back):
                 raise

@@ -147,6 +147,26 @@ def test_a_lock_that_has_outlasted_the_quick_retries_costs_one_push_for_each_lat
     assert (counts, fleet.remote.states()) == ([5, 6], {"one": "stale"})
 
 
+@pytest.mark.parametrize("cause", ["lock", "over quota"])
+def test_a_busy_ref_that_goes_along_with_a_refused_change_does_not_hide_the_refusal(fleet, a, stores, cause):
+    store, run, tries = stores(a), "2026-01-01-000000abcdef", fleet.root / "tries"
+    store.write_chain([shell("one")])
+    store.hub.logs.append(run, [{"event": "ours"}], 10_000)
+    another_writer = f"""unset GIT_QUARANTINE_PATH GIT_OBJECT_DIRECTORY
+        before=$(git cat-file blob {HUB}log/{run}:data 2>/dev/null || echo {{}})
+        blob=$(printf '%s\\n{{"event":"theirs"}}' "$before" | git hash-object -w --stdin)
+        tree=$(printf '100644 blob %s\\tdata\\n' $blob | git mktree)
+        git update-ref {HUB}log/{run} $(git commit-tree -m log $tree)"""
+    refusal = "" if cause == "lock" else "echo over quota >&2; exit 1"
+    fleet.remote.hook("pre-receive", f"grep -q step/one || exit 0\necho >> {tries}\n{another_writer}\n{refusal}")
+    if cause == "lock":
+        fleet.remote.lock(HUB + "chain/step/one")
+    with pytest.raises(KarrError, match=cause):
+        store.mark_stale("one", "a test")
+    assert tries.read_text().count("\n") == (6 if cause == "lock" else 2)
+    assert {"event": "ours"} in fleet.remote.log()
+
+
 def test_a_result_that_is_refused_holds_up_only_its_own_chain_and_lands_later(fleet, a, b):
     lock = fleet.remote.path / HUB / "chains/first/step/one.lock"
     a.plan(fleet.traced("one", f"touch {lock}"), fleet.traced("after", needs="one"), name="first")
