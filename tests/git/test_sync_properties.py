@@ -47,6 +47,7 @@ actions = st.tuples(st.integers(0, 1), st.sampled_from(["record", "publish", "de
 @pytest.mark.slow
 @settings(max_examples=25)
 @example([(0, "record", "x"), (1, "publish", "x"), (0, "publish", "y"), (1, "record", "x"), (0, "delete", "x")])
+@example([(0, "publish", "y"), (0, "record", "x"), (1, "record", "x"), (1, "record", "y"), (1, "publish", "x")])
 @given(st.lists(actions, min_size=6, max_size=10))
 def test_real_clones_follow_a_model_of_the_sync_and_then_agree(history):
     with tempfile.TemporaryDirectory(dir=".") as root, Stores() as stores:
@@ -62,8 +63,10 @@ def test_real_clones_follow_a_model_of_the_sync_and_then_agree(history):
 
         def pushed(who, changes):
             sent = waiting[who] | changes
-            if any(seen[who].get(name) != remote.get(name) for name in sent):
+            if lost := {name for name in sent if seen[who].get(name) != remote.get(name)}:
                 pulled(who)
+                if changes and lost.isdisjoint(changes):  # Only a recorded ref has lost, so the others go alone.
+                    pushed(who, {})
                 return False
             for state, (name, payload) in itertools.product((remote, seen[who]), sent.items()):
                 state.update({name: payload}) if payload else state.pop(name, None)
