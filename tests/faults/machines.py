@@ -11,6 +11,8 @@ from tests.faults.uptime import MACHINES, NOTIFIER
 from tests.faults.wires import ROOM, FileWire, HttpWire
 from tests.support.fleet import Machine
 
+_WORKS_ALONE = MACHINES[2]  # A tick beside this worker would run its canary, and so hide that the worker has stalled.
+
 # One shift is the process's own. The other is its machine's, and can change while the process runs.
 _SITE = """import mmap, os, struct, time
 with open(os.environ["FAULT_CLOCK"], "rb") as file:
@@ -95,7 +97,7 @@ class Machines:
                 continue
             if host.has_worker and not any(record.is_worker for record in own):
                 self.start(host, "work")
-            elif not own or (len(own) == 1 and self._dice.random() < 0.002):
+            elif not own or (len(own) == 1 and host.name != _WORKS_ALONE and self._dice.random() < 0.002):
                 self.start(host, "chain")
         for host in (host for host in self.hosts if host.felled):
             self._note_comeback(host)
@@ -114,7 +116,7 @@ class Machines:
         shift, host.shift = host.shift, 0
         env = {"FAULT_TICK": len(self._ticks), "FAULT_CLOCK": host.clock, "FAULT_SHIFT": shift, "PYTHONPATH": path}
         env = {name: str(value) for name, value in env.items()}
-        jobs = () if (host.name, command) == (MACHINES[2], "work") else ("--jobs", 8)
+        jobs = () if (host.name, command) == (_WORKS_ALONE, "work") else ("--jobs", 8)
         log = self.fleet.root / f"tick-{len(self._ticks)}-{host.path.name}.log"
         with log.open("w") as file:
             process = host.start(command, *jobs, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
