@@ -168,6 +168,7 @@ class HttpServer:
         self.remote, self.password = remote, password
         self.rule = lambda request: None
         self.requests, self.faults = [], []
+        self.search_path = os.environ["PATH"]  # The test's thread empties the environment whenever it restores it.
         self._lock = threading.Lock()
         self._port = 0
 
@@ -230,7 +231,7 @@ class _Backend(http.server.BaseHTTPRequestHandler):
     def _ask_git(self, body):
         path, _, query = self.path.partition("?")
         variables = {
-            "PATH": os.environ["PATH"],
+            "PATH": self.server.owner.search_path,
             "GIT_PROJECT_ROOT": str(self.server.owner.remote.parent),
             "GIT_HTTP_EXPORT_ALL": "1",
             "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
