@@ -7,11 +7,9 @@ import subprocess
 import time
 
 from tests.faults.evidence import TickRecord
-from tests.faults.uptime import MACHINES, NOTIFIER
+from tests.faults.uptime import BUSY_WORKER, MACHINES, NOTIFIER
 from tests.faults.wires import ROOM, FileWire, HttpWire
 from tests.support.fleet import Machine
-
-_WORKS_ALONE = MACHINES[2]  # A tick beside this worker would run its canary, and so hide that the worker has stalled.
 
 # One shift is the process's own. The other is its machine's, and can change while the process runs.
 _SITE = """import mmap, os, struct, time
@@ -49,7 +47,7 @@ class Machines:
         """Each process that is started gets a record in the evidence."""
         self.fleet, self.uptime, self._dice, self._recorder = fleet, evidence.uptime, dice, recorder
         self._ticks, self._lease = evidence.ticks, self.uptime.bounds.lease
-        self.hosts = [Host(fleet.clone(name), name, has_worker=name == MACHINES[2]) for name in MACHINES[:3]]
+        self.hosts = [Host(fleet.clone(name), name, has_worker=name == BUSY_WORKER) for name in MACHINES[:3]]
         self.hosts.append(
             Host(fleet.clone(MACHINES[3], server.url), MACHINES[3], has_worker=True, wire=HttpWire(server))
         )
@@ -97,7 +95,7 @@ class Machines:
                 continue
             if host.has_worker and not any(record.is_worker for record in own):
                 self.start(host, "work")
-            elif not own or (len(own) == 1 and host.name != _WORKS_ALONE and self._dice.random() < 0.002):
+            elif not own or (len(own) == 1 and host.name != BUSY_WORKER and self._dice.random() < 0.002):
                 self.start(host, "chain")
         for host in (host for host in self.hosts if host.felled):
             self._note_comeback(host)
@@ -116,7 +114,7 @@ class Machines:
         shift, host.shift = host.shift, 0
         env = {"FAULT_TICK": len(self._ticks), "FAULT_CLOCK": host.clock, "FAULT_SHIFT": shift, "PYTHONPATH": path}
         env = {name: str(value) for name, value in env.items()}
-        jobs = () if (host.name, command) == (_WORKS_ALONE, "work") else ("--jobs", 8)
+        jobs = () if (host.name, command) == (BUSY_WORKER, "work") else ("--jobs", 8)
         log = self.fleet.root / f"tick-{len(self._ticks)}-{host.path.name}.log"
         with log.open("w") as file:
             process = host.start(command, *jobs, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file)

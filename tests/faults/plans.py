@@ -3,12 +3,12 @@
 import itertools
 import shlex
 
-from tests.faults.uptime import MACHINES
+from tests.faults.uptime import BUSY_WORKER, MACHINES
 from tests.faults.wires import ROOM
 
 POOL_SIZE, WINDOW, BUDGET = 2, 2, 1
 JOB, JOB_PERIOD = "backup", 10  # Its name comes before the canaries', so a tick gets to it first.
-CANARIES = {"canary2": MACHINES[2], "canary3": MACHINES[3]}
+CANARIES = {"canary2": BUSY_WORKER, "canary3": MACHINES[3]}
 """The jobs that no fault is aimed at, each with the worker that alone can run it."""
 JOB_STEP = "job-"
 
@@ -64,7 +64,7 @@ class Plans:
     def long_step(self):
         """A step that keeps the first worker busy, so that no fresh tick makes up for what that worker has dropped."""
         step = {"id": f"long{next(self._numbers)}", "command": self._opening + self._long, "needs": []}
-        return self._known(step | {"runs_on": MACHINES[2]})
+        return self._known(step | {"runs_on": BUSY_WORKER})
 
     def _shell(self, id, needs, beats=None, **more):
         dice = self._dice

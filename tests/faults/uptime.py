@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 MACHINES = tuple(f"machine{number}" for number in range(4))
 NOTIFIER = MACHINES[0]
+BUSY_WORKER = MACHINES[2]  # It works alone: a tick beside it would run its canary, and so hide that it has stalled.
 SLACKS = (10, 15, 20, 30, 60)  # Each divides a minute, so that a schedule can have it as its period.
 _GITS_PER_SLACK = 600  # A computer on which fewer git commands fit into the slack, one after another, is overloaded.
 _GAUGED = 8  # That is judged by this many commands.
