@@ -1,5 +1,6 @@
 """`Jobs`, the library's view of the stored jobs."""
 
+import os
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -7,10 +8,13 @@ from typing import Any
 from ..documents import reader
 from ..documents.scalars import spelling
 from ..documents.writer import dump
+from ..errors import KarrError
 from ..hub.hub import Hub
-from ..operations import jobs
+from ..model.planning import job_files
+from ..operations import amend, job_sync, jobs
+from ..views import audit
 from ..views.jobs import JobView
-from .access import Fields, Repository, actor_on, open_hub
+from .access import Fields, Repository, actor_on, open_hub, signer_of
 
 
 class Jobs:
@@ -22,9 +26,38 @@ class Jobs:
 
     def add(self, document: str | Mapping[str, Any]) -> Fields:
         """Store a chain document, given as text or as a dict, as the job of its name, and return the job."""
-        text = document.encode() if isinstance(document, str) else dump(document, for_people=True)
-        job, _ = jobs.check(actor := actor_on(self._hub), reader.parse(text, "the job"))
-        return JobView.of(self._hub, jobs.add(actor, job), time.time()).plain()
+        if job_files.has_jobs(parsed := reader.parse(_text(document), "the job")):
+            raise KarrError("add() stores one job; give a document with 'jobs' to add_all()")
+        return self._add(parsed)[0]
+
+    def add_all(self, document: str | Mapping[str, Any]) -> list[Fields]:
+        """Store all jobs of a document, or none, and return each with its `change`: added, changed or same."""
+        return self._add(reader.parse(_text(document), "the jobs"))
+
+    def sync(
+        self,
+        directory: str | os.PathLike[str],
+        *,
+        revision: str = "HEAD",
+        set: str | None = None,
+        prune: bool = False,
+        force: bool = False,
+        sign: bool = False,
+        dry_run: bool = False,
+    ) -> Fields:
+        """Store the jobs of a committed folder with that folder as their source, and return what `job sync` prints."""
+        options = job_sync.SyncOptions(revision, set, prune, force, signer_of(self._hub) if sign else None)
+        return job_sync.sync(actor_on(self._hub, dry_run=dry_run), os.fspath(directory), options).plain()
+
+    def amend(self, name: str) -> list[str]:
+        """Amend a job's chain to the job's present document and source. Returns the steps that start afresh."""
+        actor = actor_on(self._hub)
+        return list(amend.store(actor, amend.check_job(actor, name)).amendment.renewed)
+
+    def audit(self, name: str | None = None, *, since: float | None = None, diff: bool = False) -> list[Fields]:
+        """Fetch the audit, and return its entries about all names or one, newest first. `since` is in seconds."""
+        self._hub.audit.pull()
+        return audit.rows(self._hub, name, since, with_diffs=diff)
 
     def jobs(self) -> list[Fields]:
         """Return every readable job, by name."""
@@ -47,3 +80,14 @@ class Jobs:
     def remove(self, name: str) -> None:
         """Remove a job. Its chain and its history stay."""
         jobs.remove(actor_on(self._hub), name)
+
+    def _add(self, document: reader.Document) -> list[Fields]:
+        actor = actor_on(self._hub)
+        changes = jobs.add(actor, jobs.check(actor, document))
+        return [
+            JobView.of(self._hub, one.after, time.time()).plain() | {"change": one.kind} for one in changes if one.after
+        ]
+
+
+def _text(document: str | Mapping[str, Any]) -> bytes:
+    return document.encode() if isinstance(document, str) else dump(document, for_people=True)

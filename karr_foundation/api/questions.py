@@ -8,7 +8,7 @@ from typing import Any
 from ..hub.hub import Hub
 from ..model.question import Question
 from ..operations import questions as operations
-from .access import Repository, actor_on, open_hub
+from .access import Repository, actor_on, open_hub, signer_of
 
 
 class Questions:
@@ -44,9 +44,15 @@ class Questions:
         terms |= {"chain_name": name, "chain": chain, "asked_in": asked_in}
         return operations.ask(actor_on(self._hub), question, {**terms, "step": step}, wait).id
 
-    def answer(self, id: int | str, answer: str, *, note: str | None = None, force: bool = False) -> dict[str, Any]:
-        """Store an answer and return it. `force` allows an answer outside the options, or a second answer."""
-        reply = operations.answer(actor_on(self._hub), id, answer, note, force=force).reply
+    def answer(
+        self, id: int | str, answer: str, *, note: str | None = None, force: bool = False, sign: bool = False
+    ) -> dict[str, Any]:
+        """Store an answer and return it. `force` allows an answer outside the options, or a second answer.
+
+        A question with approvers needs `sign`, which uses git's user.signingkey.
+        """
+        signer = signer_of(self._hub) if sign else None
+        reply = operations.answer(actor_on(self._hub), id, answer, note, force=force, signer=signer).reply
         return reply.fields if reply else {}
 
     def resolve(self, question: int | str | Mapping[str, Any]) -> dict[str, Any] | None:

@@ -13,7 +13,7 @@ from ..hub import runlog, step_update
 from ..hub.hub import Hub
 from ..hub.layout import chain_prefix
 from ..model import precheck, stamps
-from ..model.planning import plan
+from ..model.planning import job_files, plan
 from ..model.running import attempt
 from ..model.steering import amending
 from ..model.step import Step, StepAddress, order
@@ -73,7 +73,7 @@ class ChainStore:
     @staticmethod
     def parse_chain_document(document: Any) -> tuple[list[Any], Fields]:
         """Split a decoded document into the steps and the options that `write_chain` takes."""
-        return plan.envelope(Document(document))
+        return plan.envelope(job_files.chain_in(Document(document), ""))
 
     def header(self) -> Fields:
         """Return the header, which is empty if there is no chain."""

@@ -39,6 +39,8 @@ def export(context: Context) -> int:
     context.refresh(context.name)
     chain = context.chosen_chain(must_exist=True)
     document = amending.exported(chain, keep_done=context["--keep-done"])
+    if source := chain.header.source:
+        context.warn(f"the export lacks the chain's source, {source}. `plan --amend` keeps it, and a new plan has none")
     if context["--keep-done"]:
         for found in holds.undone_work(chain):
             context.warn(f"{found}, so that is not marked as done")
@@ -66,6 +68,7 @@ def _row(number: int, row: ChainRow) -> list[Part]:
         how.get(header.trigger or "", "planned")
         + (f" by {header.by}" if header.by and header.trigger != "coordinator" else "")
     ]
+    notes += [f"from {header.source}"] if header.source else []
     notes += [f"{name}={value}" for name, value in header.params.items()]
     if row.ending == "cleared" or row.ended_by:
         notes.append(f"{row.ending} by {row.ended_by or 'somebody'}")

@@ -1,13 +1,12 @@
 """Reads the inputs that all planning commands share: the document, the values of its parameters, and --sign."""
 
-import functools
 import sys
 from pathlib import Path
 
 from ..documents import reader
 from ..documents.reader import Document
-from ..machine import trust
-from ..operations.actor import Sign
+from ..machine.trust import Signer
+from ..model.planning import job_files
 from .arguments import UsageError
 from .context import Context
 
@@ -24,6 +23,11 @@ def document_of(context: Context) -> Document:
     return reader.read_stream(sys.stdin.buffer, "standard input")
 
 
+def chain_of(context: Context) -> Document:
+    """Read the one chain that the command is about. In a file with several jobs, --name picks it."""
+    return job_files.chain_in(document_of(context), context.name)
+
+
 def parameters_of(context: Context) -> dict[str, str]:
     """Return the values that -p gives."""
     given: dict[str, str] = {}
@@ -36,8 +40,6 @@ def parameters_of(context: Context) -> dict[str, str]:
     return given
 
 
-def signer(context: Context) -> Sign | None:
-    """Return the function that signs, if --sign asks for one."""
-    if not context["--sign"]:
-        return None
-    return functools.partial(trust.sign, key=context.hub.repository.config.get("user.signingkey"))
+def signer(context: Context) -> Signer | None:
+    """Return the user's signer, if --sign asks for one."""
+    return Signer(context.hub.repository.config.get("user.signingkey")) if context["--sign"] else None

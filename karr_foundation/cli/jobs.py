@@ -1,12 +1,17 @@
 """The `job` commands."""
 
+import collections
 import time
 
 from ..errors import KarrError
 from ..execution.upkeep.own_files import warn_if_alone
 from ..model.chain import Chain
+from ..model.job_changes import JobChange
+from ..model.planning import job_files
+from ..model.planning.plan import Plan
 from ..model.stamps import seconds, span
 from ..model.step import natural_order
+from ..model.words import tallied
 from ..operations import jobs
 from ..views.history import ChainRow
 from ..views.jobs import JobView, problem
@@ -16,24 +21,39 @@ from .terminal import Part
 
 
 def add(context: Context) -> int:
-    job, checked = jobs.check(context.actor, inputs.document_of(context))
-    size = f"{sum(not step.member.group for step in checked.steps)} step(s)"  # A fan-out's items are not known yet.
+    checked = jobs.check(context.actor, document := inputs.document_of(context))
     if context["--dry-run"]:
         context.refresh()
-        job = jobs.add(context.actor, job, inputs.signer(context), checked)
-        context.say(f"The job {job.name} is valid: {size}. Nothing was stored.")
     else:
         warn_if_alone(context.machine)
-        job = jobs.add(context.actor, job, inputs.signer(context), checked)
-        context.say(f"Stored the job {job.name}: {size}{', signed' if job.signature else ''}")
-    view = JobView.of(context.hub, job, time.time())
+    changes = jobs.add(context.actor, checked, inputs.signer(context))
+    views = [JobView.of(context.hub, change.after, time.time()) for change in changes if change.after]
+    results = [{**view.plain(), "change": change.kind} for view, change in zip(views, changes, strict=True)]
+    if not job_files.has_jobs(document):
+        _tell_of_one(context, changes[0], views[0], checked[0].plan)
+        return context.result(results[0])
+    if not (context.quiet or context.json):
+        rows = [(one.name, one.words, _next(view)) for one, view in zip(changes, views, strict=True)]
+        context.terminal.table([[(title, "dim") for title in ("JOB", "CHANGE", "NEXT")], *rows])
+    counts = tallied(collections.Counter(change.kind for change in changes))
+    if context["--dry-run"]:
+        return context.result(results, f"The jobs are valid: {counts}. Nothing was stored.")
+    return context.result(results, f"Stored the jobs{', signed' if context['--sign'] else ''}: {counts}")
+
+
+def _tell_of_one(context: Context, change: JobChange, view: JobView, checked: Plan) -> None:
+    job = view.job
+    size = f"{sum(not step.member.group for step in checked.steps)} step(s)"  # A fan-out's items are not known yet.
+    if context["--dry-run"]:
+        context.say(f"The job {job.name} is valid: {size}. Nothing was stored.")
+    else:
+        context.say(f"Stored the job {job.name}: {size}{', signed' if job.signature else ''}; {change.words}")
     if view.next_times:
         context.say(f"It starts at {', '.join(map(job.schedule.local, view.next_times))}, ...")
     elif job.paused is not None:
         context.warn(f"the job stays paused by {job.paused}: {context.command_line(['resume'], job.name)}")
     else:
         context.say(f"It has no schedule. To start it: {context.command_line(['job', 'start', job.name])}")
-    return context.result(view.plain())
 
 
 def list_jobs(context: Context) -> int:
@@ -74,6 +94,7 @@ def show(context: Context) -> int:
         return context.result(view.plain())
     facts: list[tuple[str, Part]] = [("next", _next(view)), ("last", _result(view.last))]
     facts += [("last success", _last_success(view)), ("problem", (problem(job, view.now) or "", "red"))]
+    facts += [("source", f"{job.source}, in the set {job.set_name}")] if job.source else []
     for passed in job.passed(view.now)[-5:]:
         more = f" to {job.schedule.local(passed.last)}" if passed.times > 1 else ""
         facts.append((passed.why, f"{job.schedule.local(passed.first)}{more}"))
@@ -102,13 +123,18 @@ def remove(context: Context) -> int:
     name = context["NAME"]
     if not name:
         raise KarrError("a job's name cannot be empty")
-    chain = jobs.remove(context.actor, name)
+    warn_if_still_going(context, chain := jobs.remove(context.actor, name))
+    result = {"name": name, "still_going": chain.id if chain else None}
+    return context.result(result, f"Removed the job {name}; its chain and its history stay")
+
+
+def warn_if_still_going(context: Context, chain: Chain | None) -> None:
+    """Say how to stop the chain of a job that has been removed."""
+    name = chain.name if chain else ""
     if chain and (steps := _steps_to_cancel(chain)):
         context.warn(f"{chain.label} is still going. To stop it: {context.command_line(['cancel', *steps], name)}")
     elif chain:  # It has a lost step, which nothing can cancel, or a fault.
         context.warn(f"{chain.label} may still be going: {context.command_line(['status'], name)}")
-    result = {"name": name, "still_going": chain.id if chain else None}
-    return context.result(result, f"Removed the job {name}; its chain and its history stay")
 
 
 def _steps_to_cancel(chain: Chain) -> list[str]:

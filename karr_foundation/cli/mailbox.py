@@ -1,6 +1,7 @@
 """The commands `ask`, `answer`, `questions` and `withdraw`."""
 
 import contextlib
+import functools
 import os
 import re
 import time
@@ -12,7 +13,10 @@ from ..documents.checking import shown, suggestion
 from ..errors import KarrError
 from ..hub.mailbox import number_of
 from ..model.question import Question
+from ..model.words import listed
 from ..operations import questions as operations
+from ..operations.approvals import Covered
+from . import inputs
 from .arguments import UsageError
 from .context import Context
 
@@ -43,14 +47,32 @@ def answer(context: Context) -> int:
     if not context["ANSWER"]:
         raise UsageError("the answer is empty", context.command)
     question = operations.answer(
-        context.actor, context["ID"], context["ANSWER"], context["--note"], force=context["--force"]
+        context.actor,
+        context["ID"],
+        context["ANSWER"],
+        context["--note"],
+        force=context["--force"],
+        signer=inputs.signer(context),
+        show=functools.partial(_show_covered, context),
     )
-    context.say(f"Answered question #{question.id}: {context['ANSWER']}")
+    signed = ", signed" if question.reply and question.reply.signature else ""
+    context.say(f"Answered question #{question.id}: {context['ANSWER']}{signed}")
     context.say(f"  {question.text}")
     if not context.hub.mailbox.counts(question):
         why = "it has already settled its step" if question.is_spent else "its chain has been replaced"
         context.warn(f"this answer changes nothing: {why}")
     return context.result(_question_json(context, question))
+
+
+def _show_covered(context: Context, covered: Covered) -> None:
+    """Print in full what an approver signs, of which the question shows only the start."""
+    chain, step, outputs, later = covered
+    context.say(f"Signing for step {step.id} of {chain.label}:")
+    values = [("source", str(chain.header.source))] if chain.header.source else []
+    values += chain.header.params.items()
+    values += [(f"{need}.{name}", value) for need in outputs for name, value in outputs[need].items()]
+    for name, value in (*values, ("then", listed((step.id for step in later), 20) or "no step")):
+        context.say(f"  {name}: {value}")
 
 
 def questions(context: Context) -> int:
@@ -72,7 +94,8 @@ def questions(context: Context) -> int:
             terminal.block(question.ask.context, "    ")
         terminal.line(f"    answer: {question.reply.answer}" if question.reply else f"    {_terms(question)}")
     if found and not context["--all"]:
-        context.say(f"To answer: {context.command_line(['answer', 'ID', 'ANSWER'])}")
+        sign = ["--sign"] if all(question.ask.approvers for question in found) else []
+        context.say(f"To answer: {context.command_line(['answer', 'ID', 'ANSWER', *sign])}")
     return 0
 
 
@@ -113,6 +136,10 @@ def _terms(question: Question) -> str:
     if ask.step:
         parts.append(f"for step {ask.step}" + (f" of {question.chain_name}" if question.chain_name else ""))
     parts.append(f"options: {', '.join(ask.options)}" if ask.options else "any answer")
+    if ask.approvers:
+        parts.append(f"needs --sign from {' or '.join(ask.approvers)}")
+    if ask.asked_again:
+        parts.append(f"asked again: {ask.asked_again}")
     if ask.deadline:
         default = f" ({ask.default})" if question.policy == "use_default" else ""
         parts.append(f"{question.policy}{default} after {ask.deadline}")

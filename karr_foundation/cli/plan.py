@@ -19,10 +19,13 @@ from ..model.words import listed, plural
 from ..operations import plan as planning
 from ..operations import prospects
 from . import inputs
+from .arguments import UsageError
 from .context import Context
 
 
 def plan(context: Context) -> int:
+    if context["--job"] is not None and not context["--amend"]:
+        raise UsageError("--job belongs with --amend; `job start` starts a new chain of a job", context.command)
     if context["--amend"]:
         from .amend import amend  # `run` imports this module, and does not need that one.
 
@@ -67,7 +70,7 @@ def machines_words(names: Sequence[str]) -> str:
 
 def read(context: Context) -> tuple[Plan, str]:
     """Read and check the document, and return its plan with the name that it goes under."""
-    checked = planning.check(context.actor, inputs.document_of(context), inputs.parameters_of(context), context.name)
+    checked = planning.check(context.actor, inputs.chain_of(context), inputs.parameters_of(context), context.name)
     if "schedule" in checked.timing:
         context.warn(f"{context.command} ignores the schedule; `job add` stores the chain as a job that keeps to it")
     return checked, context.name or checked.header.name or ""
@@ -119,6 +122,8 @@ def _described(context: Context, step: Step) -> str:
         parts.append(f"in {step.repo}")
     if step.machine or step.runs_on:
         parts.append(f"on {step.machine or listed(step.runs_on)}")
+    if step.approvers:
+        parts.append(f"signed by {' or '.join(step.approvers)}")
     if step.worktree:
         parts.append("in a worktree")
     if step.verify:

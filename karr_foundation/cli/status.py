@@ -152,6 +152,8 @@ def report(context: Context, chain: Chain, *, unfinished_only: bool = False) -> 
         terminal.line((chain.label, "bold"), ": ", (summary.state, summary.state), f" -- {_line(summary)}")
         if chain.header.note and not unfinished_only:
             terminal.line((chain.header.note, "dim"))
+        if chain.header.source:
+            terminal.line((f"from {chain.header.source}", "dim"))
         if chain.header.params:
             terminal.line(
                 ("with " + shlex.join(f"{name}={value}" for name, value in chain.header.params.items()), "dim")
@@ -232,6 +234,7 @@ def _chain_json(chain: ChainSummary) -> dict[str, Any]:
         "trigger": header.trigger,
         "by": header.by,
         "params": dict(header.params),
+        "source": header.source.fields or None,
     }
 
 

@@ -36,6 +36,8 @@ def sync(context: Context) -> int:
     if dry_run:
         return context.result(value, "This was a dry run; nothing was published.")
     context.machine.boards.publish_pending()
+    if why := context.hub.audit.send_waiting():
+        context.warn(f"entries of the audit still wait in this clone: {why}")
     words = (
         f"In step with {url}; published {plural(published, 'ref')}" if url else "The hub has no remote named origin."
     )

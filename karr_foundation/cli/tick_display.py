@@ -15,6 +15,8 @@ from .context import Context
 
 _TAIL_LINES = 5
 
+_NO_CONCERN = ("chain_done", "job_changed")  # These events need no person, so --quiet leaves them out.
+
 
 class TickDisplay:
     """Takes the events of `chain` and `run`. Without `summaries`, the line that ends each tick is left out.
@@ -59,7 +61,7 @@ class TickDisplay:
         items = {
             r.key: f"step {r.step} of chain {r.name or r.chain} needs a new plan: {r.reason}" for r in ticked.unattended
         }
-        items |= {key: alert.message for key, alert in ticked.alerts.items() if alert.event != "chain_done"}
+        items |= {key: alert.message for key, alert in ticked.alerts.items() if alert.event not in _NO_CONCERN}
         warnings = context.warnings.keys() if context.holds_warnings else []
         try:
             new = notify.unprinted(context.hub.state_directory, [*items, *warnings])

@@ -29,6 +29,7 @@ _NO_SYNC = "--no-sync  Show this clone as it is, without a pull.\n"
 _READ = _NAME + _NO_SYNC
 _PAST = _READ + "--chain ID  A past chain, by its id or the start of it, such as its date.\n"
 _SIGN = "--sign  Sign the chain with git's user.signingkey.\n"
+_SIGN_JOBS = "--sign  Sign each job with git's user.signingkey.\n"
 _PARAM = "-p, --param NAME=VALUE  Give a parameter its value. Repeat it for each.\n"
 _REPLACE = "--force  Replace the chain even if a step is running.\n"
 _TICK = """\
@@ -48,6 +49,7 @@ GROUPS: dict[str, dict[str, Command]] = {
             + _PARAM
             + "--input FILE  The same as FILE.\n--dry-run  Check it, and store nothing.\n"
             + "--amend  Change the chain in place; only changed steps, and those after them, run again.\n"
+            + "--job NAME  With --amend: take this job's present document and source, and retry the failed steps.\n"
             + _REPLACE
             + _SIGN,
         ),
@@ -102,11 +104,22 @@ GROUPS: dict[str, dict[str, Command]] = {
         ),
     },
     "Keep jobs": {
+        "job sync": Command(
+            "job_sync.sync",
+            "DIR",
+            "Store the jobs of a committed folder, with its scripts",
+            "--from REV  The commit to read. Default: HEAD.\n"
+            + "--set NAME  The name of these jobs as a whole. Default: the folder's path in its repository.\n"
+            + "--prune  Remove the set's jobs that have left the folder.\n"
+            + "--dry-run  Check the jobs and print the diff, and store nothing.\n"
+            + "--force  Even if the commit does not follow the set's last, or a job is another set's.\n"
+            + _SIGN_JOBS,
+        ),
         "job add": Command(
             "jobs.add",
             "FILE",
-            "Store a named chain as a job, with its schedule",
-            "--dry-run  Check it, and store nothing.\n--sign  Sign the job with git's user.signingkey.\n",
+            "Store the jobs of one file, without a source",
+            "--dry-run  Check them, and store nothing.\n" + _SIGN_JOBS,
         ),
         "job list": Command("jobs.list_jobs", "", "Each job's next time and last result", _NO_SYNC),
         "job show": Command("jobs.show", "NAME", "One job, with its document", _NO_SYNC),
@@ -173,6 +186,15 @@ GROUPS: dict[str, dict[str, Command]] = {
             "--name NAME  Only the chains of this name.\n"
             + _NO_SYNC
             + "--limit N  At most that many. Default: 20, or all with --json.\n",
+        ),
+        "audit": Command(
+            "audit.audit",
+            "",
+            "Who has changed, started, steered or answered what",
+            "--name NAME  Only this job, chain, machine or pool.\n"
+            + "--since DURATION  How far to look back. Default: all that is kept.\n"
+            + "--diff  Show what each job add and job remove did to the document.\n"
+            + _NO_SYNC,
         ),
         "export": Command(
             "history.export",
@@ -247,7 +269,8 @@ GROUPS: dict[str, dict[str, Command]] = {
             "mailbox.answer",
             "ID ANSWER",
             "Answer a question",
-            "--note TEXT  Stored with the answer.\n--force  Allow an answer outside the options, or a second one.\n",
+            "--note TEXT  Stored with the answer.\n--force  Allow an answer outside the options, or a second one.\n"
+            + "--sign  Sign the answer with git's user.signingkey, as a step with approvers requires.\n",
         ),
         "questions": Command(
             "mailbox.questions",
@@ -277,7 +300,9 @@ GROUPS: dict[str, dict[str, Command]] = {
             "upkeep.clear",
             "",
             "Move a chain into the history",
-            _NAME + "--force  Even if a step is running.\n--forget  Drop the history of that name too.\n",
+            _NAME
+            + "--force  Even if a step is running.\n"
+            + "--forget  Drop the history of that name too, and its documents in the audit.\n",
         ),
         "doctor": Command(
             "doctor.doctor",

@@ -149,6 +149,8 @@ def _explain(error: Any) -> Iterator[Problem]:
                 )
             elif key in error.schema["properties"].get("defaults", {}).get("properties", ()):
                 cause = f"unknown key {shown(key)}; put it on a step, or under 'defaults' for all steps"
+            elif key in ("command", "script") and "steps" in known and "steps" in value:
+                cause = f"it has both 'steps' and '{key}'; put that into one of the steps"
             elif value[key] is None and not _meant_key(key, known):
                 cause += "; between { and }, quote text that holds a comma"
             yield Problem((*location, key), cause)

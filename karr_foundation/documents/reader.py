@@ -38,6 +38,10 @@ class Document(NamedTuple):
     """For the `id` of each mapping and list in the value, the line of each of its keys or indexes."""
     text_lines: Sequence[str] = ()
     """The lines as they were written, for a document that a person wrote."""
+    first_line: int = 0
+    """Where the value begins, if it is only a part of its file."""
+    is_derived: bool = False
+    """Whether the value was put together from the file, so that `text_lines` do not spell it."""
 
     def line_text(self, location: Location, below: int = 0) -> str:
         """Return the source text of the line of `location`, or of the line that is `below` lines further down."""
@@ -45,8 +49,8 @@ class Document(NamedTuple):
         return self.text_lines[line - 1] if 0 < line <= len(self.text_lines) else ""
 
     def line(self, location: Location) -> int:
-        """Return the line of the innermost part of `location` that exists, or 0 if none does."""
-        value, line = self.value, 0
+        """Return the line of the innermost part of `location` that exists, or `first_line` if none does."""
+        value, line = self.value, self.first_line
         for key in location:
             known = self.lines.get(id(value), {})
             if not isinstance(value, (dict, list)) or key not in known:

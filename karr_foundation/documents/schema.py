@@ -26,6 +26,7 @@ NAMES = (
     "history",
     "machine",
     "pool",
+    "audit",
 )
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0", ""), False)

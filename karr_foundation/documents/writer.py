@@ -47,6 +47,8 @@ def _append_events(value: Any, events: list[yaml.Event], for_people: bool) -> No
     if isinstance(value, str):
         is_block = for_people and "\n" in value
         events.append(yaml.ScalarEvent(None, None, (True, True), value, style="|") if is_block else _text_event(value))
+    elif value is None and for_people:  # In a person's document, ~ may stand for the home directory.
+        events.append(yaml.ScalarEvent(None, None, (True, True), "null"))
     elif value is None or isinstance(value, (int, float)):
         events.append(yaml.ScalarEvent(None, None, (True, True), _unquoted(value)))
     elif isinstance(value, (list, tuple)):

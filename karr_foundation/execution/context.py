@@ -14,11 +14,14 @@ from ..local import observations
 from ..machine import child, notify, trust
 from ..machine.config import Config, host_name, state_folder
 from ..machine.journal import Journal
+from ..machine.source_copies import SourceCopy
 from ..machine.trouble import Trouble
+from ..model import approvals
 from ..model.chain import Chain
 from ..model.environment import secrets_in
 from ..model.question import Question
-from ..model.step import DEFAULT_GRACE, Claim, Step
+from ..model.step import DEFAULT_GRACE, Approval, Claim, Step
+from ..recent import Recent
 from .boards import OpenBoards
 from .deferrals import Deferrals
 from .setbacks import Setbacks
@@ -84,6 +87,7 @@ class MachineContext:
         self.unsaved_journals: list[Journal] = []
         """Journals of earlier ticks of this process, still locked, that hold a result which no file would take."""
         self._trust: dict[str, tuple[object, str | None]] = {}
+        self._approved: Recent[tuple[bytes, str, tuple[str, ...]], str] = Recent(1000)
         self._remembered: dict[str, tuple[str | None, int | None]] = {}
 
     @functools.cached_property
@@ -115,6 +119,7 @@ class MachineContext:
         """Go on with a changed config. A tick that is under way keeps its lease and its number of jobs."""
         self.config = self.boards.config = config
         self._trust.clear()
+        self._approved = Recent(1000)
         for cached in ("agents", "environment"):
             vars(self).pop(cached, None)
 
@@ -173,6 +178,18 @@ class MachineContext:
             self._trust[chain.name] = version, trust.refusal(chain, signers, self.state)
         return self._trust[chain.name][1]
 
+    def approver_of(self, approval: Step, proof: Approval) -> str | None:
+        """Return which of a step's approvers has signed the proof, by this machine's `trust.approvers`."""
+        text = approvals.signed_text(proof.subject, proof.question, proof.answer)
+        key, keys = (text, proof.signature, approval.approvers), self.config.approvers
+        if keys and key not in self._approved and (who := trust.approver(*key, keys)):
+            self._approved.add({key: who})
+        return self._approved.get(key)
+
+    def source_copy(self, chain: Chain) -> SourceCopy:
+        """Return the place of a chain's copy of its source on this machine. It may not be there yet."""
+        return SourceCopy.of(self.state, chain.name, str(chain.id))
+
     def remember_signed(self, chain: Chain) -> None:
         """Note a signed chain before its first claim, so that older chains of its name are refused from then on."""
         version = chain.id, chain.header.sequence  # An amendment keeps the id.
@@ -199,6 +216,7 @@ class MachineContext:
         """Close the boards and clear the trust caches, so that the next tick reads both anew."""
         self.boards.close()
         self._trust.clear()
+        self._approved = Recent(1000)
         self._remembered.clear()
         self.lease = self.config.lease
         vars(self).pop("pool_turns", None)

@@ -98,7 +98,7 @@ def _decide(
     plans: dict[object, Plan | _Unplannable] = {}
 
     def version(job: Job) -> object:
-        return job.document, job.signature, job.sequence, hub.header(job.name).id
+        return job.definition, job.sequence, hub.header(job.name).id
 
     def plan_of(job: Job) -> Plan:
         if version(job) not in plans:

@@ -5,7 +5,7 @@ import functools
 import random
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple, NewType, TypeVar
+from typing import NamedTuple, NewType, Protocol, TypeVar
 
 from ..errors import GitError, LostRace, RemoteError, Warn, will_pass
 from ..recent import Recent
@@ -45,6 +45,16 @@ class Layout(NamedTuple):
     """This holds the seal: a ref whose absence shows that the other local prefixes have been wiped."""
 
 
+class Rider(Protocol):
+    """Has refs of another namespace that should go in the push of a person's change, but must never hold it up."""
+
+    def updates(self) -> list[RefUpdate]:
+        """Return those refs. This is called for each try to publish the change."""
+
+    def landed(self, carried: Sequence[RefUpdate]) -> None:
+        """Take note that the change has landed. `carried` is empty if the refs did not go with it."""
+
+
 class Namespace:
     """Keeps this process's view of a namespace, in `refs`. Every write is a compare-and-swap against that view.
 
@@ -63,6 +73,8 @@ class Namespace:
         self.transactions = 0
         """How often this object has written to the clone."""
         self.catch_ups = 0
+        self.rider: Rider | None = None
+        """This goes along with the next change that is published with a `what`."""
         self._mirror: dict[str, str] = {}
         self._tombstones: dict[str, str] = {}
         self._seals: Collection[str] = ()
@@ -240,10 +252,25 @@ class Namespace:
         What is `held_back` does not go along with changes. A call with no changes tries it again, once that is due.
         """
         new = self._store(changes)
+        rider = self.rider if what and new else None
+        riding = rider.updates() if rider else []
         with landing.tracked(what, self.git.hurry):
-            self._land(new, guards, witnesses)
+            self._land(new, guards, witnesses, riding)
+            if rider:
+                self.rider = None
+                rider.landed(riding)
 
-    def _land(self, new: dict[str, str | None], guards: Collection[str], witnesses: Collection[str]) -> None:
+    def note_pushed(self, updates: Sequence[RefUpdate]) -> None:
+        """Store in the clone what has gone to the remote as a rider of another namespace's push."""
+        moves = {ref.removeprefix(self.layout.shared): (new, old) for ref, new, old in updates}
+        with self.locked():
+            if all(self.refs.get(name) == old for name, (_, old) in moves.items()):
+                pushed = {name: new for name, (new, _) in moves.items()}
+                self._apply(pushed, agreed=pushed)
+
+    def _land(
+        self, new: dict[str, str | None], guards: Collection[str], witnesses: Collection[str], riding: list[RefUpdate]
+    ) -> None:
         if not self.remote:
             self._apply(new, guards=[name for name in guards if name not in new])
             return
@@ -252,12 +279,12 @@ class Namespace:
         recorded = [name for name in self._unpublished if not held_back or _folder(name) not in held_back]
         expected = {name: self._mirror.get(name) for name in (*new, *guards)}
         try:
-            self._send(self.remote, new, recorded, guards, witnesses)
+            self._send(self.remote, new, recorded, guards, witnesses, riding)
         except LostRace:
             if new and self.holds_back and all(self._mirror.get(name) == old for name, old in expected.items()):
                 # Only a recorded ref has lost. A busy one, such as a pool, would spoil every try and hide a refusal.
                 with contextlib.suppress(RemoteError):
-                    self._land({}, (), ())
+                    self._land({}, (), (), [])
             raise
         except RemoteError as failure:
             if not (failure.by_ref and recorded and self.holds_back):
@@ -275,7 +302,7 @@ class Namespace:
         for folder in folders:
             began = time.monotonic()
             try:
-                self._send(remote, {}, [name for name in self._unpublished if _folder(name) == folder], (), ())
+                self._send(remote, {}, [name for name in self._unpublished if _folder(name) == folder], (), (), [])
             except RemoteError as failure:
                 if not failure.by_ref:
                     raise
@@ -290,6 +317,7 @@ class Namespace:
         recorded: Collection[str],
         guards: Collection[str],
         witnesses: Collection[str],
+        riding: list[RefUpdate],
     ) -> None:
         """Make one atomic push of new and recorded refs, and store it in the clone."""
         sent = {name: self.refs.get(name) for name in recorded} | new
@@ -297,7 +325,7 @@ class Namespace:
             return
         guarded = {name: self.refs[name] for name in guards if name in self.refs}
         moved = {name for name, oid in new.items() if oid != self._mirror.get(name)}
-        if self._push(remote, guarded | sent, moved, {name: new[name] for name in witnesses}):
+        if self._push(remote, guarded | sent, moved, {name: new[name] for name in witnesses}, riding):
             try:
                 self._apply(new, agreed=sent)
             except GitError as error:
@@ -307,12 +335,18 @@ class Namespace:
             self.git.pack_refs()
 
     def _push(
-        self, remote: Remote, sent: Mapping[str, str | None], moved: set[str], proof: Mapping[str, str | None]
+        self,
+        remote: Remote,
+        sent: Mapping[str, str | None],
+        moved: set[str],
+        proof: Mapping[str, str | None],
+        riding: list[RefUpdate],
     ) -> bool:
         """Push, and after a failure pull to see if it landed. The same push is repeated while the remote is busy.
 
         That is safe even if an earlier try may still arrive, since the expected values let only one of them land.
         Returns True if git reported success, and False if it did not but a pull has brought the change back.
+        If the push is turned down, `riding` is emptied and the push is made without those refs.
         """
         shared = self.layout.shared
         expected = {name: self._mirror.get(name) for name in sent}
@@ -321,7 +355,7 @@ class Namespace:
         quick_pauses, busy_answers, may_arrive = [] if was_jammed else [0.5, 0.2, 0.05, 0.01], 0, False
         while True:
             try:
-                unchanged = remote.push(updates, self._mirror, shared)
+                unchanged = remote.push([*updates, *riding], self._mirror, shared)
             except RemoteError as failure:
                 may_arrive = may_arrive or not failure.rejected
                 busy_answers += failure.busy
@@ -339,7 +373,9 @@ class Namespace:
                 # a guard that has moved since does not prove that we lost.
                 if any(now(name) != old for name, old in expected.items() if not may_arrive or old != sent[name]):
                     raise LostRace("another machine wrote first") from None
-                if failure.contended and quick_pauses:
+                if riding and failure.rejected and not failure.busy:
+                    riding.clear()
+                elif failure.contended and quick_pauses:
                     time.sleep(quick_pauses.pop())
                 elif not again:
                     self._jammed.add(dict.fromkeys(sent, failure.contended))

@@ -151,6 +151,12 @@ class Git:
         name, email = self.config.get("user.name"), self.config.get("user.email")
         return f"{name} <{email}>" if name and email else name or email or None
 
+    @property
+    def identity(self) -> str:
+        """The author of our commits, as git spells one."""
+        name, email = (re.sub(r"[<>\n]", "", self.config.get(f"user.{key}", "")).strip() for key in ("name", "email"))
+        return f"{name or 'karr'} <{email or 'karr@localhost'}>"
+
     def make_state_directory(self) -> None:
         """Make the directory for this clone's own files, if need be, and share it as the repository is shared."""
         files.make_state_directory(self.state_directory, self.config.get("core.sharedrepository", ""))
@@ -184,8 +190,7 @@ class Git:
 
     def _open_writer(self) -> Writer:
         if not self._writer:
-            name, email = (re.sub(r"[<>\n]", "", self.config.get(f"user.{k}", "")).strip() for k in ("name", "email"))
-            self._writer = Writer(self.launcher, f"{name or 'karr'} <{email or 'karr@localhost'}>", self.hash_name)
+            self._writer = Writer(self.launcher, self.identity, self.hash_name)
         return self._writer
 
     def list_refs(self, *prefixes: str) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from ..model.chain import EXEC_HISTORY, Chain
 from ..model.record import replace
+from ..model.running import left_files
 from .commit import NextChain, commit
 from .hub import Hub
 
@@ -26,7 +27,8 @@ def fold_if_finished(hub: Hub, seen: Chain, *, every_format: bool = False) -> bo
     def fold() -> bool:
         if not ((chain := hub.live_chain(seen.name)) and is_due(chain)):
             return False
-        commit(hub, chain, NextChain(replace(chain.header, folded=chain.counts())))
+        header = replace(chain.header, folded=chain.counts(), left_files=left_files.by_machine(chain))
+        commit(hub, chain, NextChain(header))
         return True
 
     return is_due(seen) and hub.decide(fold, pull=False)

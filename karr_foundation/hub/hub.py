@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from ..errors import KarrError, Warn, log_warning
@@ -10,10 +10,12 @@ from ..git.repository import Git
 from ..model import stamps
 from ..model.chain import Chain, Header
 from ..model.question import Question, of_chain
+from ..model.running import left_files
 from ..model.step import STATES, Step, StepAddress
 from ..model.summary import ChainSummary
 from ..recent import Recent
 from . import extra
+from .audit import Audit
 from .chain_reader import ChainReader
 from .folder import Folder
 from .history import History
@@ -34,6 +36,7 @@ from .mailbox import Mailbox
 from .pools import Pools
 from .refs import HubRefs
 from .runlog import RunLogs
+from .sources import Sources
 
 T = TypeVar("T")
 
@@ -55,6 +58,8 @@ class Hub:
         self.mailbox = Mailbox(self.refs, lambda name: self.header(name).id)
         self.history = History(self.refs)
         self.jobs = JobShelf(self.refs)
+        self.sources = Sources(self.refs)
+        self.audit = Audit(self.refs)
         self.machines = Machines(self.refs)
         self.pools = Pools(self.refs)
         self._unfolded: Recent[tuple[str, str | None], Chain] = Recent(2)
@@ -116,6 +121,17 @@ class Hub:
     def ids(self) -> dict[str, str | None]:
         """Return the id of each chain, by name."""
         return {name: self.header(name).id for name in self.names()}
+
+    def named_trees(self) -> set[str]:
+        """Return the trees that jobs and present chains have as their source."""
+        return {job.source.tree for job in self.jobs.all()} | {self.header(name).source.tree for name in self.names()}
+
+    def left_files(self, name: str) -> Mapping[str, Sequence[str]]:
+        """Return, by machine, the files that a done chain has left in the copies of its source."""
+        chain = self.in_refs(name)
+        if chain.header.folded or not chain.header.source:
+            return chain.header.left_files
+        return left_files.by_machine(chain) if chain.state() == "done" else {}
 
     def questions_of(self, chain: Chain) -> list[Question]:
         """Return a chain's questions: from its entry in the history if it has one, since the mailbox is pruned."""

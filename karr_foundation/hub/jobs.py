@@ -6,7 +6,7 @@ that chain for still going and skip the job's times. Such a job has a second ref
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from ..documents import checking
@@ -20,7 +20,7 @@ from ..model.lineage import Lineage
 from ..model.record import replace
 from ..recent import Recent
 from . import formats, job_copies, removals
-from .layout import JOB_COPIES, JOBS, header_ref, job_ref, read_header, read_job
+from .layout import JOB_COPIES, JOBS, SETS, header_ref, job_ref, read_header, read_job
 from .refs import HubRefs
 from .shelf import Shelf
 
@@ -89,13 +89,26 @@ class JobShelf:
         else:
             self._refs.record({job_ref(job.name): dump_json(job.fields)})
 
-    def remove(self, name: str) -> None:
-        """Remove a job, readable or not. Call this within `Hub.decide`."""
-        if job_ref(name) not in self._refs.refs:
-            self.existing(name)
-        listing = removals.of_job(self._refs, job, time.time()) if (job := self.find(name)) else {}
-        writes = {job_ref(name): None, **self._without_copy(name), **listing}
-        self._refs.publish(writes, witnesses=listing, what=f"the removal of the job {name}")
+    def change(
+        self, stored: Sequence[Job], removed: Sequence[str], *, along: Changes, kept: Collection[str], what: str
+    ) -> None:
+        """Store some jobs and remove others, readable or not, in one push. Call this within `Hub.decide`.
+
+        The push lands only if the jobs named in `kept` are still as this view has them.
+        """
+        writes: dict[str, bytes | None] = {}
+        for name in removed:
+            if job_ref(name) not in self._refs.refs:
+                self.existing(name)
+            writes |= {job_ref(name): None, **self._without_copy(name)}
+        for job in stored:
+            writes |= self._writes(job, self._header(job.name))
+        readable = list(filter(None, map(self.find, removed)))
+        listing = removals.of_jobs(self._refs, readable, time.time()) if readable else {}
+        # The form of a job depends on its chain's format, unless its own document needs the later form.
+        guards = [header_ref(job.name) for job in stored if not _is_beyond_0_2(job, Header())]
+        witnesses = [*listing, *(job_ref(job.name) for job in stored[:1]), *(along.keys() & {SETS})]
+        self._refs.publish({**writes, **listing, **along}, [*guards, *map(job_ref, kept)], witnesses, what)
 
     def mend(self, header_of: Callable[[str], Header]) -> None:
         """Put right what release 0.2 has left: a job in the wrong form, or the copy of a job that it has removed."""

@@ -88,6 +88,7 @@ class Mailbox:
         force: bool,
         only_escalated: bool = False,
         seen: str | None = None,
+        signature: str | None = None,
     ) -> Question:
         """Store an answer. `force` allows one outside the options, or a second one.
 
@@ -108,7 +109,11 @@ class Mailbox:
                 raise KarrError(f"question #{question.id} has been answered, replaced or asked anew since you read it")
             if only_escalated and not question.escalated(time.time()):
                 raise KarrError("the coordinator may answer only a question that was escalated to it")
+            if question.ask.approvers and not signature:
+                who = " or ".join(question.ask.approvers)
+                raise KarrError(f"question #{question.id} takes only a signed answer from {who}: add --sign")
             fields = {"id": question.id, "question": question.text, "answer": answer, "note": note or None}
+            fields["signature"] = signature
             reply = Reply.of(_valid({**fields, "answered": now_stamp(), "answered_by": by}, "answer"))
             if not force:
                 rules.check_answer(question, reply.answer)
@@ -186,6 +191,8 @@ class Mailbox:
             reply = None
         if reply and reply.token not in (None, ask.answer_token):
             reply = None  # A fetch has seen only half of the push that answered.
+        if reply and ask.approvers and not reply.signature:
+            reply = None  # Release 0.2 stores such an answer, and the question must stay open.
         return Question(number, ask, reply)
 
 

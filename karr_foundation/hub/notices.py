@@ -19,10 +19,12 @@ def standing(hub: Hub) -> Alerts:
     return {key: Alert.of(fields) for key, fields in _read(hub).items() if key >= oldest}
 
 
-def adding(hub: Hub, alert: Alert) -> dict[str, bytes]:
-    """Return the write that adds a notice, and drops the oldest if there are too many."""
-    notices = {**_read(hub), f"{stamps.stamp(time.time())} {stamps.token()}": alert.fields}
-    return {NOTICES: dump({"notices": {key: notices[key] for key in sorted(notices)[-_MOST:]}})}
+def adding(hub: Hub, *alerts: Alert) -> dict[str, bytes]:
+    """Return the write that adds notices. If there are too many, the oldest go, and first those of changed jobs."""
+    new = {f"{stamps.stamp(time.time())} {stamps.token()}": alert.fields for alert in alerts}
+    old = _read(hub)
+    by_worth = sorted(old, key=lambda key: (old[key]["event"] != "job_changed", key))
+    return {NOTICES: dump({"notices": {key: old[key] for key in by_worth[len(new) - _MOST :]} | new})}
 
 
 def _read(hub: Hub) -> Mapping[str, Mapping[str, object]]:

@@ -15,7 +15,7 @@ from ..model import stamps
 from ..model.job import Job
 from .layout import CLEARED
 
-_MOST = 100
+_MOST_CHAINS, _MOST_JOBS = 100, 1000  # One sync may remove that many jobs.
 
 
 class Removals:
@@ -38,17 +38,17 @@ def of_chain(refs: Namespace, id: str | None) -> dict[str, bytes]:
     return _adding(refs, [id], [])
 
 
-def of_job(refs: Namespace, job: Job, now: float) -> dict[str, bytes]:
-    """Return the write that goes with the removal of a job.
+def of_jobs(refs: Namespace, jobs: Iterable[Job], now: float) -> dict[str, bytes]:
+    """Return the write that goes with the removal of jobs.
 
     Within the second of its adding, a successor could still get the same `added`. Only the token is listed then.
     """
-    return _adding(refs, [], [_lifetime(job) if stamps.stamp(now) > job.added else job.token])
+    return _adding(refs, [], [_lifetime(job) if stamps.stamp(now) > job.added else job.token for job in jobs])
 
 
 def _adding(refs: Namespace, chains: Iterable[str | None], jobs: Iterable[str | None]) -> dict[str, bytes]:
     known = Removals(refs.git, refs.refs)
-    lists = {"chains": _texts([*known.chains, *chains]), "jobs": _texts([*known.jobs, *jobs])}
+    lists = {"chains": _texts([*known.chains, *chains])[-_MOST_CHAINS:], "jobs": _texts([*known.jobs, *jobs])}
     return {CLEARED: dump_json({"token": stamps.token(), **lists})}
 
 
@@ -58,4 +58,4 @@ def _lifetime(job: Job) -> str:
 
 
 def _texts(values: Iterable[object]) -> list[str]:
-    return [value for value in values if isinstance(value, str) and value.isprintable()][-_MOST:]
+    return [value for value in values if isinstance(value, str) and value.isprintable()][-_MOST_JOBS:]

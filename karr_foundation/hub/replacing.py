@@ -1,7 +1,7 @@
 """Replaces or clears the chain of a name."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import KarrError
@@ -31,16 +31,17 @@ class Planned(NamedTuple):
     """These are the steps that the replaced chain left undone."""
 
 
-def check_name(hub: Hub, name: str) -> None:
+def check_names(hub: Hub, names: Collection[str]) -> None:
     """Refuse a name that differs only in case from another, as they clash on a case-insensitive file system."""
+    spellings = {name.lower(): name for name in names}
     for other in (*hub.names(), *hub.history.tips(), *(job.name for job in hub.jobs.all())):
-        if other != name and other.lower() == name.lower():
+        if (name := spellings.get(other.lower(), other)) != other:
             raise KarrError(f"the name {name} differs only in case from the chain {other}")
 
 
 def check_replaceable(hub: Hub, name: str, *, force: bool) -> None:
     """Refuse a name that clashes with another, and, unless forced, a chain with a running step."""
-    check_name(hub, name)
+    check_names(hub, [name])
     stored = hub.stored_steps(name) if hub.live_chain(name) else {}
     if not force and (running := sorted((s.id for s in stored.values() if s.state == "running"), key=order)):
         raise KarrError(

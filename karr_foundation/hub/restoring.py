@@ -33,6 +33,7 @@ from .layout import (
     NOTICES,
     POOLS,
     QUESTIONS,
+    SETS,
     header_ref,
     history_refs,
     job_ref,
@@ -131,13 +132,13 @@ def _write_merged(hub: Hub, plan: _Plan) -> None:
 def _to_restore(hub: Hub, rewind: Rewound) -> _Plan:
     """Work out what must be put back as this clone has it.
 
-    A ref that the remote lacks counts as lost, unless the remote shows that it was removed on purpose. Pools, notices
-    and the question counter have no version, so ours win.
+    A ref that the remote lacks counts as lost, unless the remote shows that it was removed on purpose. Pools, notices,
+    the sets and the question counter have no version, so ours win.
     """
     git, seen, remote = hub.repository, rewind.seen, rewind.remote
     differing = {ref for ref, _ in seen.items() ^ remote.items()}
     keep = {ref for each in rewind.found for ref in each.keep} | {*_lost_answers(git, seen, remote)}
-    keep |= {ref for ref in differing if ref.startswith(POOLS) or ref in (NOTICES, LAST_QUESTION)}
+    keep |= {ref for ref in differing if ref.startswith(POOLS) or ref in (NOTICES, LAST_QUESTION, SETS)}
     verdicts = {ref: verdict for ref in sorted(differing) if (verdict := _verdict(git, ref, rewind))}
     keep |= {ref for ref, verdict in verdicts.items() if verdict.action != "leave"}
     lacking: dict[tuple[Kind, str], list[str]] = {}

@@ -33,13 +33,15 @@ def require_edition(chain: Chain, edition: str | None) -> None:
         raise KarrError(f"{chain.label} has been planned or steered since you looked at it; nothing was changed")
 
 
-def store_amendment(hub: Hub, chain: Chain, header: Header, change: Amendment, who: str) -> None:
-    """Publish an amendment with its new header. The questions of restarted or removed steps are marked as spent."""
+def store_amendment(
+    hub: Hub, chain: Chain, header: Header, change: Amendment, who: str, along: Changes = NOTHING
+) -> None:
+    """Publish an amendment, `along` with other writes. It spends the questions of restarted or removed steps."""
     renewed, written = {*change.renewed}, {*change.renewed, *change.touched}
     steps = [step for step in change.steps if step.id in written]
     asked = (q for id in (*change.renewed, *change.removed) for q in on_step(hub.mailbox.all(), chain, id))
     log = _log(hub, chain, "amend", who, [step for step in steps if step.id in renewed])
-    along = hub.mailbox.spending(question for question in asked if question.ask.chain) | log
+    along = {**along, **hub.mailbox.spending(question for question in asked if question.ask.chain), **log}
     after = NextChain(replace(header, paused=chain.header.paused), steps, change.removed)
     commit(hub, chain, after, along=along, witnesses=log, what=f"the amendment of {chain.label}")
 

@@ -144,6 +144,12 @@ class Config(NamedTuple):
         """The file of keys that may sign chains, or None if this machine also runs unsigned ones."""
         return self.resolve(self.values["trust"]["allowed_signers"]) if "trust" in self.values else None
 
+    @property
+    def approvers(self) -> Path | None:
+        """The file of keys that may approve steps, or None if this machine runs no step after a signed approval."""
+        path = self.values.get("trust", {}).get("approvers")
+        return self.resolve(path) if path else None
+
     def resolve(self, path: str) -> Path:
         """Expand a path from the config. A relative path starts at the config file's directory."""
         return self.path.parent / os.path.expanduser(path)

@@ -1,18 +1,24 @@
-"""Signing chains, and deciding whether this machine may run one."""
+"""Signs chains, jobs and approvals, and decides whether this machine accepts a signature."""
 
 import base64
 import contextlib
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import KarrError
 from ..local import state
 from ..model import unsigned_keys
 from ..model.chain import Chain, signed_text
+
+APPROVALS = "karr-chain-approval"
+"""The namespace of an approver's signature, which therefore never passes for a chain's."""
 
 _NAMESPACE = "karr-chain"
 _RECORD = "trust.json"
@@ -21,15 +27,41 @@ _MOST_EXECS = 200  # Each `exec` has a new name. Beyond this many, the older one
 _OLDER_EXECS = "older execs"
 
 
-def sign(text: bytes, key: str | None) -> str:
-    """Sign text with git's user.signingkey, which is a path, or a public key whose private half an ssh agent holds."""
-    if not key:
-        raise KarrError("--sign needs an SSH key: git config user.signingkey ~/.ssh/id_ed25519")
-    with tempfile.NamedTemporaryFile("w") as literal:
-        if key.startswith(("key::", "ssh-")):
-            print(key.removeprefix("key::"), file=literal, flush=True)
-            key = literal.name
-        return _keygen(text, "sign", "-n", _NAMESPACE, "-f", os.path.expanduser(key), timeout=None)
+class _Rejected(KarrError):
+    """Ssh-keygen has run, and has refused."""
+
+
+class Signer(NamedTuple):
+    """Signs with git's user.signingkey, which is a path, or a public key whose private half an ssh agent holds."""
+
+    key: str | None
+
+    def sign(self, texts: Sequence[bytes], namespace: str = _NAMESPACE) -> list[str]:
+        """Return a signature for each text. One ssh-keygen makes them all, so a passphrase is asked for once."""
+        if not (key := self.key):
+            raise KarrError("--sign needs an SSH key: git config user.signingkey ~/.ssh/id_ed25519")
+        with tempfile.TemporaryDirectory() as folder:
+            if key.startswith(("key::", "ssh-")):
+                Path(folder, "key").write_text(key.removeprefix("key::") + "\n")
+                key = os.path.join(folder, "key")
+            paths = [Path(folder, str(number)) for number in range(len(texts))]
+            for path, text in zip(paths, texts, strict=True):
+                path.write_bytes(text)
+            _keygen(b"", "sign", "-q", "-n", namespace, "-f", os.path.expanduser(key), *map(str, paths), timeout=None)
+            return [path.with_suffix(".sig").read_text() for path in paths]
+
+
+def approver(text: bytes, signature: str, principals: Sequence[str], approvers: Path) -> str | None:
+    """Return the one of these principals who has signed the text as an approval. Raises if that cannot be checked."""
+    if not (os.access(approvers, os.R_OK) and shutil.which("ssh-keygen")):
+        raise KarrError(f"an approval cannot be verified without ssh-keygen and a readable {approvers}")
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", errors="replace") as file:
+        print(signature, end="", file=file, flush=True)
+        for principal in principals:
+            with contextlib.suppress(_Rejected):
+                _keygen(text, "verify", "-n", APPROVALS, "-I", principal, "-f", str(approvers), "-s", file.name)
+                return principal
+    return None
 
 
 def refusal(chain: Chain, allowed_signers: Path, folder: Path) -> str | None:
@@ -88,7 +120,8 @@ def _verify_job(chain: Chain, allowed_signers: Path) -> None:
     from ..model.planning import job_plans
 
     proof = chain.header.job
-    _verify(job.signed_text(chain.name, proof["document"], chain.header.sequence), proof["signature"], allowed_signers)
+    text = job.signed_text(chain.name, proof["document"], chain.header.sequence, chain.header.source)
+    _verify(text, proof["signature"], allowed_signers)
     if why := job_plans.difference(chain):
         raise KarrError(why)
 
@@ -131,5 +164,5 @@ def _keygen(text: bytes, *arguments: str, timeout: float | None = 30) -> str:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise KarrError(f"cannot run ssh-keygen: {error}") from None
     if done.returncode:
-        raise KarrError("ssh-keygen: " + " ".join(done.stderr.decode(errors="replace").split()))
+        raise _Rejected("ssh-keygen: " + " ".join(done.stderr.decode(errors="replace").split()))
     return done.stdout.decode(errors="replace")

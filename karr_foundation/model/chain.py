@@ -3,13 +3,14 @@
 import collections
 import functools
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from . import header_keys, stamps
 from .limits import Limits
 from .progress import Progress
-from .record import Record, mapping, record, stored_as
+from .record import Record, mapping, part, record, stored_as
+from .source import Source
 from .step import STATES, State, Step, order
 
 EXEC_HISTORY = "exec"
@@ -33,6 +34,8 @@ class Header(Record):
     keep: int | None = None
     folded: Mapping[Any, int] = mapping()
     job: Mapping[str, str] = mapping()
+    source: Source = part(Source)
+    left_files: Mapping[str, Sequence[str]] = mapping()
     deadline: int | None = None
     cancel_after: int | None = None
     written_limits: Mapping[str, Any] = mapping("limits")

@@ -78,12 +78,25 @@ def untaken(steps: Iterable[Step], workers: Workers, *, signed: bool, format: in
     return found
 
 
+def unverifiable(steps: Iterable[Step], workers: Sequence[MachineRecord], *, signed: bool) -> Iterator[str]:
+    """Warn of signed approvals that no machine could verify, so that the steps after them would never run."""
+    if ids := [step.id for step in steps if step.approvers]:
+        if not signed:
+            yield f"only a machine with `trust` verifies {_named(ids)}, and it runs only signed chains; add --sign"
+        if workers and not any(worker.approvers for worker in workers):
+            yield f"no known worker has `trust.approvers` in its config, which it needs to verify {_named(ids)}"
+
+
 def _cause(alike: Sequence[_Demand], workers: Workers) -> str:
     """Say why demands that differ at most in their machine are not met."""
     labels, secrets, _ = alike[0]
     if unknown := next((label for label in labels if not workers.having([label])), None):
         known = (label for worker in workers.having(()) for label in worker.labels)
-        hint = "; `runs_on` expands no variable or parameter" if "$" in unknown else suggestion(unknown, sorted(known))
+        hint = (
+            "; `runs_on` expands no variable, but takes {param: NAME}"
+            if "$" in unknown
+            else suggestion(unknown, sorted(known))
+        )
         return f"none has the label {shown(unknown)}{hint or '; `machine list` shows their labels'}"
     if not workers.having(labels):
         return f"none has all of the labels {listed(labels)}"
@@ -163,7 +176,7 @@ def _may_name(document: str, words: Iterable[str], in_hub: Iterable[_LockUse]) -
 def _lock_uses(steps: Iterable[Step]) -> dict[str, set[_LockUse]]:
     uses: dict[str, set[_LockUse]] = {}
     for step in steps:
-        if step.traits.is_plain and not step.worktree:
+        if step.traits.is_plain and not (step.worktree or step.in_source):
             use = _LockUse(posixpath.normpath(step.repo), step.runs_on, step.lock != "shared", "lock" in step.fields)
             uses.setdefault(use.directory, set()).add(use)
     return uses

@@ -37,6 +37,7 @@ KEYS = {
     "format": HeaderKey(Origin.PLANNING),
     "params": HeaderKey(Origin.PLANNING, ("job",)),
     "job": HeaderKey(Origin.PLANNING, ("job",)),
+    "source": HeaderKey(Origin.PLANNING, ("job",)),
     "sequence": HeaderKey(Origin.PLANNING),
     "id": HeaderKey(Origin.START),
     "created": HeaderKey(Origin.START),
@@ -53,6 +54,7 @@ KEYS = {
     "replans": HeaderKey(Origin.STORING),
     "signature": HeaderKey(Origin.STORING),
     "folded": HeaderKey(Origin.STORING),
+    "left_files": HeaderKey(Origin.STORING),
 }
 
 FROM_DOCUMENT = tuple(key for key, row in KEYS.items() if row.origin is Origin.DOCUMENT)

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from .lineage import Lineage
-from .record import Record, part, record, replace
+from .record import Record, part, record, replace, stored_as
 from .schedule import Schedule
+from .source import Source
 
 CLOCK_SLACK = 300
 """A clock counts as wrong, and a start as overdue, once it is off by more than this many seconds."""
@@ -43,6 +44,8 @@ class Job(Record):
     token: str | None = None
     sequence: int | None = None
     signature: str | None = None
+    source: Source = part(Source)
+    set_name: str | None = stored_as("set", None)
     expressions: tuple[str, ...] = ()
     timezone: str = "UTC"
     catch_up: int = 3600
@@ -66,8 +69,8 @@ class Job(Record):
         return self.lineage if self.lineage.origin else Lineage(origin=self.token, paused=self.paused is not None)
 
     @property
-    def definition(self) -> tuple[str, str | None]:
-        return self.document, self.signature
+    def definition(self) -> tuple[str, str | None, str, str]:
+        return self.document, self.signature, self.source.tree, self.source.commit
 
     @property
     def schedule(self) -> Schedule:
@@ -175,11 +178,10 @@ def by_this_clock(job: Job, now: float) -> Job:
     return replace(_reopened(job, now), passed_over=_stored(job.passed(now)))
 
 
-def signed_text(name: str, document: str, sequence: int | None) -> bytes:
+def signed_text(name: str, document: str, sequence: int | None, source: Source) -> bytes:
     """Return the bytes that a job's signature covers."""
-    return json.dumps(
-        {"job": name, "document": document, "sequence": sequence}, sort_keys=True, separators=(",", ":")
-    ).encode()
+    content = {"job": name, "document": document, "sequence": sequence} | ({"source": source.fields} if source else {})
+    return json.dumps(content, sort_keys=True, separators=(",", ":")).encode()
 
 
 def _older_times(job: Job, time: int, now: float) -> Passed | None:

@@ -29,6 +29,7 @@ class MachineRecord(Record):
     labels: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()
     trust: bool = False
+    approvers: bool = False
     jobs: int = 1
     per_chain: bool = False
     declines: tuple[Mapping[str, Any], ...] = ()
@@ -99,6 +100,8 @@ class MachineRecord(Record):
             return f"lacks the secret {', '.join(missing)}"
         if not self.reads_format(chain.header.format or 1):
             return f"has release {self.version}, and must be upgraded to run this chain"
+        if step.id in chain.progress.approvals.before and not self.approvers:
+            return "has no `trust.approvers`, and so cannot verify the approval before it"
         return "runs only signed chains" if self.trust and not chain.header.is_signed else None
 
 

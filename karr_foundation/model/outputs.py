@@ -14,7 +14,9 @@ RESERVED_VARIABLES = re.compile(
     r"KARR_(HUB|CONFIG|CHAIN|CHAIN_NAME|STEP|ATTEMPT|OUTPUT|ROLE|REPO|TASK|CLAIM|IN_.*|STATE_.*)", re.DOTALL
 )
 """A step's `env` may not set these. It may override variables added after release 0.1, so old chains still work."""
-OUR_VARIABLES = re.compile(rf"{RESERVED_VARIABLES.pattern}|KARR_(INPUTS|CALLED_FOR|ITEM|SCHEDULED|RAN_.*)", re.DOTALL)
+OUR_VARIABLES = re.compile(
+    rf"{RESERVED_VARIABLES.pattern}|KARR_(INPUTS|CALLED_FOR|ITEM|SCHEDULED|SOURCE|RAN_.*)", re.DOTALL
+)
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]*")
 _LINE = re.compile(rf"(?P<name>{_NAME.pattern})(=(?P<value>.*)|<<(?P<end>\S+))", re.DOTALL)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from .approvals import ApprovalIndex
 from .graph import dependents, reached
 from .shared_map import SharedMap
 from .step import Step
@@ -40,6 +41,7 @@ class Progress(NamedTuple):
     """The steps that are cancelled and still running."""
     behind_stopping: Mapping[str, str] = {}
     """Maps each step downstream of a `stopping` step to that step. A clean-up waits until it has stopped."""
+    approvals: ApprovalIndex = ApprovalIndex()
 
     @classmethod
     def of(cls, steps: Mapping[str, Step]) -> "Progress":
@@ -52,7 +54,8 @@ class Progress(NamedTuple):
         behind = {
             later: id for id in sorted(stopping) for later in reached([id], lambda s: blank.dependents.get(s, ()))
         }
-        return blank._replace(stopping=stopping, behind_stopping=behind)._spread(steps, list(steps))
+        blank = blank._replace(stopping=stopping, behind_stopping=behind, approvals=ApprovalIndex.of(steps))
+        return blank._spread(steps, list(steps))
 
     def after(self, steps: Mapping[str, Step], changed: Collection[str]) -> "Progress":
         """Update the index for `steps`, in which only the runtime fields of the `changed` steps are different."""

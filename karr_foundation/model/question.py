@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..documents.checking import shown
 from ..errors import KarrError
+from . import approvals
 from .chain import Chain
 from .record import Record, record, replace
 from .stamps import seconds, stamp
@@ -36,6 +37,9 @@ class Ask(Record):
     chain: str | None = None
     asked_in: str | None = None
     spent: str | None = None
+    approvers: tuple[str, ...] = ()
+    subject: str | None = None
+    asked_again: str | None = None
 
 
 @record
@@ -48,6 +52,7 @@ class Reply(Record):
     answered_by: str | None = None
     note: str | None = None
     token: str | None = None
+    signature: str | None = None
 
 
 class Question(NamedTuple):
@@ -84,6 +89,11 @@ class Question(NamedTuple):
     @property
     def chain_name(self) -> str:
         return self.ask.chain_name
+
+    @property
+    def answer_command(self) -> tuple[str, ...]:
+        """The arguments of the command that answers the question, up to the answer."""
+        return ("answer", str(self.id), *["--sign"] * bool(self.ask.approvers))
 
     @property
     def is_spent(self) -> bool:
@@ -190,6 +200,29 @@ def own_ask(step: Step, now: float, context: str | None = None) -> Ask:
     return replace(ask, deadline=deadline, context=ask.context or context)
 
 
+def may_time_out(approval: Step) -> bool:
+    """Say whether a step with `approvers` keeps its policy. It does only if that is a default which fails it."""
+    return approval.ask.policy == "use_default" and approval.ask.default not in approval.expect
+
+
+def approval_ask(chain: Chain, step: Step, now: float) -> Ask:
+    """Return the question of a step with `approvers`. It always shows the `background`, since that gets signed."""
+    ask = own_ask(step, now)
+    ask = replace(ask, approvers=step.approvers, subject=approvals.subject(chain, step))
+    ask = replace(ask, context="\n".join(filter(None, (ask.context, background(chain, step)))) or None)
+    return ask if may_time_out(step) else replace(ask, policy="block", default=None)
+
+
+def background(chain: Chain, step: Step) -> str | None:
+    """List the parameters and the outputs of the step's needs, so that whoever answers sees what it is about."""
+    values = [("source", str(chain.header.source))] if chain.header.source else []
+    values += chain.header.params.items()
+    needs = [need for need in step.needs if not chain.steps[need].is_group]
+    values += [(f"{need}.{name}", value) for need in needs for name, value in chain.steps[need].result.outputs.items()]
+    values += [(need, chain.steps[need].detail) for need in step.needs if chain.steps[need].is_group]
+    return "\n".join(f"{name}: {' '.join(value.split())[:200]}" for name, value in values[:20]) or None
+
+
 def check_ask(ask: Ask, *, flags: bool = True) -> None:
     """Refuse a new question whose fields conflict. With `flags`, the message names options and not document keys."""
     if ask.options and ask.default not in (None, *ask.options):
@@ -219,7 +252,8 @@ def closed_at(question: Question, chain_id: str | None) -> str | None:
 def _why_waiting(question: Question, now: float) -> str:
     if question.escalated(now):
         return f"question #{question.id} is overdue and escalated: {question.text}"
-    return f"question #{question.id} is {question.state(now)}: {question.text}"
+    signed = f", for a signed answer from {' or '.join(question.ask.approvers)}" if question.ask.approvers else ""
+    return f"question #{question.id} is {question.state(now)}{signed}: {question.text}"
 
 
 def _how_settled(question: Question, now: float) -> str:

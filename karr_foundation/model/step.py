@@ -110,6 +110,16 @@ class PoolUse(Record):
 
 
 @record
+class Approval(Record):
+    """Holds the signed answer that has released a step. `schemas/step.json` describes each key."""
+
+    question: int = 0
+    answer: str = ""
+    subject: str = ""
+    signature: str = ""
+
+
+@record
 class Result(Record):
     """Says what the last attempt at a step came to. `schemas/step.json` describes each key."""
 
@@ -128,6 +138,8 @@ class Result(Record):
     owed: bool = False
     output: str | None = None
     outputs: Mapping[str, str] = mapping()
+    left_files: tuple[str, ...] = ()
+    approval: Approval = part(Approval)
 
 
 @record
@@ -142,7 +154,9 @@ class Step(Record):
     command: str = ""
     script: str = ""
     ask: PlannedAsk = part(PlannedAsk)
+    approvers: tuple[str, ...] = ()
     repo: str = ""
+    in_source: bool = False
     ticket: str = ""
     precheck: str | None = None
     condition: str | None = stored_as("if", None)

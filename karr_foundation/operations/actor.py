@@ -1,7 +1,9 @@
 """Who carries out an operation, and on which machine. Each front end makes an `Actor`, and hands it to `operations`."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..errors import KarrError, Warn
@@ -10,9 +12,12 @@ from ..execution.context import MachineContext
 from ..execution.engine import recover_dead_ticks
 from ..hub.hub import Hub
 from ..machine.config import host_name
+from ..model import stamps
+from ..model.audit_entry import AuditEntry
 from ..model.planning.fan_out import Finder, Found
+from ..model.record import replace
 
-Sign = Callable[[bytes], str]
+_LONGEST_TEXT = 1000  # An entry of the audit keeps this many characters of its detail, and of its input.
 
 _OPEN_TO_THE_COORDINATOR = ("plan", "amend", "ask", "answer")  # `max_replans` would not limit other commands.
 
@@ -71,6 +76,25 @@ class Actor:
     def check_allowed(self, command: str) -> None:
         if self.is_coordinator and command not in _OPEN_TO_THE_COORDINATOR:
             raise KarrError(f"the coordinator may not {command}; it may plan, amend, ask and answer")
+
+    def audited(self, entries: Callable[[], Iterable[AuditEntry]]) -> contextlib.AbstractContextManager[None]:
+        """Record in the audit the change that the block publishes, if any. Enter the block before the hub's lock.
+
+        `entries` is called just before the push, so it sees the view on which the change was decided.
+        """
+        by = f"the coordinator, as {self.person}" if self.is_coordinator else self.person
+
+        def completed(entry: AuditEntry) -> AuditEntry:
+            entry = replace(entry, detail=entry.detail[:_LONGEST_TEXT], input=entry.input[:_LONGEST_TEXT])
+            return replace(
+                entry, id=stamps.token(), time=stamps.stamp(time.time()), by=by, host=self.machine.config.name
+            )
+
+        return self.hub.audit.recording(lambda: [completed(entry) for entry in entries()])
+
+    def doing(self, action: str, name: str, detail: str, input: str = "") -> contextlib.AbstractContextManager[None]:
+        """Do what `audited` does, for one entry that is known beforehand."""
+        return self.audited(lambda: [AuditEntry(action=action, name=name, detail=detail, input=input)])
 
     def finder(self, name: str) -> Finder:
         """Return the function that finds the items of a fan-out for the chain of that name. The caller pulls."""

@@ -10,6 +10,7 @@ from ..errors import GitError, KarrError, LostRace, will_pass
 from ..execution.scheduler.publisher import StepPublisher
 from ..git import backoff
 from ..hub import claims, replacing
+from ..machine.trust import Signer
 from ..model import stamps
 from ..model.chain import Chain
 from ..model.planning import fan_out, sizes
@@ -21,7 +22,7 @@ from ..model.running.transition import Transition
 from ..model.steering import revisions
 from ..model.step import Result, Step, StepAddress
 from . import plan as planning
-from .actor import Actor, Sign
+from .actor import Actor
 from .steer import revise
 
 _GROUP = "on"
@@ -46,7 +47,7 @@ def planned(actor: Actor, labels: Sequence[str], command: str, within: int, time
 class AdHocRun:
     """Stores the plan of an `exec` under a unique name, follows its chain, and moves that into the history."""
 
-    def __init__(self, actor: Actor, plan: plans.Plan, sign: Sign | None) -> None:
+    def __init__(self, actor: Actor, plan: plans.Plan, sign: Signer | None) -> None:
         self._actor, self._machine, self._hub = actor, actor.machine, actor.hub
         self.name = f"exec-{stamps.token()[:8]}"
         self._unchanged: dict[str, tuple[str | None, float]] = {}

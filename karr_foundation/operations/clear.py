@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+from ..errors import GitError, KarrError
 from ..hub import replacing
 from ..model import job_results
+from ..model.audit_entry import AuditEntry
 from .actor import Actor
 
 
@@ -20,7 +22,13 @@ def clear(actor: Actor, name: str, *, force: bool, forget: bool) -> Cleared:
     if forget:
         hub.pull()
     had_history = name in hub.history.tips()
-    refs = replacing.clear_chain(hub, name, actor.person, force=force, forget=forget)
+
+    def entries() -> list[AuditEntry]:
+        what = [f"chain {id}"] if (id := hub.header(name).id) else []
+        return [AuditEntry(action="clear", name=name, detail=", ".join(what + ["history forgotten"] * forget))]
+
+    with actor.audited(entries):
+        refs = replacing.clear_chain(hub, name, actor.person, force=force, forget=forget)
 
     def forget_results() -> None:
         if (job := hub.jobs.find(name)) and (blank := job_results.forgetting(job)) != job:
@@ -28,4 +36,8 @@ def clear(actor: Actor, name: str, *, force: bool, forget: bool) -> Cleared:
 
     if forget:
         hub.decide(forget_results, pull=False)
+        try:
+            hub.audit.forget(name)
+        except GitError as error:
+            raise KarrError(f"the history is forgotten, but the audit may still hold its documents: {error}") from None
     return Cleared(refs, had_history)

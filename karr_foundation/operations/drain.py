@@ -8,12 +8,13 @@ from ..documents.reader import Document
 from ..execution import items
 from ..execution.context import MachineContext
 from ..execution.engine import Engine, Ticked
+from ..machine.trust import Signer
 from ..model.chain import Chain
 from ..model.planning import plan as plans
 from ..model.planning.fan_out import Found
 from ..model.running.spending import limit_reached
 from . import amend
-from .actor import Actor, Sign
+from .actor import Actor
 
 GROUP = "card"
 
@@ -42,7 +43,7 @@ class Drain:
         name: str,
         group: Mapping[str, Any],
         header: Mapping[str, Any],
-        sign: Sign | None = None,
+        sign: Signer | None = None,
     ) -> None:
         self.name = name
         self._actor, self._machine, self._sign = actor, actor.machine, sign

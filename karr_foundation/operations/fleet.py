@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..errors import KarrError
 from ..hub.pool_places import PlaceView, places
+from ..model import stamps
 from ..model.chain import Chain
 from ..model.machines import MachineRecord
 from ..model.pool import Holder
@@ -35,12 +36,16 @@ class Forgotten(NamedTuple):
 def pause_machine(actor: Actor, name: str, seconds: float | None) -> MachineRecord:
     """Keep a machine from claiming steps, for so many seconds or else until it is resumed."""
     until = None if seconds is None else time.time() + seconds
-    return actor.begin("machine pause", recover=False).machines.pause(name, actor.name, until)
+    hub = actor.begin("machine pause", recover=False)
+    with actor.doing("machine pause", name, f"until {stamps.stamp(until)}" if until else "until it is resumed"):
+        return hub.machines.pause(name, actor.name, until)
 
 
 def resume_machine(actor: Actor, name: str) -> bool:
     """End a machine's pause, and say whether it had one."""
-    return actor.begin("machine resume", recover=False).machines.resume(name)
+    hub = actor.begin("machine resume", recover=False)
+    with actor.doing("machine resume", name, "resumed"):
+        return hub.machines.resume(name)
 
 
 def forget_machine(actor: Actor, name: str) -> Forgotten:
@@ -63,11 +68,11 @@ def forget_machine(actor: Actor, name: str) -> Forgotten:
         return Revision([replace(step, result=replace(step.result, detail=why)) for step in steps])
 
     waiting = [chain.name for chain in hub.live_chains() if not chain.fault and chain.is_still_going() and tied(chain)]
-    failed = [
-        StepAddress(one, step.id) for one in waiting for step in revise(hub, one, "cancel", who, fail).revision.steps
-    ]
-    if not failed or hub.machines.find(name):  # Release 0.2 removed the record, and left the steps waiting.
-        hub.machines.forget(name)
+    with actor.doing("machine forget", name, f"failed its steps in {listed(waiting)}" if waiting else "forgotten"):
+        revised = [revise(hub, one, "cancel", who, fail) for one in waiting]
+        failed = [StepAddress(one.before.name, step.id) for one in revised for step in one.revision.steps]
+        if not failed or hub.machines.find(name):  # Release 0.2 removed the record, and left the steps waiting.
+            hub.machines.forget(name)
     begun = ((chain.name, step) for chain in hub.live_chains() for step in chain.having("running", "failed"))
     return Forgotten(failed, [StepAddress(one, s.id) for one, s in begun if s.may_be_running and s.claim.is_by(name)])
 
@@ -81,4 +86,5 @@ def free_pool(actor: Actor, name: str, *, force: bool) -> Freed:
     if held and not chosen:
         holders = listed(str(place.holder) for place in held)
         raise KarrError(f"the pool {name} has no orphan: it is held by {holders}. Cancel that, or use --force")
-    return Freed(chosen, hub.pools.free(name, [place.token for place in chosen]))
+    with actor.doing("pool free", name, listed(str(place.holder) for place in chosen)):
+        return Freed(chosen, hub.pools.free(name, [place.token for place in chosen]))

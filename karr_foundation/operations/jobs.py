@@ -1,72 +1,80 @@
 """Adds, removes and starts jobs."""
 
+import shlex
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ..documents.reader import Document
 from ..errors import KarrError
 from ..execution import job_starts
-from ..hub import replacing
-from ..hub.hub import Hub
-from ..model import job as rules
+from ..machine.trust import Signer
+from ..model.audit_entry import AuditEntry
 from ..model.chain import Chain
-from ..model.job import Job
-from ..model.planning import job_plans, sizes
-from ..model.planning.plan import Plan
-from ..model.record import replace
-from ..model.rescheduling import Rescheduled, rescheduled
-from . import prospects
-from .actor import Actor, Sign
+from ..model.job_changes import JobChange
+from ..model.planning import job_checks
+from ..model.planning.job_checks import CheckedJob
+from . import job_changes, prospects
+from .actor import Actor
+from .job_changes import JobUpdate
 
 
-def check(actor: Actor, document: Document) -> tuple[Job, Plan]:
-    """Check a document as a job, and report its warnings. Items that are not known yet are placeholders in the plan."""
+def check(actor: Actor, document: Document) -> list[CheckedJob]:
+    """Check each job of a file, and report the warnings. Items that are not known yet are placeholders in the plans."""
     actor.check_allowed("job add")
-    job, plan = job_plans.job_of(document, time.time())
-    for warning in (*plan.warnings, *(document.message(*doubt) for doubt in job.schedule.doubts())):
+    if not (checked := job_checks.jobs_in([document], time.time())):
+        raise KarrError(document.message(("jobs",), "the file holds no job"))
+    for warning in dict.fromkeys(warning for one in checked for warning in one.plan.warnings):
         actor.warn(warning)
-    return job, plan
+    return checked
 
 
-def add(actor: Actor, job: Job, sign: Sign | None = None, plan: Plan | None = None) -> Job:
-    """Store a job in place of any of its name, and return it as stored. A dry run only returns it.
-
-    The `plan` from `check` saves expanding the job once more.
-    """
-    hub = actor.begin("job add", recover=False)
-
-    def announced(scheduled: Rescheduled) -> Job:
-        if scheduled.dropped:
-            when = scheduled.job.schedule.local(scheduled.dropped)
-            actor.warn(f"{when} was due and had not started; the new schedule misses it. `job start` runs the job now")
-        prospects.warn_of_job(actor, scheduled.job, plan, signed=sign is not None)
-        return scheduled.job
-
+def add(actor: Actor, checked: Sequence[CheckedJob], signer: Signer | None = None) -> list[JobChange]:
+    """Store jobs in place of any of their names, all or none, and say what has changed. A dry run only says it."""
+    hub, jobs = actor.begin("job add", recover=False), [one.job for one in checked]
     if actor.dry_run:
-        return announced(_scheduled(hub, job))
-    job = replace(job, by=actor.person)
-    if sign:  # Signing may wait for a passphrase, so it happens outside the lock.
-        if why := sizes.why_unstorable({"document": job.document}):
-            raise KarrError(f"each chain of the signed job {job.name} stores the whole file, and {why}")
-        hub.pull()
-        earlier = (hub.jobs.find(job.name), hub.header(job.name))
-        job = replace(job, sequence=replacing.next_sequence(*(record.sequence for record in earlier if record)))
-        job = replace(job, signature=sign(rules.signed_text(job.name, job.document, job.sequence)))
+        update = JobUpdate(actor, jobs)
+    else:
+        if signer:
+            hub.pull()
+            jobs = job_changes.signed(hub, jobs, signer)
 
-    def write() -> Rescheduled:
-        replacing.check_name(hub, job.name)
-        scheduled = _scheduled(hub, job)
-        hub.jobs.store(scheduled.job, what=f"the job {job.name}")
-        return scheduled
+        def write() -> None:
+            nonlocal update
+            update = JobUpdate(actor, jobs)
+            update.publish(f"the job {jobs[0].name}" if len(jobs) == 1 else f"the change of {len(jobs)} jobs")
 
-    return announced(hub.decide(write))
+        with actor.audited(lambda: [_entry("job add", one) for one in update.changes if one.kind != "same"]):
+            hub.decide(write)
+    update.warn_of_missed_times()
+    for change in update.changes:
+        if change.before and change.before.set_name is not None:
+            actor.warn(
+                f"the job {change.name} came from `job sync`, in the set {change.before.set_name}. `job add` gives it "
+                "no source, so its steps lack that folder's scripts until the next sync takes it back"
+            )
+    prospects.warn_of_jobs(actor, checked, signed=signer is not None)
+    return update.changes
 
 
 def remove(actor: Actor, name: str) -> Chain | None:
     """Remove a job, readable or not. Its chain and its history stay. Returns that chain, if it is still going."""
-    hub = actor.begin("job remove", recover=False)
-    hub.decide(lambda: hub.jobs.remove(name))
-    return chain if (chain := hub.live_chain(name)) and chain.is_still_going() else None
+    hub, changes = actor.begin("job remove", recover=False), list[JobChange]()
+
+    def write() -> None:
+        update = JobUpdate(actor, [], [name])
+        changes[:] = update.changes
+        update.publish(f"the removal of the job {name}")
+
+    with actor.audited(lambda: [_entry("job remove", changes[0])]):
+        hub.decide(write)
+    if (job := changes[0].before) and job.set_name is not None:
+        actor.warn(f"the next `job sync` of the set {job.set_name} adds the job again, unless it has left the folder")
+    return still_going(actor, name)
+
+
+def still_going(actor: Actor, name: str) -> Chain | None:
+    """Return the chain of a removed job, if that is still going."""
+    return chain if (chain := actor.hub.live_chain(name)) and chain.is_still_going() else None
 
 
 def start(actor: Actor, name: str, given: Mapping[str, str], after: str | None = None) -> str:
@@ -74,11 +82,17 @@ def start(actor: Actor, name: str, given: Mapping[str, str], after: str | None =
 
     `after` is the expected id of its last chain, or "" for no chain. It keeps a resent form from starting a second.
     """
-    return job_starts.by_hand(actor.begin("job start"), name, given, actor.finder(name), actor.person, after)
+    hub, values = actor.begin("job start"), shlex.join(map("=".join, given.items()))
+
+    def entries() -> list[AuditEntry]:
+        source = hub.jobs.existing(name).source
+        detail = "started" + (f" from commit {source.commit}" if source else "")
+        return [AuditEntry(action="job start", name=name, detail=detail, input=values)]
+
+    with actor.audited(entries):
+        return job_starts.by_hand(hub, name, given, actor.finder(name), actor.person, after)
 
 
-def _scheduled(hub: Hub, job: Job) -> Rescheduled:
-    """Return the job as the successor of the job that it replaces, or else with its chain's pause."""
-    if before := hub.jobs.find(job.name):
-        return rescheduled(before, job, time.time())
-    return Rescheduled(rules.from_now_on(replace(job, paused=hub.header(job.name).paused), time.time()))
+def _entry(action: str, change: JobChange) -> AuditEntry:
+    before, after = change.documents
+    return AuditEntry(action=action, name=change.name, detail=change.words, before=before, after=after)

@@ -1,6 +1,7 @@
 """Warns whoever stores a chain or a job of what will hold it up in this hub. The caller has pulled."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Sequence
 
 from ..documents import reader
@@ -10,9 +11,11 @@ from ..model import fleet_pitfalls, machines
 from ..model.job import Job
 from ..model.machines import MachineRecord
 from ..model.planning import fan_out, formats, job_plans
+from ..model.planning.job_checks import CheckedJob
 from ..model.planning.plan import Plan
 from ..model.record import replace
 from ..model.step import Step
+from ..model.words import listed
 from .actor import Actor
 
 
@@ -30,6 +33,8 @@ def warn_of_steps(actor: Actor, steps: Sequence[Step], *, signed: bool, format: 
     """Warn of steps that no known worker could take. A fleet with no worker gets no warning, since it is unknown."""
     records = _workers(actor)
     _warn_of_directories(actor, steps, records)
+    for warning in fleet_pitfalls.unverifiable(steps, [] if actor.will_tick else records, signed=signed):
+        actor.warn(warning)
     if not records:
         return
     if actor.will_tick:
@@ -40,15 +45,28 @@ def warn_of_steps(actor: Actor, steps: Sequence[Step], *, signed: bool, format: 
         actor.warn(warning)
 
 
-def warn_of_job(actor: Actor, job: Job, plan: Plan | None, *, signed: bool) -> None:
-    """Warn of a job's steps that nobody may take, and of jobs that share a lock with it. Its plan may be left out."""
-    steps, records = plan.steps if plan else _steps_of(job), _workers(actor)
-    warn_of_steps(
-        actor, list(_on_todays_machines(steps, records)), signed=signed, format=formats.of_plan(plan) if plan else 1
-    )
-    others = [other for other in actor.hub.jobs.all() if other.name != job.name]
-    for warning in fleet_pitfalls.lock_rivalries(steps, others, _steps_of, fleet_pitfalls.Workers(records)):
-        actor.warn(warning)
+def warn_of_jobs(actor: Actor, checked: Sequence[CheckedJob], *, signed: bool) -> None:
+    """Warn of the jobs' steps that nobody may take, and of jobs that share a lock. Each warning is given once."""
+    records = _workers(actor)
+    known: dict[str, Sequence[Step]] = {one.job.name: one.plan.steps for one in checked}
+    jobs = {job.name: job for job in (*actor.hub.jobs.all(), *(one.job for one in checked))}
+    names_by_warning: dict[str, list[str]] = {}
+
+    def steps_of(job: Job) -> Sequence[Step]:
+        if job.name not in known:
+            known[job.name] = _steps_of(job)
+        return known[job.name]
+
+    for job, plan in checked:
+        found: list[str] = []
+        steps = list(_on_todays_machines(plan.steps, records))
+        warn_of_steps(dataclasses.replace(actor, warn=found.append), steps, signed=signed, format=formats.of_plan(plan))
+        others = (other for other in jobs.values() if other.name != job.name)
+        found += fleet_pitfalls.lock_rivalries(plan.steps, others, steps_of, fleet_pitfalls.Workers(records))
+        for warning in found:
+            names_by_warning.setdefault(warning, []).append(job.name)
+    for warning, names in names_by_warning.items():
+        actor.warn(f"job {listed(names)}: {warning}")
 
 
 def _warn_of_directories(actor: Actor, steps: Sequence[Step], records: Sequence[MachineRecord]) -> None:
@@ -83,7 +101,7 @@ def _workers(actor: Actor) -> list[MachineRecord]:
 
 def _steps_of(job: Job) -> Sequence[Step]:
     with contextlib.suppress(InvalidDocument):  # A later release may have stored it.
-        return job_plans.job_of(reader.parse(job.document.encode(), f"job {job.name}"), 0)[1].steps
+        return job_plans.job_of(reader.parse(job.document.encode(), f"job {job.name}"), 0, job.source)[1].steps
     return ()
 
 

@@ -1,12 +1,16 @@
 """Asks, answers and withdraws questions."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..errors import KarrError
+from ..hub.mailbox import number_of
+from ..machine.trust import Signer
 from ..model import stamps
-from ..model.question import Question
+from ..model.audit_entry import AuditEntry
+from ..model.question import Question, check_answer
+from . import approvals
 from .actor import Actor
 
 
@@ -26,13 +30,51 @@ def ask(actor: Actor, text: str, terms: Mapping[str, Any], wait: object = None) 
 
 
 def answer(
-    actor: Actor, number: int | str, text: str, note: str | None, *, force: bool = False, seen: str | None = None
+    actor: Actor,
+    number: int | str,
+    text: str,
+    note: str | None,
+    *,
+    force: bool = False,
+    seen: str | None = None,
+    signer: Signer | None = None,
+    show: Callable[[approvals.Covered], None] = lambda covered: None,
 ) -> Question:
-    """Store an answer. `force` and `seen` are as for `Mailbox.answer`."""
-    mailbox = actor.begin("answer").mailbox
-    return mailbox.answer(number, text, note, actor.person, force=force, only_escalated=actor.is_coordinator, seen=seen)
+    """Store an answer. `force` and `seen` are as for `Mailbox.answer`, and `show` hears what a `signer` is to sign."""
+    hub, signature = actor.begin("answer"), None
+    if signer and (question := _to_sign(actor, number)):
+        if not force:
+            check_answer(question, text)
+        signature, seen = approvals.signature(actor, question, text, signer, show), question.version
+    with actor.audited(lambda: [_entry(actor, "answer", number, f"{text}{', signed' * bool(signature)}")]):
+        terms = {"force": force, "only_escalated": actor.is_coordinator}
+        return hub.mailbox.answer(number, text, note, actor.person, seen=seen, signature=signature, **terms)
 
 
 def withdraw(actor: Actor, number: int | str) -> int:
     """Remove a question with its answer, and return how many refs were deleted."""
-    return actor.begin("withdraw", recover=False).mailbox.delete(number)
+    hub = actor.begin("withdraw", recover=False)
+    with actor.audited(lambda: [_entry(actor, "withdraw", number, "withdrawn")]):
+        return hub.mailbox.delete(number)
+
+
+def _to_sign(actor: Actor, number: int | str) -> Question | None:
+    """Pull, and return the question if it has approvers. It must still be the one that this clone has shown."""
+    hub = actor.hub
+    hub.catch_up()
+    first_read = hub.mailbox.find(number)
+    hub.pull()
+    question = hub.mailbox.existing(number)
+    if first_read and first_read.ask.subject != question.ask.subject:
+        raise KarrError(f"question #{question.id} is no longer the one that was here; read it again with `questions`")
+    if not question.ask.approvers:
+        actor.warn(f"question #{question.id} has no approvers, so the answer is not signed")
+    return question if question.ask.approvers else None
+
+
+def _entry(actor: Actor, action: str, number: int | str, outcome: str) -> AuditEntry:
+    question = actor.hub.mailbox.find(number)
+    about = f"question #{number_of(number)}" + (
+        f" of step {question.ask.step}" if question and question.ask.step else ""
+    )
+    return AuditEntry(action=action, name=question.chain_name if question else "", detail=f"{about}: {outcome}")

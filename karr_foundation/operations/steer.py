@@ -8,6 +8,7 @@ from ..errors import KarrError
 from ..hub import revising
 from ..hub.hub import Hub
 from ..model import job as job_rules
+from ..model.audit_entry import AuditEntry
 from ..model.chain import Chain
 from ..model.job import Job
 from ..model.record import replace
@@ -41,9 +42,15 @@ def steer(actor: Actor, name: str, command: SteeringCommand, edition: str | None
         revising.require_edition(chain, edition)
         return command.revision(chain, who, time.time())
 
-    if command.action == "cancel":
-        return _cancel(hub, name, who, decide)
-    return revise(hub, name, command.action, who, decide)
+    def entries() -> list[AuditEntry]:
+        of_chain = f"chain {id}" if (id := hub.header(name).id) else "the job"
+        detail = f"{listed(command.steps, 20)} in {of_chain}" if command.steps else of_chain
+        return [AuditEntry(action=command.action, name=name, detail=detail)]
+
+    with actor.audited(entries):
+        if command.action == "cancel":
+            return _cancel(hub, name, who, decide)
+        return revise(hub, name, command.action, who, decide)
 
 
 def revise(hub: Hub, name: str, action: Action, who: str, decide: Callable[[Chain], Revision]) -> Revised:

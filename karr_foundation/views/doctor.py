@@ -117,6 +117,10 @@ def _config(config: configs.Config) -> Findings:
             yield "warn", f"{path} is listed, but is not a directory"
     if (signers := config.allowed_signers) and not (os.access(signers, os.R_OK) and shutil.which("ssh-keygen")):
         yield "warn", f"no chain will run: trust needs ssh-keygen and a readable {signers}"
+    if (approvers := config.approvers) and not os.access(approvers, os.R_OK):
+        yield "warn", f"no step after a signed approval will run: {approvers} cannot be read"
+    elif approvers and signers and approvers.resolve() == signers.resolve():
+        yield "warn", f"{approvers} is also the file of allowed signers, so each approver can sign chains too"
 
 
 def _hub(machine: MachineContext) -> Findings:
@@ -157,7 +161,7 @@ def _extra_refs(hub: Hub) -> Findings:
     try:
         hub.check_extra_refs()
     except RemoteError as error:
-        cost = "Work goes on, but old run logs stay in the hub and make each fetch larger"
+        cost = "Work goes on, but the audit stays in each clone, and old run logs stay in the hub and slow each fetch"
         yield "warn", f"under {EXTRA}, {error}. {cost}; allow the same pushes there as to the hub's refs"
     else:
         yield "ok", f"it takes the same pushes under {EXTRA}"

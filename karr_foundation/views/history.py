@@ -40,6 +40,7 @@ class ChainRow(NamedTuple):
             "scheduled": header.scheduled,
             "by": header.by,
             "params": dict(header.params),
+            "source": header.source.fields or None,
             "counts": dict(self.counts),
             "present": self.is_present,
             "ending": self.ending,

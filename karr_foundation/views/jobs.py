@@ -40,6 +40,8 @@ class JobView(NamedTuple):
             "paused": job.paused,
             "signed": job.signature is not None,
             "by": job.by,
+            "set": job.set_name,
+            "source": job.source.fields or None,
             "next": [stamp(time) for time in self.next_times],
             "last": self.last.plain() if self.last else None,
             "last_success": self.last_success.plain() if self.last_success else None,

@@ -200,7 +200,7 @@ class HonestWork:
     def add_job(self, name):
         timing = {"schedule": self.chance.choice(SCHEDULES), "overlap": self.chance.choice(["skip", "skip", "wait"])}
         document = self._document(name, **timing, catch_up=self.chance.choice([60, DAY]))
-        jobs.add(self._actor, jobs.check(self._actor, document)[0])
+        jobs.add(self._actor, jobs.check(self._actor, document))
 
     def remove_job(self, name):
         jobs.remove(self._actor, name)

@@ -128,7 +128,7 @@ def keys_in_the_man_page(text):
 )
 def test_every_key_of_a_chain_is_described(page, described_keys):
     of_the_header, of_a_step = described_keys((ROOT / page).read_text())
-    assert set(schema.load("chain")["properties"]) - of_the_header <= {"$schema"}
+    assert set(schema.load("chain#/$defs/chain")["properties"]) - of_the_header <= {"$schema"}
     assert set(schema.load("chain#/$defs/step")["properties"]) - of_a_step <= {"agent", "agents"}  # Both are refused.
 
 

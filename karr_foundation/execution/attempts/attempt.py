@@ -1,9 +1,10 @@
 """One command that runs in a thread of its own, so that the tick can go on talking to git."""
 
 import contextlib
+import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ...errors import KarrError, will_pass
@@ -78,7 +79,7 @@ class Attempt:
 
     def spawn_ahead(self) -> None:
         """Start the command's shell while the claim is being stored. The shell waits at its gate until `start`."""
-        if not self._command.prepare:
+        if not (self._command.prepare or self._command.source):
             with contextlib.suppress(RuntimeError):  # `start` tries again.
                 self._thread.start()
 
@@ -156,7 +157,8 @@ class Attempt:
     def _run(self) -> Outcome:
         if self._claim_is_decided.is_set():
             self._await_claim()  # A command that may not start needs no shell.
-        with launch.prepared(self._command, self._environment, self._log.with_name(self._token)) as process:
+        stem = self._log.with_name(self._token)
+        with self._with_source(), launch.prepared(self._command, self._environment, stem) as process:
             ended = child.run(
                 process,
                 self._keep,
@@ -165,6 +167,7 @@ class Attempt:
                 waits_for=self._waits_for,
                 must_hurry=lambda: bool(self._watchdog and self._watchdog.expired),
             )
+            left = self._command.source.copy.new_files() if self._command.source else []
         if ended.error:
             self._await_claim()
             self._file.open()
@@ -179,7 +182,21 @@ class Attempt:
         # A shutdown signals the command as well as us, and the command may die first.
         self._exit = ended = ended._replace(stopped=ended.stopped or bool(ended.code and self._stop_request))
         shared = self._file.excerpt(SHARED_OUTPUT) if self._share_output else None
-        return self._outcome_of(ended, Result(exit=ended.code, seconds=round(ended.seconds, 2), output=shared), values)
+        result = Result(exit=ended.code, seconds=round(ended.seconds, 2), output=shared)
+        names = (self._masker.whole(os.fsencode(path).decode(errors="replace"))[-200:] for path in left)
+        return self._outcome_of(ended, replace(result, left_files=tuple(names)), values)
+
+    @contextlib.contextmanager
+    def _with_source(self) -> Iterator[None]:
+        """Have the chain's source on this machine during the block. Without it the step fails, so somebody hears."""
+        with contextlib.ExitStack() as stack:
+            if source := self._command.source:
+                try:
+                    stack.enter_context(source.copy.in_use(source.tree, source.load))
+                except (KarrError, OSError) as error:
+                    why = str(error).partition("\n")[0]
+                    raise _NotStarted(Outcome("failed", f"not started: its source cannot be unpacked: {why}")) from None
+            yield
 
     def _keep(self, chunk: bytes) -> None:
         """Mask a chunk of output before it goes anywhere, and pass it on. An empty chunk flushes what was held back."""

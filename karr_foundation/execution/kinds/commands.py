@@ -1,5 +1,6 @@
 """What shell and ticket steps have in common: a directory to lock, a board to check, and variables to pass."""
 
+import functools
 import os
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from ...model import environment, outputs
 from ...model.planning import sizes
 from ...model.running.attempt import Outcome
 from . import facts
-from .decisions import Defer, Finish, GoStale, ReadyStep, RunCommand
+from .decisions import Defer, Finish, GoStale, NeededSource, ReadyStep, RunCommand
 
 _ROOM_FOR_ARGUMENTS = 2**17
 
@@ -23,7 +24,10 @@ def lock_and_precheck(ready: ReadyStep) -> Board | Defer | GoStale | None:
         busy = f"the chain's limit of {limit} is reached"
         held.take(locks.local(machine.state, f"chain {chain.name}", busy, places=limit))
     shared = step.worktree or (step.lock == "shared" and not step.traits.works_card)
-    if not step.worktree:
+    if step.in_source:
+        busy = f"the source of {chain.name} is locked by another step"
+        held.take(locks.local(machine.state, f"source {chain.name}", busy, shared=shared))
+    elif not step.worktree:
         held.take(locks.local(machine.state, str(directory), f"{directory} is locked by another step", shared=shared))
     board = facts.board_of(ready)
     config = board.config() if board else None
@@ -43,12 +47,18 @@ def lock_and_precheck(ready: ReadyStep) -> Board | Defer | GoStale | None:
 
 
 def with_variables(ready: ReadyStep, command: RunCommand) -> RunCommand | Finish:
-    """Add the parameters, the step's `env` and secrets, what its needs pass on, and its `grace`, to a command.
+    """Add the parameters, the step's `env` and secrets, what its needs pass on, its `grace` and its source.
 
     A value that is missing or too big fails the step. An unreadable secret raises, which leaves the step pending.
     """
     machine, chain, step, _, held = ready
     parameters = {**chain.header.params, **step.item_variables, "KARR_SCHEDULED": chain.header.scheduled_in_zone}
+    if tree := chain.header.source.tree:
+        source = NeededSource(machine.source_copy(chain), tree, functools.partial(machine.hub.sources.files, tree))
+        parameters["KARR_SOURCE"] = str(source.copy.directory)
+        command = command._replace(
+            source=source, directory=source.copy.directory if step.in_source else command.directory
+        )
     try:
         own = environment.resolved(step.env, {**machine.environment, **parameters}, os.path.expanduser("~"))
         inputs = outputs.inputs(step, chain.steps)
@@ -81,6 +91,8 @@ def _karr_lock_directories(ready: ReadyStep, board_top: Path | None) -> list[Pat
     A shell step takes it only where Perl karr would work: at the top of a board, or beside a `.karr` file. A ticket
     step always takes it at the top of its repository too, so that only one agent works there at a time.
     """
+    if ready.step.in_source:
+        return []
     if ready.step.traits.works_card and board_top:
         return sorted({board_top, ready.directory})
     return [ready.directory] if ready.directory == board_top or workdir.has_settings(ready.directory) else []

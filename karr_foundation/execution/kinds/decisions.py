@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from ...machine.child import Exit
 from ...machine.locks import HeldLocks
+from ...machine.source_copies import SourceCopy
 from ...model.chain import Chain
 from ...model.question import Ask, Question
 from ...model.running.attempt import Outcome
+from ...model.source import Files
 from ...model.step import DEFAULT_GRACE, Step
 from ...model.work import Work
 from ..context import MachineContext
@@ -61,6 +63,15 @@ class AskQuestion(NamedTuple):
     """The questions that the step asked before a retry. They are spent, so that an old answer approves nothing."""
 
 
+class NeededSource(NamedTuple):
+    """The source that must be unpacked before a command starts."""
+
+    copy: SourceCopy
+    tree: str
+    load: Callable[[], Files]
+    """This reads the tree, and may be called from any thread."""
+
+
 class RunCommand(NamedTuple):
     """The step is claimed, and this command runs."""
 
@@ -89,6 +100,7 @@ class RunCommand(NamedTuple):
     """The answered questions that the command takes in, and that the claim spends."""
     grace: float = DEFAULT_GRACE
     """The seconds between SIGTERM and SIGKILL, if the command is stopped."""
+    source: NeededSource | None = None
 
 
 Decision = Defer | GoStale | Finish | AskQuestion | RunCommand

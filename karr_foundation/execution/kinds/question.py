@@ -3,12 +3,11 @@
 import time
 
 from ...model import precheck
-from ...model.chain import Chain
-from ...model.question import on_step, outlook, own_ask
+from ...model.question import background, on_step, outlook, own_ask
 from ...model.record import replace
 from ...model.running.attempt import Outcome
-from ...model.step import Result, Step
-from . import facts
+from ...model.step import Result
+from . import approval, facts
 from .decisions import AskQuestion, Decision, Defer, Finish, GoStale, ReadyStep
 
 
@@ -19,8 +18,10 @@ def consider(ready: ReadyStep) -> Decision:
     if failure := facts.precheck_failure(ready, board):
         return GoStale(failure)
     questions = on_step(machine.questions(), chain, step.id)
+    if step.has_yet_to_ask and step.approvers:
+        return approval.asking(chain, step, questions, step.detail or None)
     if step.has_yet_to_ask:
-        ask = replace(own_ask(step, time.time(), _background(chain, step)), chain_name=chain.name)
+        ask = replace(own_ask(step, time.time(), background(chain, step)), chain_name=chain.name)
         return AskQuestion(ask, tuple(question for question in questions if question.ask.asked_in == step.id))
     if step.ask and not any(question.ask.asked_in == step.id for question in questions):
         if not ready.locks.probing:
@@ -28,18 +29,11 @@ def consider(ready: ReadyStep) -> Decision:
             questions = on_step(machine.questions(), chain, step.id)
         if not any(question.ask.asked_in == step.id for question in questions):
             return GoStale("its question has been withdrawn")
+    if step.approvers and step.ask:
+        return approval.settle(ready, questions)
     seen = outlook(step, questions, time.time())
     if seen.state == "missing":
         return GoStale(seen.detail)
     if seen.state == "waiting":
         return Defer(seen.detail, "left pending")
     return Finish(Outcome(seen.state, seen.detail, Result(outputs={"answer": str(seen.answer)})), tuple(questions))
-
-
-def _background(chain: Chain, step: Step) -> str | None:
-    """List the parameters and the outputs of the step's needs, so that whoever answers sees what it is about."""
-    values = list(chain.header.params.items())
-    needs = [need for need in step.needs if not chain.steps[need].is_group]
-    values += [(f"{need}.{name}", value) for need in needs for name, value in chain.steps[need].result.outputs.items()]
-    values += [(need, chain.steps[need].detail) for need in step.needs if chain.steps[need].is_group]
-    return "\n".join(f"{name}: {' '.join(value.split())[:200]}" for name, value in values[:20]) or None

@@ -24,6 +24,8 @@ def consider(ready: ReadyStep) -> Decision:
     variables = {"KARR_ROLE": "chain", "KARR_TASK": "", "KARR_CLAIM": workdir.claim_name(directory)}
     limit = timeout(step, directory, machine.warn)
     command = RunCommand(step.command or step.script, directory, variables, limit, is_script=not step.command)
+    if step.in_source:
+        return commands.with_variables(ready, command)
     if not step.worktree:
         return lacking_code(ready, git) or commands.with_variables(ready, command)
     if not git:

@@ -12,6 +12,7 @@ from ...model.running import conditions, holds
 from ...model.running.attempt import Outcome
 from ...model.step import Step
 from ..context import MachineContext
+from ..kinds import approval
 from ..kinds.decisions import Decision, Defer, Finish, GoStale, ReadyStep
 from ..kinds.handlers import handler_for
 from ..remote_watch import NoAnswerYet
@@ -35,7 +36,11 @@ def consider(machine: MachineContext, chain: Chain, step: Step, locks: HeldLocks
             return Finish(Outcome("failed", f"not started: it expired at {step.expires}"), is_attempt=False)
         if (why := machine.pause()) and not owes(chain, step, machine.config.name):
             return Defer(why, "skipped")
+        if step.traits.runs_command and (source := chain.header.source) and not machine.hub.sources.has(source.tree):
+            return Defer(f"the hub lacks its source, {source}; a `job sync` of that commit stores it again")
         try:
+            if why := approval.why_held(machine, chain, step):
+                return Defer(why, "skipped")
             if step.traits.runs_command or (step.repo and precheck.asks_the_board(step.precheck)):
                 directory = machine.directory(step.repo)
         except KarrError as error:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 
 from ...local import observations
+from ...model import approvals
 from ...model.chain import Chain
 from ...model.reporting.reasons import retry_wait
 from ...model.running import attempt, conditions
@@ -37,7 +38,7 @@ def _waiting(machine: MachineContext, chain: Chain, now: float) -> list[Step]:
         step
         for step in chain.ready()
         if step.start_within
-        and not (step.work.suspended or step.is_held)
+        and not (step.work.suspended or step.is_held or approvals.first_missing(chain, step))
         and not (retry_wait(step, now) or machine.hub.pools.why_full(step))
         and not machine.pool_turns.wait(chain, step, observe=False)
         and not conditions.outcome_without_running(chain, step)

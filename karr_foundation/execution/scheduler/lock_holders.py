@@ -35,6 +35,6 @@ def explain(machine: MachineContext, step: Step, lock: locks.Resource) -> Explai
 
 def _directory(machine: MachineContext, step: Step) -> Path | None:
     try:
-        return machine.directory(step.repo)
+        return None if step.in_source else machine.directory(step.repo)
     except KarrError:
         return None

@@ -19,7 +19,7 @@ from ..context import MachineContext
 from ..events import Report, TickEvent
 from ..setbacks import Subject, with_mend
 from ..upkeep.notifications import tell_of_trouble
-from . import cancel_after, due_jobs, late_starts, policy
+from . import cancel_after, due_jobs, late_starts, policy, void_approvals
 from .picker import Picker, subjects_of
 from .policy import Activity, TickState
 from .publisher import StepPublisher
@@ -108,7 +108,7 @@ class Scheduler:
         self._running = RunningSteps(machine, recovery.journal, leases, report if options.echo else None)
         self._picker = Picker(machine, publisher, per_chain=options.per_chain)
         self._failures_found: list[Transition] = []
-        """Transitions, not yet published, for the steps that the last pull found lost or past `start_within`."""
+        """Transitions, not yet published, for the steps that the last pull found lost, late or void."""
         self._catch_ups = self._hub.catch_ups
 
     @property
@@ -199,9 +199,10 @@ class Scheduler:
         self._account(pulled=True)
 
     def _find_failures(self) -> None:
-        """Find the steps that are lost or too late, except for those that are set aside."""
+        """Find the steps that are lost or too late, and the void approvals, except for those that are set aside."""
         found = self._recovery.takeovers(self._chains(), self._running.tokens, self._publisher.run)
         found += late_starts.overdue(self._machine, self._chains(), self._publisher.run)
+        found += void_approvals.reopened(self._machine, self._chains())
         self._failures_found = [one for one in found if not self._picker.set_aside_for(one.chain, one.before)]
 
     def _follow_the_clock(self) -> None:

@@ -42,6 +42,8 @@ def _tasks(machine: MachineContext) -> Iterator[Decline]:
         yield Decline(why=failure.why[:_LONGEST_TEXT], cause="refusal", since=since, task="deliver its alerts")
     if why := machine.hub.logs.trouble():
         yield Decline(why=why[:_LONGEST_TEXT], task="keep the hub small")
+    if why := machine.hub.audit.trouble():
+        yield Decline(why=why[:_LONGEST_TEXT], task="add its entries to the audit")
     if why := packing.trouble(machine.hub.repository):
         yield Decline(why=why[:_LONGEST_TEXT], task="keep its clone small")
 

@@ -68,7 +68,7 @@ class _Survey:
     def notices(self) -> Findings:
         listed_from = stamps.stamp(self._now - _NOTICE_LISTED_FOR)
         return {
-            key: Finding(alert, "note" if key >= listed_from else None)
+            key: Finding(alert, "note" if key >= listed_from and alert.event != "job_changed" else None)
             for key, alert in notices.standing(self._hub).items()
             if self._wants(alert.name or "")
         }
@@ -79,6 +79,7 @@ class _Survey:
         for name in filter(self._wants, sorted({*hub.names(), *(question.chain_name for question in questions)})):
             chain = hub.live_chain(name)
             found |= chain_health.of_questions(name, hub.header(name).id, chain, questions, self._now)
+            found |= chain_health.of_left_files(name, hub.header(name).id, hub.left_files(name))
             if chain:
                 found |= chain_health.of_chain(
                     chain, questions, self._now, functools.partial(last_lines, self._machine)

@@ -4,7 +4,7 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from ...errors import KarrError
 from ...git import packing
@@ -12,12 +12,14 @@ from ...git.repository import Git
 from ...hub.hub import Hub
 from ...local import observations
 from ...machine.config import state_folder
+from . import spent_copies
+from .spent_copies import Spent
 
 _EVERY, _WORKTREES_EVERY = 30, 600
 
 
 class Housekeeper:
-    """Packs the clone, and removes the worktrees that ended steps have left. Only the tick's thread may call it."""
+    """Packs the clone, and removes the worktrees and sources that chains have left. Call it from the tick's thread."""
 
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
@@ -51,8 +53,11 @@ class Housekeeper:
         self.finish()
         self._work(*self._prepare(), thorough=True)
 
-    def _prepare(self) -> tuple[Git, Collection[str] | None]:
-        """Do what needs the hub's view. Returns a Git for the thread, and the worktrees in use if it is to look."""
+    def _prepare(self) -> tuple[Git, Collection[str] | None, Sequence[Spent]]:
+        """Do what needs the hub's view.
+
+        Returns a Git for the thread, the worktrees in use if it is to look at them, and the sources to remove.
+        """
         hub, in_use = self._hub, None
         with contextlib.suppress(OSError):
             observations.forget_other_names(hub.state_directory, hub.names())
@@ -61,9 +66,16 @@ class Housekeeper:
 
             self._worktrees_due_at = time.monotonic() + _WORKTREES_EVERY
             in_use = abandoned.in_use(hub.live_chains())
-        return hub.repository.twin(), in_use
+        return hub.repository.twin(), in_use, spent_copies.find(hub)
 
-    def _work(self, git: Git, in_use: Collection[str] | None, *, thorough: bool = False) -> None:
+    def _work(
+        self, git: Git, in_use: Collection[str] | None, spent: Sequence[Spent], *, thorough: bool = False
+    ) -> None:
+        for copy, keeps_new_files in spent:
+            try:
+                copy.remove(only_if_untouched=keeps_new_files)
+            except OSError as error:
+                self._hub.warn(f"{copy.folder} is no longer needed, but cannot be removed: {error}")
         try:
             if in_use is not None:
                 from ..kinds.workplaces import abandoned

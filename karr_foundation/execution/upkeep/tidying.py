@@ -1,4 +1,4 @@
-"""Puts away the chains that have ended."""
+"""Puts away the chains that have ended, and what else the hub no longer needs."""
 
 import functools
 import time
@@ -11,6 +11,7 @@ from ..setbacks import Subject
 
 _EXEC_LEFT = 3600  # Seconds after which an `exec` chain counts as left over. `exec` clears it unless it is killed.
 _MENDING = Subject("task", "bring the stored form of the jobs up to date")
+_DROPPING = Subject("task", "drop the sources that nothing needs")
 
 
 def tidy(machine: MachineContext, only: str | None) -> None:
@@ -21,6 +22,8 @@ def tidy(machine: MachineContext, only: str | None) -> None:
         machine.setbacks.attempt(subject, functools.partial(_put_away, machine.hub, chain))
     if only is None:
         machine.setbacks.attempt(_MENDING, lambda: machine.hub.jobs.mend(machine.hub.header))
+        machine.setbacks.attempt(_DROPPING, lambda: machine.hub.sources.drop_all_but(machine.hub.named_trees))
+        machine.hub.audit.send_waiting(as_tick=True)
 
 
 def _put_away(hub: Hub, chain: Chain) -> None:

@@ -181,6 +181,7 @@ class Worker:
             labels=tuple(sorted(config.labels)),
             secrets=tuple(sorted(config.secrets)),
             trust=config.allowed_signers is not None,
+            approvers=config.approvers is not None,
             jobs=jobs or MOST_AT_ONCE,
             per_chain=not jobs,
             version=__version__,

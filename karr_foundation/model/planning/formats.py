@@ -30,16 +30,20 @@ STEP_KEYS = {
     "grace": 3,
     "retry_max_delay": 3,
     "needs_all": 3,
+    "in_source": 3,
+    "approvers": 3,
 }
-_VARIABLES_OF_3 = re.compile(r"\bKARR_(SCHEDULED\b|RAN_)")
+_VARIABLES_OF_3 = re.compile(r"\bKARR_(SCHEDULED\b|SOURCE\b|RAN_)")
 
 
 def of_plan(plan: "Plan") -> int:
     """Return the oldest format that can hold a plan, or the format that its header asks for if that is newer."""
+    if plan.header.source or plan.has_label_parameters:
+        return 3
     keys = [*plan.options, *(f"limits.{key}" for key in plan.options.get("limits", ()))]
     by_defaults = (STEP_KEYS.get(key, 1) for key in plan.options.get("defaults", ()))
     by_header = (HEADER_KEYS.get(key, 1) for key in keys)
-    by_groups = (_of_source(step) for step in plan.steps if step.is_group)
+    by_groups = (_of_group(step) for step in plan.steps if step.is_group)
     return max([plan.header.format or 1, *by_header, *by_defaults, *by_groups, *map(of_step, plan.steps)])
 
 
@@ -53,7 +57,7 @@ def of_step(step: Step) -> int:
     return max([by_values, *(STEP_KEYS[key] for key in step.fields.keys() & STEP_KEYS.keys())])
 
 
-def _of_source(group: Step) -> int:
+def _of_group(group: Step) -> int:
     """Return the oldest format that can hold a group as it was written. Not all of that shows in its steps."""
     source = json.loads(group.group.source)
     if any(map(all_needs.is_used_by, [source, *source.get("steps", ())])):

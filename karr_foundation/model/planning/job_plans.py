@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping
 from ...documents import reader
 from ...documents.checking import Problem, refuse
 from ...documents.reader import Document
+from ...documents.writer import dump
 from ...errors import InvalidDocument
 from .. import header_keys
 from ..chain import Chain
 from ..job import Job
 from ..record import replace
+from ..source import Source
 from ..stamps import stamp
 from ..step import Step
 from ..window import first_steps
@@ -20,10 +22,12 @@ from .parameters import Parameter
 from .plan import Plan
 
 
-def job_of(document: Document, now: float) -> tuple[Job, Plan]:
+def job_of(document: Document, now: float, source: Source = Job.source) -> tuple[Job, Plan]:
     """Check a document as a job. The plan that comes with it has no values for required parameters."""
-    checked = resuming.checked(document, plans.check(document, lacking_values=True))
+    checked = resuming.checked(document, plans.check(document, lacking_values=True, source=source))
     text = "\n".join(document.text_lines)
+    if document.is_derived:  # The job gets a document of its own, which release 0.2 can read too.
+        text = dump(document.value, for_people=True).decode().removeprefix("---\n")
     found = [] if checked.header.name else [Problem((), "a job needs a 'name'")]
     if checked.timing.get("schedule"):
         required = (name for name, parameter in checked.parameters.items() if parameter.default is None)
@@ -39,7 +43,8 @@ def job_of(document: Document, now: float) -> tuple[Job, Plan]:
     refuse(document, found)
     timing = {"expressions" if key == "schedule" else key: value for key, value in checked.timing.items()}
     newer = {"format": number} if (number := formats.of_plan(checked)) > 2 else {}
-    return Job.of({**timing, **newer, "name": checked.header.name, "document": text, "added": stamp(now)}), checked
+    job = Job.of({**timing, **newer, "name": checked.header.name, "document": text, "added": stamp(now)})
+    return replace(job, source=source), checked
 
 
 def _empty_fan_outs(plan: Plan) -> Iterator[Problem]:
@@ -73,9 +78,9 @@ def _selector(group: Step) -> Mapping[str, str]:
     return selector if isinstance(selector, Mapping) else {}
 
 
-def plan_of(job: Job, given: Mapping[str, str], find: Finder) -> Plan:
+def plan_of(job: Job, given: Mapping[str, str], find: Finder, inherited: Mapping[str, str] = {}) -> Plan:
     """Expand a job with values for its parameters. A signed job's chain carries all that is needed to check it."""
-    checked = _expanded(job.name, job.document, given, find)
+    checked = plans.check(_parsed(job.name, job.document), given, inherited=inherited, find=find, source=job.source)
     proof = {"document": job.document, "signature": job.signature} if job.signature else {}
     header = replace(checked.header, format=2, job=proof, sequence=job.sequence, timezone=_zone(checked))
     return checked._replace(header=header)
@@ -83,7 +88,7 @@ def plan_of(job: Job, given: Mapping[str, str], find: Finder) -> Plan:
 
 def parameters_of(job: Job) -> Mapping[str, Parameter]:
     """Return the parameters that a job's document declares."""
-    options = plans.envelope(reader.parse(job.document.encode(), f"job {job.name}"))[1]
+    options = plans.envelope(_parsed(job.name, job.document))[1]
     return {name: Parameter.of(declared) for name, declared in options.get("params", {}).items()}
 
 
@@ -91,16 +96,16 @@ def difference(chain: Chain) -> str | None:
     """Say how a chain differs from the job document in its header, if it does. The caller verifies the signature."""
     try:
         find = keeping(chain.steps, lambda group, selector: Found(()))
-        expected = _expanded(chain.name, chain.header.job["document"], chain.header.params, find)
+        document = _parsed(chain.name, chain.header.job["document"])
+        expected = plans.check(document, chain.header.params, find=find, source=chain.header.source)
     except InvalidDocument as error:
         return error.problems[0]
-    for name, parameter in expected.parameters.items():
-        if chain.header.params.get(name) != parameter.default and not parameter.choices and parameter.pattern is None:
-            return f"the value of its parameter {name} is not signed, and no `choices` or `pattern` bounds it"
+    if why := why_unbounded(expected.parameters, chain.header.params):
+        return why
     if {step.id: step.plan for step in expected.steps} != {step.id: step.plan for step in chain.steps.values()}:
         return "a step was altered, added or removed"
     # Release 0.2 stores every job's chain in format 2, and without its zone.
-    if chain.header.format not in (2, max(2, formats.of_plan(expected))):
+    if chain.header.format not in (3 if chain.header.source else 2, max(2, formats.of_plan(expected))):
         return "the key 'format' was added to its header, or altered"
     if chain.header.timezone != _zone(expected) and (chain.header.format, chain.header.timezone) != (2, "UTC"):
         return "the key 'timezone' was added to its header, or altered"
@@ -112,10 +117,18 @@ def difference(chain: Chain) -> str | None:
     return None if same and planned.get("name") == chain.name else "its header was altered"
 
 
+def why_unbounded(declared: Mapping[str, Parameter], values: Mapping[str, str]) -> str | None:
+    """Say which value a job's signature does not vouch for, if there is one."""
+    for name, parameter in declared.items():
+        if values.get(name) != parameter.default and not parameter.choices and parameter.pattern is None:
+            return f"the value of its parameter {name} is not signed, and no `choices` or `pattern` bounds it"
+    return None
+
+
 def _zone(plan: Plan) -> str:
     """Return the time zone that a job's document gives. The one in the job's record is not signed."""
     return str(plan.timing.get("timezone", "UTC"))
 
 
-def _expanded(name: str, text: str, given: Mapping[str, str], find: Finder) -> Plan:
-    return plans.check(reader.parse(text.encode(), f"job {name}"), given, find=find)
+def _parsed(name: str, text: str) -> Document:
+    return reader.parse(text.encode(), f"job {name}")

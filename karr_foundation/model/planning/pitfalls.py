@@ -8,6 +8,7 @@ from typing import Any
 from ...documents.checking import Problem, shown, suggestion
 from ...documents.reader import Document, Location
 from .. import outputs, precheck
+from ..question import may_time_out
 from ..step import Step
 from . import shell_text
 
@@ -32,8 +33,17 @@ def in_step(
         yield Problem(("retry_max_delay",), "there is no pause for `retry_max_delay` to limit; add a `retry_delay`")
     if re.search(r"\$[{A-Za-z_]", step.repo):
         yield Problem(("repo",), "`repo` expands no variable or parameter, only a leading ~; use `cd` in the command")
+    if step.approvers and step.ask.policy != "block" and not may_time_out(step):
+        yield Problem(("ask", "policy"), "only a signed answer can release it, so its policy has no effect")
     if step.ticket and not re.fullmatch("[1-9][0-9]*", step.ticket):
         yield Problem(("ticket",), f"no card can have the id {shown(step.ticket)}")
+
+
+def without_source(step: Step) -> Iterator[Problem]:
+    """Warn of a step that reads $KARR_SOURCE, in a chain that has no source."""
+    for key, text in (("command", step.command), ("script", step.script), ("verify", step.verify)):
+        if re.search(r"\$(KARR_SOURCE\b|\{KARR_SOURCE\})", text) and "KARR_SOURCE" not in step.env:
+            yield Problem((key,), "$KARR_SOURCE is not set here, since only `job sync` gives a job a source")
 
 
 def in_env(env: Mapping[str, Any]) -> Iterator[Problem]:

@@ -13,15 +13,18 @@ from ...errors import KarrError
 from .. import graph, header_keys
 from ..chain import Header
 from ..limits import Limits
+from ..record import replace
 from ..schedule import Schedule
+from ..source import Source
 from ..step import RUNTIME_FIELDS, Step
-from . import all_needs, fan_out, need_pitfalls, parameters, pitfalls, shorthand, sizes, step_checks
+from . import all_needs, fan_out, labels, need_pitfalls, parameters, pitfalls, shorthand, sizes, step_checks
 from .graph_checks import cycle_words, graph_problems, group_problems, id_of
 from .parameters import Parameter
 from .shorthand import STEP_SCHEMA
 from .sizes import MAX_STEPS, Meter, Size
 
 TIMING_KEYS = ("schedule", "timezone", "catch_up", "overlap")
+_CHAIN_SCHEMA = "chain#/$defs/chain"
 _OPTIONS = (*header_keys.FROM_DOCUMENT, "defaults", "params", *TIMING_KEYS)
 
 
@@ -35,6 +38,8 @@ class Plan(NamedTuple):
     parameters: Mapping[str, Parameter] = {}
     options: Mapping[str, Any] = {}
     """All keys of the document but `steps`."""
+    has_label_parameters: bool = False
+    """Whether the document gives a label as `{param: NAME}`. Its steps have only the values."""
 
     @property
     def timing(self) -> dict[str, Any]:
@@ -56,11 +61,13 @@ def check(
     inherited: Mapping[str, str] = {},
     lacking_values: bool = False,
     find: fan_out.Finder = fan_out.find_nothing,
+    source: Source = Header.source,
 ) -> Plan:
     """Return the plan that a document describes with the `given` values for its parameters.
 
     `inherited` values count for the parameters that the document still has. With `lacking_values`, a required one may
-    have none, as when a job is added. `find` gives the items of fan-outs over the fleet.
+    have none, as when a job is added. `find` gives the items of fan-outs over the fleet. With a `source`, the
+    shell steps that name no `repo` run in it.
     Raises InvalidDocument with everything that is wrong.
     """
     listed, options, outer = _unwrap(document)
@@ -90,21 +97,28 @@ def check(
     refuse(document, itertools.chain(outer, _entry_problems(entries, declared)))
 
     values = parameters.values(declared or {}, given)
-    typed = [[draft.typed() for draft in entry.drafts] for entry in entries]
+    has_label_parameters = any(
+        any(labels.parameters_in(each)) for each in (defaults, *(e.own.written for e in entries))
+    )
+    if has_label_parameters:
+        known = {name: given.get(name, parameter.default) for name, parameter in (declared or {}).items()}
+        entries = _with_plain_labels(document, entries, defaults, known)
+    typed = [[draft.typed(has_source=bool(source)) for draft in entry.drafts] for entry in entries]
     refuse(document, _too_large(entries, values))
     items_of = functools.partial(fan_out.items_of, parameters=values, find=find, may_lack=lacking_values)
     steps = _expanded(document, entries, typed, items_of, meter)
     kept = {key: value for key, value in options.items() if key in header_keys.FROM_DOCUMENT}
-    header = Header.of(kept | ({"params": values} if values else {}))
+    header = replace(Header.of(kept | ({"params": values} if values else {})), source=source)
     if why := sizes.why_unstorable(header.fields):
         refuse(document, [Problem((), f"the header: {why}")])
     doubts = [
         *_under(("defaults",), "", pitfalls.in_env(defaults.get("env", {}))),
         *pitfalls.in_parameters(values),
-        *_doubts(document, entries, typed, values),
+        *_doubts(document, entries, typed, values, source),
         *(Problem(("limits",), text) for text in limits.warnings),
     ]
-    return Plan(steps, header, tuple(document.message(*doubt) for doubt in doubts), declared or {}, options)
+    warnings = tuple(document.message(*doubt) for doubt in doubts)
+    return Plan(steps, header, warnings, declared or {}, options, has_label_parameters)
 
 
 class _Draft(NamedTuple):
@@ -117,9 +131,11 @@ class _Draft(NamedTuple):
     """This is the step with its kind and the defaults filled in."""
     needs_all: bool = False
 
-    def typed(self) -> Step:
+    def typed(self, *, has_source: bool) -> Step:
         """Return the step as it is stored, once it has passed its checks."""
-        return Step.of(shorthand.spelled_out(self.full) | ({"needs_all": True} if self.needs_all else {}))
+        step = Step.of(shorthand.spelled_out(self.full) | ({"needs_all": True} if self.needs_all else {}))
+        is_in_source = has_source and step.traits.is_plain and "repo" not in self.full and not step.worktree
+        return replace(step, in_source=True) if is_in_source else step
 
     def located(self, found: Iterable[Problem]) -> Iterator[Problem]:
         """Turn locations that are relative to the step into locations in the document."""
@@ -191,6 +207,23 @@ def _entry_problems(entries: Sequence[_Entry], declared: Mapping[str, Parameter]
         yield from entries[number].own.located([problem])
 
 
+def _with_plain_labels(
+    document: Document, entries: Sequence[_Entry], defaults: Mapping[str, Any], values: Mapping[str, str | None]
+) -> list[_Entry]:
+    """Replace each `{param: NAME}` among the labels of checked entries with its value."""
+    found = [*_under(("defaults",), "", labels.problems(defaults, values))]
+    found += (problem for entry in entries for problem in entry.own.located(labels.problems(entry.own.written, values)))
+    refuse(document, found)
+    return [
+        entry._replace(
+            drafts=[draft._replace(full=labels.filled_in(draft.full, values)) for draft in entry.drafts],
+            group=entry.group and labels.filled_in(entry.group, values),
+            source=labels.filled_in(entry.source, values),
+        )
+        for entry in entries
+    ]
+
+
 def _too_large(entries: Sequence[_Entry], values: Mapping[str, str]) -> Iterator[Problem]:
     """Find the steps that could not be stored, or whose variables would keep their command from starting."""
     of_parameters = sizes.variables_size(values)
@@ -203,7 +236,11 @@ def _too_large(entries: Sequence[_Entry], values: Mapping[str, str]) -> Iterator
 
 
 def _doubts(
-    document: Document, entries: Sequence[_Entry], typed: Sequence[Sequence[Step]], values: Mapping[str, str]
+    document: Document,
+    entries: Sequence[_Entry],
+    typed: Sequence[Sequence[Step]],
+    values: Mapping[str, str],
+    source: Source,
 ) -> Iterator[Problem]:
     """Yield the warnings about each step as it was written. `typed` has the checked steps of each entry."""
     plain = [step for entry, own in zip(entries, typed, strict=True) if not entry.group for step in own]
@@ -217,6 +254,7 @@ def _doubts(
         for draft, step in zip(entry.drafts, own, strict=True):
             yield from draft.located(pitfalls.in_step(step, values, peers, with_worktree))
             yield from draft.located(need_pitfalls.in_step(step, known))
+            yield from draft.located(() if source else pitfalls.without_source(step))
             yield from draft.located(pitfalls.joined_lines(document, draft.location, draft.written))
             yield from draft.located(pitfalls.in_env(draft.written.get("env", {})))
             yield from draft.located(pitfalls.cut_at_a_hash(document, draft.location, draft.written))
@@ -275,9 +313,9 @@ def _unwrap(document: Document) -> tuple[list[Any], dict[str, Any], list[Problem
     steps = value.get("steps")
     is_list = isinstance(steps, (list, tuple))
     stand_in = {"steps": [{"id": "a", "kind": "plan"}]} if is_list else {}
-    outer = schema.conform({**value, **stand_in}, schema.load("chain"))
+    outer = schema.conform({**value, **stand_in}, schema.load(_CHAIN_SCHEMA))
     options = {key: outer[key] for key in _OPTIONS if key in outer}
-    return list(steps or ()) if is_list else [], options, problems(outer, "chain")
+    return list(steps or ()) if is_list else [], options, problems(outer, _CHAIN_SCHEMA)
 
 
 def _step_problems(written: Any, full: Any, declared: Mapping[str, Parameter] | None) -> Iterator[Problem]:

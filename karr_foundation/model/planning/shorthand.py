@@ -40,6 +40,10 @@ def spelled_out(step: Mapping[str, Any]) -> dict[str, Any]:
         fields["script"] = fields["script"].lstrip()
     if isinstance(fields.get("ask"), str):
         fields = {"expect": ["yes"], **fields, "ask": {"question": fields["ask"], "options": ["yes", "no"]}}
+    elif "approvers" in fields.get("ask", ()):
+        # Release 0.2 could not read a step with a further key inside `ask`.
+        ask = {"options": ["yes", "no"], **fields["ask"]}
+        fields = {"expect": ["yes"], **fields, "approvers": ask.pop("approvers"), "ask": ask}
     if "pool" in fields:
         pool = {"name": fields["pool"]} if isinstance(fields["pool"], str) else fields["pool"]
         fields["pool"] = {"name": pool["name"].lower(), "size": pool.get("size", 1)}

@@ -88,6 +88,10 @@ def _in_question(step: Step) -> Iterator[Problem]:
         check_ask(own_ask(step, 0), flags=False)
     except KarrError as error:
         yield Problem(("ask",), str(error))
+    skipping = {"may_fail": step.may_fail, "if": step.condition is not None, "when": step.when == "failed"}
+    for key in (key for key, is_given in skipping.items() if is_given and step.approvers):
+        what = "`when: failed`" if key == "when" else f"`{key}`"
+        yield Problem((key,), f"it has `approvers`, and {what} would let the steps after it run without their answer")
     options = step.ask.options
     for answer in (answer for answer in step.expect if options and answer not in options):
         yield Problem(("expect",), f"it expects {shown(answer)}, which is not among its options: {', '.join(options)}")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 from ..chain import Chain
+from ..job_changes import JobChange
 from ..question import Question
 from ..record import Record, record, replace, stored_as
 from ..running.spending import limit_reached
@@ -31,13 +32,22 @@ AlertKind = Literal[
     "job_blocked",
     "machine_trouble",
     "machine_recovered",
+    "job_changed",
 ]
 ListedKind = Literal[
-    "hub_unreachable", "job_waiting", "machine_problem", "record_broken", "chain_paused", "job_paused", "machine_paused"
+    "hub_unreachable",
+    "job_waiting",
+    "machine_problem",
+    "record_broken",
+    "chain_paused",
+    "job_paused",
+    "machine_paused",
+    "files_left",
 ]
 """These kinds are listed by `health`, but are no events for `notify`."""
 
 
+_MOST_TOLD_APART = 10  # An edit of one script changes every job of its set, and that must not flood a chat.
 # The keys that each kind has in its JSON even where they have no value, so that a script can rely on them.
 _ALWAYS: dict[str, dict[str, object]] = {
     "step_failed": {"step": None, "host": None},
@@ -63,6 +73,8 @@ class Alert(Record):
     question: str | None = None
     options: tuple[str, ...] = ()
     steps: tuple[str, ...] = ()
+    jobs: tuple[str, ...] = ()
+    approvers: tuple[str, ...] = ()
     output: str | None = None
     since: str | None = None
     fix: str | None = None
@@ -116,7 +128,8 @@ def question_alerts(name: str, chain_id: str | None, questions: Iterable[Questio
     """Return an alert for each of a chain's questions that waits for an answer."""
     return {
         f"question {question.id} {question.ask.token or question.ask.asked}": replace(
-            about(name, chain_id, "question_waiting", f"question #{question.id} waits for an answer: {question.text}"),
+            about(name, chain_id, "question_waiting", _waits(question)),
+            approvers=question.ask.approvers,
             step=question.ask.step,
             number=question.id,
             question=question.text,
@@ -126,6 +139,28 @@ def question_alerts(name: str, chain_id: str | None, questions: Iterable[Questio
         for question in questions
         if question.chain_name == name and question.counts_for(chain_id) and question.answer(now) is None
     }
+
+
+def _waits(question: Question) -> str:
+    ask = question.ask
+    what = f"a signed answer from {' or '.join(ask.approvers)}" if ask.approvers else "an answer"
+    again = f" (asked again: {ask.asked_again})" if ask.asked_again else ""
+    return f"question #{question.id} waits for {what}: {question.text}{again}"
+
+
+def job_changed_alerts(changes: Iterable[JobChange], who: str) -> list[Alert]:
+    """Return an alert for each job that is changed or removed. If they are many, one alert stands for all."""
+    told = [change for change in changes if change.kind in ("changed", "removed")]
+    commits = {change.after.source.commit for change in told if change.after and change.after.source}
+    how = f"by {who}" + "".join(f", at commit {commit[:12]}" for commit in commits)
+    if len(told) > _MOST_TOLD_APART:
+        names = tuple(change.name for change in told)
+        message = f"{len(told)} jobs were changed or removed {how}: {listed(names, _MOST_TOLD_APART)}"
+        return [replace(about(None, None, "job_changed", message), jobs=names)]
+    return [
+        replace(about(one.name, None, "job_changed", f"job {one.name} was {one.words} {how}"), jobs=(one.name,))
+        for one in told
+    ]
 
 
 def trouble_alert(machine: str, why: str, since: float) -> Alert:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from .. import stamps
-from ..chain import Chain
+from .. import approvals, stamps
+from ..chain import Chain, label
 from ..job import CLOCK_SLACK
 from ..question import Question, on_step
 from ..record import replace
 from ..step import Step
+from ..words import listed
 from . import alerts, reasons
 from .findings import Finding, Findings, Severity, command_line
 from .reasons import Reason
@@ -46,19 +47,31 @@ def of_questions(
         else set()
     )
     return {
-        key: Finding(alert, "note", [["answer", str(alert.number), "ANSWER"]])
+        key: Finding(alert, "note", [["answer", str(alert.number), *["--sign"] * bool(alert.approvers), "ANSWER"]])
         for key, alert in alerts.question_alerts(name, chain_id, questions, now).items()
         if alert.step not in ended
     }
+
+
+def of_left_files(name: str, chain_id: str | None, left: Mapping[str, Sequence[str]]) -> Findings:
+    """Return a note for each machine on which a done chain has left files in its copy of the source."""
+    found = {}
+    for machine, paths in left.items():
+        message = (
+            f"{label(name, chain_id)} has left {listed(paths)} in its copy of the source on {machine}. They go when "
+            f"the job next starts; until then they are in that clone, under .git/karr-chain/sources/{name}/"
+        )
+        alert = replace(alerts.about(name, chain_id, "files_left", message), host=machine)
+        found[f"left {chain_id} {machine}"] = Finding(alert, "note", is_event=False)
+    return found
 
 
 def idle_steps(chain: Chain, questions: Sequence[Question], now: float) -> list[Step]:
     """Return the ready steps that wait for no delay and no answer, if the chain is not paused and runs nothing."""
     if chain.paused or chain.is_exec or not chain.progress.ready or chain.having("running"):
         return []
-    return [
-        step for step in chain.ready() if not (reasons.retry_wait(step, now) or _is_asking(chain, step, questions, now))
-    ]
+    ready = (step for step in chain.ready() if not _awaits_approval(chain, step))
+    return [step for step in ready if not (reasons.retry_wait(step, now) or _is_asking(chain, step, questions, now))]
 
 
 def last_change(chain: Chain, idle: Sequence[Step], questions: Sequence[Question], now: float) -> int:
@@ -103,6 +116,11 @@ def unrenewed(chain: Chain, step: Step, since: int, confirm_after: float) -> Fin
     alert = alerts.about(chain.name, chain.id, "chain_stuck", message)
     alert = replace(alert, step=step.id, host=step.claim.holder, reason=why, since=stamps.stamp(since))
     return {f"stuck {chain.id} {step.token}": Finding(alert, "problem", [["chain"]], confirm_after=confirm_after)}
+
+
+def _awaits_approval(chain: Chain, step: Step) -> bool:
+    """Say whether a ready step lies behind an approval that has been opened again, and is reported by itself."""
+    return any(approval.state != "done" for approval in approvals.before(chain, step))
 
 
 def _may_ask(step: Step) -> bool:

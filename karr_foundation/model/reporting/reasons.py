@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from .. import graph, stamps
+from .. import approvals, graph, stamps
 from ..chain import Chain
 from ..question import Question, on_step, outlook
 from ..running import cleanups, conditions, holds
@@ -115,6 +115,8 @@ def reason(
     if outcome := conditions.outcome_without_running(chain, step):
         what = "will fail:" if outcome.ending != "done" else "will end with" if step.is_group else "will be"
         return Reason(f"ready; {what} {outcome.detail}", ("chain",))
+    if missing := approvals.first_missing(chain, step):
+        return _why_unapproved(chain, missing)
     if step.has_yet_to_ask:
         return Reason(f"ready; the next tick asks: {step.ask.question}", ("chain",))
     if step.traits.awaits_answer:
@@ -129,6 +131,15 @@ def reason(
     if step.traits.awaits_plan:
         return Reason("waits for a new plan", ("plan", "FILE"))
     return None
+
+
+def _why_unapproved(chain: Chain, approval: Step) -> Reason:
+    if approval.state == "done":
+        return Reason(
+            f"the approval {approval.id} is asked for again: {approvals.why_void(chain, approval)}", ("chain",)
+        )
+    fix = ("retry", approval.id) if approval.state in ("failed", "stale") else ()
+    return Reason(f"waits for the approval {approval.id}, which is {approval.state}", fix)
 
 
 def _why_running(step: Step) -> Reason:
@@ -148,9 +159,10 @@ def _why_unanswered(step: Step, questions: Sequence[Question], now: float) -> Re
         releasing = step.expect or options or ("ANSWER",)
         offered = [answer for answer in releasing if answer in options or not options]
         answer = _literal(offered[0]) if offered else ("--force", *_literal(releasing[0]))
-        fix = ("answer", str(waiting[0].id), *answer)
+        fix = (*waiting[0].answer_command, *answer)
         return Reason(seen.detail + (f" [{'/'.join(options)}]" if options and len(waiting) == 1 else ""), fix)
-    return Reason(f"{seen.detail}; the next tick settles it", ("chain",))
+    tick = "a tick on a machine with `trust.approvers`" if step.approvers else "the next tick"
+    return Reason(f"{seen.detail}; {tick} settles it", ("chain",))
 
 
 def ask_again(chain: Chain, step: Step, questions: Sequence[Question]) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Works out what a changed document does to a chain in mid-run, and writes a chain out as such a document."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from ...errors import KarrError
@@ -26,15 +26,18 @@ class Amendment(NamedTuple):
     """These are new, changed, or after a changed one. They start afresh, and must be written."""
     removed: Sequence[str]
     touched: Sequence[str] = ()
-    """The steps that wait in a window, or whose item has a new position. They are rewritten, and keep their state."""
+    """These are rewritten, and keep their state. They wait in a window, or get a new plan without a new start."""
 
 
-def amendment(chain: Chain, planned: Sequence[Step]) -> Amendment:
-    """Keep each unchanged step that has no changed step upstream. Raise if a step to be rewritten may be running."""
+def amendment(chain: Chain, planned: Sequence[Step], staying: Set[str] = frozenset()) -> Amendment:
+    """Keep each unchanged step that has no changed step upstream. Raise if a step to be rewritten may be running.
+
+    The steps in `staying` get their new plans, and keep their states whatever has changed.
+    """
     new = {step.id: replace(step, chain=chain.id) for step in planned}
     changed = {id for id, step in new.items() if id not in chain.steps or _work(chain.steps[id]) != _work(step)}
-    renewed = changed | graph.downstream(new, changed)
-    moved = {id for id, step in new.items() if id not in renewed and chain.steps[id].member != step.member}
+    renewed = (changed | graph.downstream(new, changed - staying)) - staying
+    moved = {id for id, step in new.items() if id not in renewed and chain.steps[id].plan != step.plan}
     removed = [step.id for step in graph.in_running_order(chain.steps) if step.id not in new] + [
         *chain.broken.keys() - new
     ]
@@ -45,7 +48,7 @@ def amendment(chain: Chain, planned: Sequence[Step]) -> Amendment:
     steps = {
         id: places.keeping_place(chain, _afresh(step, chain.steps.get(id), changed=id in changed))
         if id in renewed
-        else replace(chain.steps[id], member=step.member)
+        else Step.of(chain.steps[id].fields_without(chain.steps[id].plan) | step.plan)
         if id in moved
         else chain.steps[id]
         for id, step in new.items()
@@ -131,8 +134,13 @@ def _afresh(step: Step, before: Step | None, *, changed: bool) -> Step:
 
 def _exported_step(chain: Chain, step: Step, kept: Collection[str]) -> dict[str, Any]:
     fields = {key: value for key, value in step.plan.items() if (key, value) != ("needs", [])}
-    if (implied := step.traits.without_repo) and all(fields.get(key) == value for key, value in implied.items()):
+    implied = step.traits.without_repo
+    if fields.pop("in_source", False):
+        fields = {key: value for key, value in fields.items() if (key, value) not in implied.items()}
+    elif not chain.header.source and all(fields.get(key) == value for key, value in implied.items()):
         fields = {key: value for key, value in fields.items() if key not in implied}
+    if approvers := fields.pop("approvers", None):
+        fields["ask"] = {**step.ask.fields, "approvers": approvers}
     if fields.pop("needs_all", False):
         fields["needs"] = all_needs.as_written(step, chain.steps)
     if step.id in kept:

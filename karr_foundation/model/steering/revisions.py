@@ -69,7 +69,7 @@ def _retried(chain: Chain, named: Sequence[str], *, downstream: bool, force: boo
         raise KarrError(f"still running: {listed(running)}. Cancel first, or use --force if its machine is gone")
     if not force:
         _refuse_beside_cleanups(later)
-    return _revision(chain, named, [_reset(step) for step in chosen.values()])
+    return _revision(chain, named, [reset(step) for step in chosen.values()])
 
 
 def skip(chain: Chain, named: Sequence[str], who: str, now: float) -> Revision:
@@ -79,17 +79,21 @@ def skip(chain: Chain, named: Sequence[str], who: str, now: float) -> Revision:
     for step in steps:
         if step.state == "running":
             raise KarrError(f"step {step.id} is running; cancel it first")
+        if step.approvers and step.state != "done":
+            raise KarrError(
+                f"step {step.id} has approvers, so only their signed answer releases it; `retry` asks again"
+            )
     _refuse_beside_cleanups(_steps_after(chain, ids))
     result = Result(detail=f"skipped by {who}", skipped=True)
     skipped = [_ended(step, "done", result, now) for step in steps if step.state != "done"]
     judges = judged_again(chain, ids)
-    reopened = {step.id: _reset(step) for step in judges if step.is_ruled_out or step.is_group or step.is_held}
+    reopened = {step.id: reset(step) for step in judges if step.is_ruled_out or step.is_group or step.is_held}
     # A handler that has run stays done, unless the skip lets a step upstream of it run.
     if handlers := [step for step in judges if step.id not in reopened]:
         changed = [*skipped, *reopened.values()]
         revived = {*holds.revived_by(chain, changed), *(id for id in reopened if chain.steps[id].when != "failed")}
         after_work = graph.downstream(chain.steps, (id for id in revived if not chain.steps[id].is_group))
-        reopened |= {step.id: _reset(step) for step in handlers if step.id in after_work}
+        reopened |= {step.id: reset(step) for step in handlers if step.id in after_work}
     return _revision(chain, named, [*skipped, *reopened.values()])
 
 
@@ -134,16 +138,16 @@ def _revision(chain: Chain, named: Collection[str], steps: Sequence[Step]) -> Re
         if not before or not (id in changed or before.cancel):
             continue
         changed |= {
-            s.id: _reset(s)
+            s.id: reset(s)
             for s in chain.members(before)
             if s.is_held and s.result.held_by == id and s.id not in changed
         }
         members = (changed.get(member.id, member) for member in chain.members(before))
-        changed[id] = _reset(before) if id in named else keeping_cancel(_reset(before), before, members)
+        changed[id] = reset(before) if id in named else keeping_cancel(reset(before), before, members)
     # A clean-up's readiness depends on steps beyond its direct needs, so also rewrite it and the steps that need it.
-    reset = [step.id for step in changed.values() if step.state == "pending"]
+    pending = [step.id for step in changed.values() if step.state == "pending"]
     later = _steps_after(chain, changed)
-    sources = {*reset, *(step.id for step in later if step.is_cleanup)}
+    sources = {*pending, *(step.id for step in later if step.is_cleanup)}
     waiting = (step for step in later if step.state == "pending" and step.id not in changed)
     touched = [step for step in waiting if step.is_cleanup or not sources.isdisjoint(step.needs)]
     if changed and chain.progress.windows:
@@ -192,7 +196,7 @@ def _steps_after(chain: Chain, ids: Iterable[str]) -> list[Step]:
     return [chain.steps[step_id] for step_id in sorted(graph.downstream(chain.steps, ids), key=order)]
 
 
-def _reset(step: Step) -> Step:
+def reset(step: Step) -> Step:
     """Return the step pending again. It keeps its attempt count, claim names, agent work and `owed` mark."""
     result = Result(owed=step.result.owed)
     step = replace(step, state="pending", claim=Claim(), result=result, failures=0, losses=0, unfinished=0, asked=None)
@@ -201,4 +205,4 @@ def _reset(step: Step) -> Step:
 
 
 def _ended(step: Step, state: State, result: Result, now: float) -> Step:
-    return replace(_reset(step), state=state, finished=stamp(now), result=replace(result, at=stamp(now)))
+    return replace(reset(step), state=state, finished=stamp(now), result=replace(result, at=stamp(now)))

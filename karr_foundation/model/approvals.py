@@ -1,0 +1,84 @@
+"""Says what a signed approval covers, and which steps must wait for it. Signatures are checked in `machine/`."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from . import graph
+from .step import Step
+
+if TYPE_CHECKING:
+    from .chain import Chain
+
+
+class ApprovalIndex(NamedTuple):
+    """Holds what follows from the plans of a chain's steps, so that it is worked out once and not for each step."""
+
+    before: Mapping[str, tuple[str, ...]] = {}
+    """The approvals that each step waits for, however far upstream they are. Steps with `when` wait for none."""
+    plans: Mapping[str, str] = {}
+    """For each approval, a hash of its own plan and the plans of all steps after it."""
+
+    @classmethod
+    def of(cls, steps: Mapping[str, Step]) -> "ApprovalIndex":
+        if not (approvals := sorted(step.id for step in steps.values() if step.approvers)):
+            return cls()
+        dependents, hashes = graph.dependents(steps.values()), {id: _hash(step.plan) for id, step in steps.items()}
+        cleanups = {step.id for step in steps.values() if step.is_cleanup}
+        before: dict[str, list[str]] = {}
+        plans = {}
+        for approval in approvals:
+            later = graph.reached([approval], lambda id: dependents.get(id, ()))
+            plans[approval] = _hash([hashes[id] for id in (approval, *sorted(later))])
+            for id in later:
+                if cleanups.isdisjoint((id, steps[id].member.group)):
+                    before.setdefault(id, []).append(approval)
+        return cls({id: tuple(ids) for id, ids in before.items()}, plans)
+
+
+def before(chain: "Chain", step: Step) -> list[Step]:
+    """Return the approvals that must hold before a step may run."""
+    return [chain.steps[id] for id in chain.progress.approvals.before.get(step.id, ())]
+
+
+def inputs(chain: "Chain", approval: Step) -> dict[str, dict[str, str]]:
+    """Return the outputs of each need of an approval, and of each step of a group that it needs."""
+    needs = [chain.steps[id] for id in approval.needs if id in chain.steps]
+    needs += [member for need in needs if need.is_group for member in chain.members(need)]
+    return {need.id: dict(need.result.outputs) for need in needs if need.state != "pending" and need.result.outputs}
+
+
+def subject(chain: "Chain", approval: Step) -> str:
+    """Return a hash of all that an approver agrees to. If it changes, the approval is asked for again."""
+    about = {"name": chain.name, "chain": chain.id, "step": approval.id, "tree": chain.header.source.tree}
+    values = {"params": dict(chain.header.params), "inputs": inputs(chain, approval)}
+    return _hash({**about, **values, "plans": chain.progress.approvals.plans[approval.id]})
+
+
+def signed_text(subject: str, question: int, answer: str) -> bytes:
+    """Return the bytes that an approver signs. A question's number is never used again, so it stands for one asking."""
+    return _canonical({"answer": answer, "question": question, "subject": subject})
+
+
+def why_void(chain: "Chain", approval: Step) -> str | None:
+    """Say why an approval that is marked as done releases nothing, whoever may have signed it."""
+    proof = approval.result.approval
+    if not proof.signature or proof.answer not in approval.expect:
+        return "it was marked as done without a signed answer that releases it"
+    if proof.subject != subject(chain, approval):
+        return f"what was approved in question #{proof.question} has changed since"
+    return None
+
+
+def first_missing(chain: "Chain", step: Step) -> Step | None:
+    """Return an approval before a step that is not done, or is void."""
+    return next((one for one in before(chain, step) if one.state != "done" or why_void(chain, one)), None)
+
+
+def _canonical(value: Any) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def _hash(value: Any) -> str:
+    return hashlib.sha256(_canonical(value)).hexdigest()
