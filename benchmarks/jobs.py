@@ -1,5 +1,7 @@
 """What stored jobs, their histories and finished chains cost the other chains of a hub."""
 
+import json
+import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -74,6 +76,35 @@ def quarter_hourly_year(bench: Bench) -> Figures:
             disk = f"clone {here:.1f} MB, remote {there:.1f} MB"
             yield f"day {day}", f"{refs} shared refs; {disk}; idle tick {idle * 1000:.0f} ms without start-up"
     yield "the most that either took on any day", f"{peak:.1f} MB"
+
+
+def sync_and_start(bench: Bench) -> Figures:
+    """Sync a folder of 200 jobs with 5 MB of files that do not compress, and then start one job on a worker."""
+    remote, team = bench.repository(bare=True), bench.repository()
+    clone, worker = bench.repository(remote), bench.repository(remote)
+    jobs = {f"job{number}": {"schedule": "0 0 29 2 *", "command": "test -s file49"} for number in range(_JOBS)}
+    (team / "jobs.yml").write_text(json.dumps({"jobs": jobs}))
+    bench.count_trips(clone)
+    for label in ("first sync of 200 jobs and 5 MB", "sync after a change of the files", "sync of the same commit"):
+        if "same" not in label:
+            for number in range(50):
+                (team / f"file{number}").write_bytes(os.urandom(100_000))
+            command(team, "sh", "-c", "git add --all && git commit --quiet --message Change")
+        before = len(bench.trips())
+        seconds = command(clone, PROGRAM, "job", "sync", team).seconds
+        trips = bench.trips()[before:]
+        yield label, f"{seconds:.2f} s; {trips.count('push')} push, {trips.count('fetch')} fetches"
+    command(worker, PROGRAM, "chain")
+    sent, fetched = bench.folder() / "sent", bench.folder() / "fetched"
+    command(worker, "git", "config", "remote.origin.receivepack", f"tee -a {sent} | git receive-pack")
+    command(
+        worker, "git", "config", "remote.origin.uploadpack", f'f() {{ git upload-pack "$1" | tee -a {fetched}; }}; f'
+    )
+    command(worker, PROGRAM, "job", "start", "job0")
+    command(worker, PROGRAM, "chain")
+    command(worker, PROGRAM, "status", "--name", "job0", "--check")
+    sizes = f"{sent.stat().st_size / 1000:.0f} KB pushed, {fetched.stat().st_size / 1000:.0f} KB fetched"
+    yield "a start, its tick and a status", sizes
 
 
 def _seconds_of_the_command(clone: Path) -> float:

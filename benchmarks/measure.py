@@ -39,6 +39,7 @@ WORKLOADS = {
     "against-0.1": releases.against_0_1,
     "year": year.nightly,
     "jobs": jobs.crowded_hub,
+    "sync": jobs.sync_and_start,
     "pages": web.pages,
     "browsers": web.browsers,
     "job-year": jobs.quarter_hourly_year,

@@ -9,6 +9,7 @@ from tests.support.fleet import Fleet
 from tests.support.held_steps import HeldStep
 from tests.support.hubs import Stores
 from tests.support.released import COMMITS, install_release
+from tests.support.sources import JobsRepository
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100, suppress_health_check=list(HealthCheck)
@@ -68,6 +69,12 @@ def b(fleet):
 def held(fleet):
     """A step that runs until the test releases it."""
     return HeldStep(fleet)
+
+
+@pytest.fixture
+def team(fleet):
+    """A repository with a folder of jobs."""
+    return JobsRepository(fleet)
 
 
 @pytest.fixture

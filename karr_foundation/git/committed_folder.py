@@ -17,7 +17,7 @@ class CommittedFolder:
     def __init__(self, given: str, revision: str) -> None:
         place = Path(os.path.realpath(os.path.expanduser(given)))
         git = Git(next(folder for folder in (place, *place.parents) if folder.is_dir()), named=True)
-        self.launcher, self.repository, self._has_work_tree = git.launcher, git.directory, git.has_work_tree
+        self._git, self.launcher = git, git.launcher
         self.path = os.path.relpath(place, git.directory)
         """The folder's path in its repository, which is `.` for the top."""
         if not (commit := trees.object_id(self.launcher, revision, "commit")):
@@ -29,7 +29,7 @@ class CommittedFolder:
 
     def uncommitted(self) -> list[str]:
         """Return the folder's changed and untracked paths, if its commit is the one that is checked out."""
-        if not self._has_work_tree or trees.object_id(self.launcher, "HEAD", "commit") != self.commit:
+        if not self._git.has_work_tree or trees.object_id(self.launcher, "HEAD", "commit") != self.commit:
             return []
         arguments = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal")
         found = self.launcher.run(*arguments, "--", f":(literal){self.path}", variables={"GIT_OPTIONAL_LOCKS": "0"})
@@ -37,12 +37,9 @@ class CommittedFolder:
 
     def relation_to(self, other: str) -> Relation:
         """Say how the folder's commit stands to another, as far as this repository's history can prove."""
-        if self._is_ancestor(other, self.commit):
+        if self._git.is_ancestor(other, self.commit):
             return "follows"
-        if self._is_ancestor(self.commit, other):
+        if self._git.is_ancestor(self.commit, other):
             return "precedes"
         is_shallow = self.launcher.run("rev-parse", "--is-shallow-repository").out.strip() == b"true"
         return "unknown" if is_shallow else "unrelated"
-
-    def _is_ancestor(self, older: str, newer: str) -> bool:
-        return self.launcher.run("merge-base", "--is-ancestor", older, newer).code == 0

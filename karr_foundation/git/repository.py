@@ -188,6 +188,10 @@ class Git:
             raise GitError(f"cannot list the commits before {tip} in {self.directory}: {complaint(found.err)}")
         return found.out.decode().split()
 
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        """Say whether this repository can show that one commit is the other, or in its history."""
+        return self.launcher.run("merge-base", "--is-ancestor", older, newer).code == 0
+
     def _open_writer(self) -> Writer:
         if not self._writer:
             self._writer = Writer(self.launcher, self.identity, self.hash_name)

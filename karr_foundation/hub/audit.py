@@ -13,6 +13,7 @@ from pathlib import Path
 from ..errors import GitError, KarrError
 from ..git.repository import RefUpdate
 from ..local import files, state
+from ..model import stamps
 from ..model.audit_entry import AuditEntry
 from .audit_log import KEPT, AuditLog, forgotten
 from .refs import HubRefs
@@ -26,7 +27,7 @@ class Audit:
     """The audit of one clone. Never call it while the hub's lock is held."""
 
     def __init__(self, refs: HubRefs) -> None:
-        self._refs, self._log = refs, AuditLog(refs.git, refs.warn)
+        self._refs, self._log = refs, AuditLog(refs.git, refs.warn, self._put_aside)
         self._folder, self._trouble_file = (refs.git.state_directory / name for name in (_WAITING, _TROUBLE))
 
     def pull(self) -> None:
@@ -88,7 +89,7 @@ class Audit:
             with self._refs.git.twin() as hurried:
                 hurried.hurry(_LONGEST_FETCH)
                 hurried.patience.retry_for(0)
-                AuditLog(hurried, self._refs.warn).refs.pull()
+                AuditLog(hurried, self._refs.warn, self._put_aside).refs.pull()
             self._log.refs.catch_up()
         except (GitError, OSError):
             return False
@@ -97,12 +98,12 @@ class Audit:
     def _put_aside(self, entries: Sequence[AuditEntry]) -> None:
         try:
             files.make_folder(self._folder)
-            path = self._folder / f"{time.time_ns():020}-{entries[0].id}.json"
+            path = self._folder / f"{time.time_ns():020}-{stamps.token()}.json"
             files.write_whole(path, json.dumps([entry.fields for entry in entries]))
             for oldest in self._waiting()[:-KEPT]:
                 oldest.unlink(missing_ok=True)
         except OSError as error:
-            self._refs.warn(f"the change is made, but the audit lacks it: {error}")
+            self._refs.warn(f"entries of the audit are lost, since they cannot be stored here: {error}")
 
     def _waiting(self) -> list[Path]:
         with contextlib.suppress(OSError):

@@ -5,13 +5,14 @@ document is a file of the commit, named by its hash.
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..documents import checking
 from ..documents.writer import dump_json
 from ..errors import InvalidDocument, Warn
 from ..git.namespace import Commit
+from ..git.reconcile import Reconciliation, Refs
 from ..git.repository import Git
 from ..model.audit_entry import AuditEntry
 from ..model.record import replace
@@ -25,17 +26,30 @@ _DOCUMENTS = ("before", "after")
 _BATCH = 1000  # A commit holds at most this many entries, which keeps its `data` below the limit on a document.
 
 
+class _AuditRefs(ExtraRefs):
+    """Shows each pull that changes the audit to a `watcher` first."""
+
+    def __init__(self, git: Git, warn: Warn, watcher: Callable[[Refs], None]) -> None:
+        super().__init__(git, "audit", warn)
+        self._watcher = watcher
+
+    def review(self, remote: Refs, plan: Reconciliation) -> Reconciliation:
+        if _NEW in self.refs and _NEW in (*plan.take, *plan.conflicts):
+            self._watcher(remote)
+        return plan
+
+
 class AuditLog:
     """Reads and adds to the audit, as `refs` last saw it."""
 
-    def __init__(self, git: Git, warn: Warn) -> None:
-        self.refs = ExtraRefs(git, "audit", warn)
-        self._git = git
+    def __init__(self, git: Git, warn: Warn, rescue: Callable[[Sequence[AuditEntry]], None]) -> None:
+        """`rescue` gets the entries that this clone has seen and the remote has lost, before a pull drops them here."""
+        self.refs = _AuditRefs(git, warn, self._look_for_losses)
+        self._git, self._rescue = git, rescue
 
     def entries(self, *, with_documents: bool) -> Iterator[AuditEntry]:
         """Yield the entries in the order in which they were stored."""
-        for ref in (_OLD, _NEW):
-            yield from self._entries_of(ref, with_documents)
+        return self._entries_in(self.refs.refs, with_documents)
 
     def adding(self, entries: Sequence[AuditEntry]) -> dict[str, Commit]:
         """Return the writes that add entries."""
@@ -52,7 +66,7 @@ class AuditLog:
         """Return the writes that rewrite the audit without the documents and inputs of one name."""
         writes = {}
         for ref in (_OLD, _NEW):
-            entries = list(self._entries_of(ref, with_documents=True))
+            entries = list(self._entries_of(self.refs.refs.get(ref), with_documents=True))
             if (kept := [forgotten(entry, name) for entry in entries]) != entries:
                 writes[ref] = self._stored(kept, None, 0)
         return writes
@@ -70,8 +84,23 @@ class AuditLog:
         assert tip
         return Commit(tip)
 
-    def _entries_of(self, ref: str, with_documents: bool) -> Iterator[AuditEntry]:
-        commits = self._git.ancestry(self.refs.refs[ref]) if ref in self.refs.refs else []
+    def _look_for_losses(self, remote: Refs) -> None:
+        """Rescue what a restore or a deletion has taken. Documents stay behind, since somebody may want them gone."""
+        if _NEW in remote and self._git.is_ancestor(self.refs.refs[_NEW], remote[_NEW]):
+            return
+        theirs = {entry.id: entry.time for entry in self._entries_in(remote, with_documents=False)}
+        expired_until = min(theirs.values()) if len(theirs) >= KEPT else ""
+        ours = self.entries(with_documents=False)
+        if lost := [replace(one, input="") for one in ours if one.id not in theirs and one.time > expired_until]:
+            self._rescue(lost)
+            self.refs.warn(f"the remote has lost {len(lost):,} of the audit's entries; this clone puts them back")
+
+    def _entries_in(self, view: Refs, with_documents: bool) -> Iterator[AuditEntry]:
+        for ref in (_OLD, _NEW):
+            yield from self._entries_of(view.get(ref), with_documents)
+
+    def _entries_of(self, tip: str | None, with_documents: bool) -> Iterator[AuditEntry]:
+        commits = self._git.ancestry(tip) if tip else []
         for commit, payload in zip(commits, self._git.read_many(commits), strict=True):
             for row in self._parsed(commit, payload or b"").get("entries", ()):
                 for key in row.keys() & _DOCUMENTS:

@@ -13,6 +13,7 @@ from tests.support.library import tick
 from tests.support.servers import sign_with_new_key
 
 THEN = "2031-01-01T00:00:00Z"
+SOURCE = {"tree": "e" * 40, "commit": "e" * 40}
 REMOVED = object()
 
 
@@ -35,15 +36,17 @@ FORGED = {
         **each("folded", {"pending": 0, "running": 0, "done": 1, "failed": 0, "stale": 0}),
         **each("job", {"document": "steps: []", "signature": "evil"}),
         **each("limits", {"concurrent": 7}),
+        **each("source", SOURCE),
+        **each("left_files", {"evil": ["evil"]}),
     },
     "step": {
         **each("id command script repo verify machine note agent chain x-unknown", "evil"),
         **each("stale_reason cancel asked", "evil"),
-        **each("needs runs_on expect agents claim_names", ["evil"]),
+        **each("needs runs_on expect agents claim_names approvers", ["evil"]),
         **each("if precheck", "MODE == evil"),
         **each("start_within timeout retries retry_delay retry_max_delay grace fix_rounds", 7),
         **each("attempts failures losses unfinished revision errors", 7),
-        **each("may_fail rerun_if_lost share_output worktree holds_place needs_all", True),
+        **each("may_fail rerun_if_lost share_output worktree holds_place needs_all in_source", True),
         **each("expires started finished not_before stale_at", THEN),
         **each("ask", {"question": "Evil?"}),
         **each("ticket", "7"),
@@ -63,7 +66,8 @@ FORGED = {
         **each("format2", {"env": {"PATH": "/evil"}}, {"command": "evil"}),
     },
     "job": {
-        **each("name by token signature paused x-unknown", "evil"),
+        **each("name by token signature paused set x-unknown", "evil"),
+        **each("source", SOURCE),
         **each("document", "{name: job, steps: [{id: x, command: 'true'}]}"),
         **each("added", THEN),
         **each("sequence catch_up", 7),

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -77,18 +78,55 @@ def test_the_patching_guide_shows_the_examples_own_steps():
     assert [step | {"steps": None} for step in job["steps"]] == [step | {"steps": None} for step in example["steps"]]
 
 
-def test_the_crontab_guide(solo):
-    (document,) = blocks("docs/jobs.md", "yaml")
-    first_try, _, mending = (
-        [shlex.split(line, comments=True)[2:] for line in block.splitlines()] for block in blocks("docs/jobs.md", "sh")
-    )
-    (solo.path / "report.yml").write_text(document)
-    assert "42 rows in us\n" in [solo.run(*command).stdout for command in first_try]
-    (solo.path / "report.yml").write_text(document.replace("rows in", "lines in"))
-    for command in mending:
-        solo.run(*command)
+def run_lines(machine, text):
+    """Run a block of a guide as a reader would, and return what it prints."""
+    environment = {**os.environ, **machine.env}
+    words = ["bash", "-ec", text.replace("$ git ", "git ")]
+    return subprocess.run(
+        words, cwd=machine.path, env=environment, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
+
+
+def test_the_guide_to_jobs(fleet, solo):
+    (jobs, follow), (program,) = blocks("docs/jobs.md", "yaml"), blocks("docs/jobs.md", "bash")
+    first_try, _, mending = blocks("docs/jobs.md", "sh")
+    (folder := solo.path / "ops/bin").mkdir(parents=True)
+    (folder / "../jobs.yml").write_text(jobs)
+    (folder / "send").write_text(program)
+    assert "\n42 rows in us\n" in run_lines(solo, first_try)
+
+    (folder / "send").write_text(program + "exit 1\n")
+    check, sync = blocks("docs/jobs.md", "console")
+    assert "+exit 1\n" in run_lines(solo, f"git commit -qam Break\n{check}")
+    assert "send (shell): failed" in run_lines(solo, f"{sync}git karr-chain job start report; git karr-chain chain")
+    (folder / "send").write_text(program.replace("rows in", "lines in"))
+    run_lines(solo, mending)
     assert "step count" not in solo.run("chain").stdout
-    assert solo.run("output", "send", "--name", "report").stdout == "42 lines in us\n"
+    assert solo.run("output", "send", "--name", "report").stdout == "42 lines in eu\n"
+
+    solo.configure(machine="admin1")
+    (folder / "../follow.yml").write_text(follow)
+    run_lines(solo, f"git add ops; git commit -qm Follow; git clone -q . ~/team\n{sync}")
+    run_lines(
+        solo, "git rm -q ops/jobs.yml; git commit -qm Remove; git karr-chain job start follow; git karr-chain chain"
+    )
+    assert [job["name"] for job in solo.json("job", "list")] == ["follow"]
+
+
+def test_the_example_folder_of_jobs_and_the_commands_of_its_workflow(fleet, a, b):
+    example = ROOT / "examples/jobs-in-git"
+    shutil.copytree(example / "ops", a.path / "ops")
+    assert "% used\n" in run_lines(a, blocks(example / "README.md", "sh")[0])
+    steps = yaml.safe_load((example / "workflow.yml").read_text())["jobs"]["jobs"]["steps"]
+    commands = {step.get("name"): step.get("run") for step in steps}
+    a.env["ACTOR"] = "merger"
+    run_lines(a, "sed -i s/deploying/shipping/ ops/bin/deploy && git commit -qam Change")
+    assert "Would sync" in run_lines(a, commands["check"]) and "Synced" in run_lines(a, commands["sync"])
+    b.configure(labels=["prod"])
+    b.run("job", "start", "deploy-prod")
+    b.tick()
+    assert re.fullmatch(r"shipping [0-9.]+ to prod\n", a.run("output", "go", "--name", "deploy-prod").stdout)
+    assert b.json("audit")[1]["by"].startswith("merger")
 
 
 def test_the_night_guide_shows_a_valid_job(solo):

@@ -34,8 +34,8 @@ class Housekeeper:
             self.start()
 
     def start(self) -> None:
-        """Start a round, unless one is under way or nothing has been written since the last."""
-        if self._hub.writes > self._writes and not (self._thread and self._thread.is_alive()):
+        """Start a round, unless one is under way or there is no sign of anything to do."""
+        if not (self._thread and self._thread.is_alive()) and self._has_work():
             self._writes, self._due_at = self._hub.writes, time.monotonic() + _EVERY
             thread = threading.Thread(target=self._work, args=self._prepare(), daemon=True)
             with contextlib.suppress(RuntimeError):  # This process may have no more threads; a later round will do.
@@ -52,6 +52,10 @@ class Housekeeper:
         """Do a whole round now, and wait even for git's gc."""
         self.finish()
         self._work(*self._prepare(), thorough=True)
+
+    def _has_work(self) -> bool:
+        # Another command's pull may have brought the news that a chain is replaced, so our own writes do not tell.
+        return self._hub.writes > self._writes or any(not one.keeps_new_files for one in spent_copies.find(self._hub))
 
     def _prepare(self) -> tuple[Git, Collection[str] | None, Sequence[Spent]]:
         """Do what needs the hub's view.
