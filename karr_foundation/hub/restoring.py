@@ -138,7 +138,8 @@ def _to_restore(hub: Hub, rewind: Rewound) -> _Plan:
     git, seen, remote = hub.repository, rewind.seen, rewind.remote
     differing = {ref for ref, _ in seen.items() ^ remote.items()}
     keep = {ref for each in rewind.found for ref in each.keep} | {*_lost_answers(git, seen, remote)}
-    keep |= {ref for ref in differing if ref.startswith(POOLS) or ref in (NOTICES, LAST_QUESTION, SETS)}
+    keep |= {ref for ref in differing if ref.startswith(POOLS) or ref == LAST_QUESTION}
+    keep |= {NOTICES, SETS} & differing & seen.keys()
     verdicts = {ref: verdict for ref in sorted(differing) if (verdict := _verdict(git, ref, rewind))}
     keep |= {ref for ref, verdict in verdicts.items() if verdict.action != "leave"}
     lacking: dict[tuple[Kind, str], list[str]] = {}

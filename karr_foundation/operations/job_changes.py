@@ -36,7 +36,8 @@ class JobUpdate:
     def __init__(self, actor: Actor, stored: Sequence[Job], removed: Sequence[str] = ()) -> None:
         self._actor, hub = actor, actor.hub
         replacing.check_names(hub, [job.name for job in stored])
-        self._scheduled = [_scheduled(hub, replace(job, by=actor.person)) for job in stored]
+        by = None if actor.dry_run else actor.person
+        self._scheduled = [_scheduled(hub, replace(job, by=by)) for job in stored]
         self.changes = [JobChange(one.job.name, hub.jobs.find(one.job.name), one.job) for one in self._scheduled]
         self.changes += [JobChange(name, hub.jobs.find(name), None) for name in removed]
 

@@ -38,8 +38,8 @@ def test_commands_flags_and_choices_come_from_the_usage_table(solo):
     assert offers(solo, "") == list(dict.fromkeys(name.split()[0] for name in usage.COMMANDS))
     expected = {
         "re": ["report", "retry", "resume"],
-        "job s": ["show", "start"],
-        "help job s": ["show", "start"],
+        "job s": ["sync", "show", "start"],
+        "help job s": ["sync", "show", "start"],
         "--hub somewhere stat": ["status"],
         "retry --d": ["--downstream"],
         "tick --dr": ["--dry-run"],

@@ -119,7 +119,7 @@ class Evidence:
 
     def read_history(self, remote, text):
         """`text` is what the remote's post-receive hook was given."""
-        updates = [line.split() for line in text.splitlines()]
+        updates = [line.split() for line in text.splitlines() if "refs/karr-extra/audit/" not in line]
         payloads = _payloads(remote, {oid for update in updates for oid in update[:2] if oid.strip("0")}, "data")
         archives = _payloads(remote, {new for _, new, ref in updates if ref.endswith("/new")}, "steps-0")
         steps, runs = {}, collections.defaultdict(set)

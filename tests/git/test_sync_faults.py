@@ -38,7 +38,8 @@ def test_a_hook_that_refuses_gets_one_try_and_the_claim_stays_pending(fleet, a, 
         with pytest.raises(KarrError, match="closed for stocktaking"):
             a.plan(shell(3))
     probes = [HUB + "probe/" in push[-1] for push in calls_of(calls, "push")]
-    assert probes == [False, False, True, False]  # The claim, the claim without its log, a probe, and the plan.
+    # The claim, the claim without its log, a probe, the plan, and the plan without its entry in the audit.
+    assert probes == [False, False, True, False, False]
     assert (fleet.ran(), a.refs(), fleet.remote.refs()) == ([], before, before)
     refusing.unlink()
     tick(a)

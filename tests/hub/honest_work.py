@@ -69,7 +69,7 @@ class HonestWork:
         moves |= {self.clear: on_chains, self.forget: on_chains, self.unfold: on_chains / 2}
         moves |= {self.archive: 1}
         moves |= {self.add_job: 2 * on_jobs, self.remove_job: on_jobs / 2, self.due: 8 * on_jobs, self.start: on_jobs}
-        moves |= {self.pause_job: on_jobs, self.job_by_0_2: 1.5 * on_jobs}
+        moves |= {self.mend: on_jobs, self.pause_job: on_jobs, self.job_by_0_2: 1.5 * on_jobs}
         for _ in range(turns):
             self.real_time += chance.choice([0, 0, 0, 1, 61, HOUR + 1])
             self.now, name = self.real_time + chance.choice(self.clock_errors), chance.choice(self.names)
@@ -180,6 +180,9 @@ class HonestWork:
 
     def amend(self, name):
         amend.store(self._actor, amend.check(self._actor, name, self._document(name), {}))
+
+    def mend(self, name):
+        amend.store(self._actor, amend.check_job(self._actor, name))
 
     def clear(self, name):
         replacing.clear_chain(self.hub, name, "me")

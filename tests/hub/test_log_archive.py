@@ -79,7 +79,7 @@ def test_a_tick_moves_old_logs_and_only_a_reader_of_logs_fetches_them(fleet, a, 
     runs = log_runs(stores(a), range(60))
     a.plan(shell("x"))
     tick(a)
-    assert len(fleet.remote.refs(LOG)) == STAYING + 2 and len(fleet.remote.refs(EXTRA)) == 1
+    assert len(fleet.remote.refs(LOG)) == STAYING + 2 and len(fleet.remote.refs(EXTRA + "log/")) == 1
     tick(b)
     call(b, "status")
     assert len(call_json(b, "runs", "--no-sync")) == STAYING + 1 and not b.refs(EXTRA)
@@ -231,8 +231,8 @@ def test_without_the_right_to_archive_work_goes_on_logs_stay_and_the_cause_is_to
 
 def test_health_notes_a_refused_archive_until_a_move_works(fleet, a, stores):
     log_runs(stores(a), range(50))
-    hook = fleet.remote.hook("pre-receive", REFUSE_EXTRA)
     a.plan(shell("x"))
+    hook = fleet.remote.hook("pre-receive", REFUSE_EXTRA)
     tick(a)
     [note] = health(a)
     assert (note["severity"], note["kind"], a.states()) == ("note", "machine_trouble", {"x": "done"})
@@ -244,8 +244,8 @@ def test_health_notes_a_refused_archive_until_a_move_works(fleet, a, stores):
 
 def test_a_worker_that_may_not_archive_says_so_to_every_clone_once(fleet, a, b, stores):
     log_runs(stores(a), range(50))
-    fleet.remote.hook("pre-receive", REFUSE_EXTRA)
     a.plan(shell("x"))
+    fleet.remote.hook("pre-receive", REFUSE_EXTRA)
     tick(a)
     start_worker(a, poll=1)
     [note] = wait_for(lambda: health(b))

@@ -9,7 +9,9 @@ from tests.support.library import tick
 
 
 def actions(answer):
-    return {(each["kind"], each["name"]): each["action"] for each in answer["restored"] if each["kind"] != "log"}
+    """What a restore does to each thing, but for the logs and the events."""
+    things = (each for each in answer["restored"] if each["kind"] != "log" and each["name"] != "meta/notices")
+    return {(each["kind"], each["name"]): each["action"] for each in things}
 
 
 @pytest.fixture
@@ -161,3 +163,18 @@ def test_a_remote_that_has_lost_the_whole_hub_gets_it_back(fleet, a):
     fleet.remote.restore({})
     assert "lost the whole hub" in call(a, "sync", "--restore").stdout
     assert a.refs() == fleet.remote.refs() == whole
+
+
+def test_a_restore_puts_back_a_sync_with_its_source_and_its_sets_commit(fleet, a, b, team):
+    team.jobs(x="./work")
+    team.program("work", "old")
+    old = team.release(a)["commit"]
+    backup = fleet.remote.refs()
+    team.program("work", "new")
+    team.release(a)
+    fleet.remote.restore(backup)
+    call(a, "sync", "--restore")
+    assert "which is newer than" in team.sync(b, "--from", old, code=1).stderr
+    call(b, "job", "start", "x")
+    b.tick()
+    assert fleet.ran() == ["new"]

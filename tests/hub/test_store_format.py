@@ -36,7 +36,8 @@ def test_a_ref_is_a_root_commit_whose_tree_holds_only_data(solo, stores, count):
     assert solo.read(first.split()[1]) == (
         f"---\nchain: {id}\ncommand: 'true'\nid: '1'\nkind: shell\nneeds: []\nrepo: app\nstate: pending\ntimeout: 5\n"
     )
-    assert len(solo.refs("refs/")) == count + 1
+    assert solo.refs("refs/").keys() - solo.refs().keys() == {"refs/karr-extra/audit/new"}
+    assert len(solo.refs()) == count + 1
     solo.git("fsck", "--strict")
 
 

@@ -61,7 +61,7 @@ def test_a_record_is_frozen_and_equal_by_its_document():
         (Step, "step", {"agent", "agents", "note"}),
         (Header, "header", set()),
         (Claim, "step#/$defs/claim", set()),
-        (PlannedAsk, "chain#/$defs/step/properties/ask", set()),
+        (PlannedAsk, "chain#/$defs/step/properties/ask", {"approvers"}),
         (PoolUse, "chain#/$defs/step/properties/pool", set()),
     ],
 )
