@@ -45,14 +45,23 @@ class Questions:
         return operations.ask(actor_on(self._hub), question, {**terms, "step": step}, wait).id
 
     def answer(
-        self, id: int | str, answer: str, *, note: str | None = None, force: bool = False, sign: bool = False
+        self,
+        id: int | str,
+        answer: str,
+        *,
+        note: str | None = None,
+        force: bool = False,
+        sign: bool = False,
+        subject: str | None = None,
     ) -> dict[str, Any]:
         """Store an answer and return it. `force` allows an answer outside the options, or a second answer.
 
-        A question with approvers needs `sign`, which uses git's user.signingkey.
+        A question with approvers needs `sign`, which uses git's user.signingkey, and takes the `subject` read.
         """
         signer = signer_of(self._hub) if sign else None
-        reply = operations.answer(actor_on(self._hub), id, answer, note, force=force, signer=signer).reply
+        reply = operations.answer(
+            actor_on(self._hub), id, answer, note, force=force, signer=signer, subject=subject
+        ).reply
         return reply.fields if reply else {}
 
     def resolve(self, question: int | str | Mapping[str, Any]) -> dict[str, Any] | None:

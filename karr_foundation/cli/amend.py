@@ -5,6 +5,7 @@ import shlex
 from ..model.planning import formats
 from ..model.planning import plan as plans
 from ..model.reporting import effects
+from ..model.steering import mending
 from ..model.words import listed
 from ..operations import amend as operation
 from ..operations import prospects
@@ -38,6 +39,9 @@ def amend(context: Context) -> int:
     if draft.job or not context["--dry-run"]:
         after = before.with_steps(change.steps) if context["--dry-run"] else hub.chain(name)
         warn_of(context, name, effects.spent_cleanups(after, change.renewed, effects.really_done(before)))
+    for handler, undone in mending.perhaps_undone(before, change) if draft.job else ():
+        retry = context.command_line(["retry", *undone], name)
+        context.warn(f"the handler {handler} has run. If it has undone {listed(undone)}, repeat that too: {retry}")
     about = {"chain": before.id, "name": name or None}
     return context.result({**about, "kept": kept, "renewed": list(change.renewed), "removed": list(change.removed)})
 
@@ -50,8 +54,6 @@ def _draft_of_a_file(context: Context) -> operation.Draft:
     draft = operation.check(context.actor, name, document, given)
     if context["--sign"] and (kept_values := operation.values_from_the_hub(context.actor, draft, given)):
         context.say(f"Signing these values from the hub: {shlex.join(map('='.join, kept_values.items()))}")
-    if context["--sign"] and (source := draft.chain.header.source):
-        context.say(f"Signing this source from the hub: {source}")
     return draft
 
 

@@ -12,7 +12,8 @@ from ..documents import durations
 from ..documents.checking import shown, suggestion
 from ..errors import KarrError
 from ..hub.mailbox import number_of
-from ..model.question import Question
+from ..local import shown_subjects
+from ..model.question import Question, values_behind
 from ..model.words import listed
 from ..operations import questions as operations
 from ..operations.approvals import Covered
@@ -53,6 +54,7 @@ def answer(context: Context) -> int:
         context["--note"],
         force=context["--force"],
         signer=inputs.signer(context),
+        subject=context["--subject"],
         show=functools.partial(_show_covered, context),
     )
     signed = ", signed" if question.reply and question.reply.signature else ""
@@ -66,12 +68,9 @@ def answer(context: Context) -> int:
 
 def _show_covered(context: Context, covered: Covered) -> None:
     """Print in full what an approver signs, of which the question shows only the start."""
-    chain, step, outputs, later = covered
+    chain, step, later = covered
     context.say(f"Signing for step {step.id} of {chain.label}:")
-    values = [("source", str(chain.header.source))] if chain.header.source else []
-    values += chain.header.params.items()
-    values += [(f"{need}.{name}", value) for need in outputs for name, value in outputs[need].items()]
-    for name, value in (*values, ("then", listed((step.id for step in later), 20) or "no step")):
+    for name, value in (*values_behind(chain, step), ("then", listed((step.id for step in later), 20) or "no step")):
         context.say(f"  {name}: {value}")
 
 
@@ -81,6 +80,7 @@ def questions(context: Context) -> int:
     found = [
         q for q in (mailbox.all() if context["--all"] else mailbox.waiting()) if context.name in ("", q.chain_name)
     ]
+    shown_subjects.note(context.hub.state_directory, {q.id: q.ask.subject for q in found if q.ask.subject})
     if context.json:
         return context.result([_question_json(context, question) for question in found])
     if not found:

@@ -270,7 +270,8 @@ GROUPS: dict[str, dict[str, Command]] = {
             "ID ANSWER",
             "Answer a question",
             "--note TEXT  Stored with the answer.\n--force  Allow an answer outside the options, or a second one.\n"
-            + "--sign  Sign the answer with git's user.signingkey, as a step with approvers requires.\n",
+            + "--sign  Sign the answer with git's user.signingkey, as a step with approvers requires.\n"
+            + "--subject HASH  With --sign: refuse unless the question still has this subject.\n",
         ),
         "questions": Command(
             "mailbox.questions",

@@ -19,7 +19,7 @@ from .audit_log import KEPT, AuditLog, forgotten
 from .refs import HubRefs
 
 _WAITING, _TROUBLE = "audit", "audit.json"
-_LONGEST_FETCH = 10  # Seconds for which a change waits for the audit's refs. After that, its entry follows it.
+_LONGEST_WAIT = 10  # Seconds for which a change or a tick waits for the audit's refs.
 _TICKS_REST = 600  # Seconds after a tick's failure for which ticks leave the waiting entries alone.
 
 
@@ -61,10 +61,10 @@ class Audit:
             return None
         if as_tick and abs(time.time() - state.number(state.read(self._trouble_file), "tick")) < _TICKS_REST:
             return None
-        refs = self._log.refs
         try:
             if entries := [entry for path in paths for entry in _read(path)]:
-                refs.decide(lambda: refs.publish(self._log.adding(entries)))
+                with self._in_a_hurry() if as_tick else contextlib.nullcontext(self._log) as log:
+                    log.refs.decide(lambda: log.refs.publish(log.adding(entries)))
         except (KarrError, OSError) as error:
             with contextlib.suppress(OSError), state.editing(self._trouble_file) as content:
                 content.update(why=str(error), tick=time.time() if as_tick else 0)
@@ -77,23 +77,34 @@ class Audit:
         """Say why entries wait in this clone, if the remote has failed to take them."""
         return str(state.read(self._trouble_file).get("why") or "") or None
 
-    def forget(self, name: str) -> None:
-        """Take the documents and inputs of one name out of the audit, and out of the entries that wait here."""
+    def forget(self, name: str) -> bool:
+        """Take one name's documents and inputs out of the audit, and say whether the remote's audit had any."""
         for path in self._waiting():
             files.write_whole(path, json.dumps([forgotten(entry, name).fields for entry in _read(path)]))
-        self._log.refs.decide(lambda: self._log.refs.publish(self._log.forgetting(name)))
+
+        def write() -> bool:
+            self._log.refs.publish(writes := self._log.forgetting(name))
+            return bool(writes)
+
+        return self._log.refs.decide(write)
 
     def _refresh(self) -> bool:
         """Pull the audit's refs, and say whether that has worked in time."""
         try:
-            with self._refs.git.twin() as hurried:
-                hurried.hurry(_LONGEST_FETCH)
-                hurried.patience.retry_for(0)
-                AuditLog(hurried, self._refs.warn, self._put_aside).refs.pull()
+            with self._in_a_hurry() as log:
+                log.refs.pull()
             self._log.refs.catch_up()
         except (GitError, OSError):
             return False
         return True
+
+    @contextlib.contextmanager
+    def _in_a_hurry(self) -> Iterator[AuditLog]:
+        """Yield the audit with a short limit on all waits, for a caller whose real work must not be held up."""
+        with self._refs.git.twin() as git:
+            git.hurry(_LONGEST_WAIT)
+            git.patience.retry_for(0)
+            yield AuditLog(git, self._refs.warn, self._put_aside)
 
     def _put_aside(self, entries: Sequence[AuditEntry]) -> None:
         try:

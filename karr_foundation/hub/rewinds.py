@@ -10,15 +10,18 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ..documents import checking
 from ..errors import GitError, InvalidDocument, KarrError
 from ..git.reconcile import Refs
 from ..git.repository import Git
 from ..model.chain import EXEC_HISTORY, Header
 from ..model.job import Job
+from ..model.lineage import Lineage
 from ..model.step import Step
+from ..model.words import listed
 from . import retired
 from .history import History
-from .layout import DEFAULT_CHAIN, JOBS, header_ref, history_refs, read_header, read_job, read_step
+from .layout import DEFAULT_CHAIN, JOBS, SETS, header_ref, history_refs, read_header, read_job, read_step
 from .removals import Removals
 
 _CHAIN_REF = re.compile(r"(chain/|chains/[A-Za-z0-9][A-Za-z0-9_-]{0,199}/)(meta|step/.+)")
@@ -56,6 +59,9 @@ def find(history: History, git: Git, seen: Refs, remote: Refs) -> list[Rewind]:
             found.append(Rewind(why, refs))
         elif ours.id == theirs.id and (behind := _steps_behind(git, refs, seen, remote)):
             found.append(Rewind(next(iter(behind.values())), list(behind)))
+    if _sets_went_back(git, seen, remote) and (lost := vanished_jobs(git, seen.keys() - remote.keys(), seen, remote)):
+        names = listed(sorted(ref.removeprefix(JOBS) for ref in lost))
+        found.append(Rewind(f"it has forgotten a sync, and lacks the job {names}", lost))
     jobs = sorted(ref for ref, _ in remote.items() - seen.items() if ref.startswith(JOBS))
     return found + [Rewind(why, [ref]) for ref in jobs if (why := _why_job_is_older(git, ref, seen, remote))]
 
@@ -104,10 +110,23 @@ def job_went_back(seen: Job, now: Job) -> bool:
 def vanished_jobs(git: Git, refs: Iterable[str], seen: Refs, remote: Refs) -> list[str]:
     """Return those of `refs` that held a job which the remote lacks, and does not list as removed.
 
-    That is no evidence, since the `job remove` of release 0.2 looks just the same.
+    That alone is no evidence, since the `job remove` of release 0.2 looks just the same.
     """
     gone = {ref: job_at(git, ref, seen) for ref in refs if ref.startswith(JOBS) and ref not in remote}
     return [ref for ref, job in gone.items() if job and not Removals(git, remote).has_job(job)]
+
+
+def _sets_went_back(git: Git, seen: Refs, remote: Refs) -> bool:
+    """Say whether the remote lacks the record of the sets, or has an earlier one. No release deletes that ref."""
+    if seen.get(SETS) in (None, remote.get(SETS)):
+        return False
+    if SETS not in remote:
+        return True
+    with contextlib.suppress(InvalidDocument):
+        stored = (checking.stored_json(git.read(view[SETS]) or b"", SETS, "meta") for view in (seen, remote))
+        ours, theirs = (Lineage.of(record.get("lineage", {})) for record in stored)
+        return theirs.lacks_part_of(ours)
+    return False
 
 
 def _has_forgotten_a_time(seen: Job, now: Job) -> bool:

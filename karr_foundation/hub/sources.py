@@ -15,6 +15,7 @@ from ..git.namespace import Commit
 from ..git.process import Launcher
 from ..model import source as rules
 from ..model import stamps
+from ..model.lineage import Lineage
 from ..model.source import Entry, File, Files, Source
 from .layout import JOBS, SETS, SOURCES
 from .refs import HubRefs
@@ -92,6 +93,8 @@ class Sources:
         if seen := unnamed():
             self._refs.decide(drop)
 
-    @staticmethod
-    def _writing(sets: Mapping[str, Source]) -> dict[str, bytes]:
-        return {SETS: dump_json({"token": stamps.token(), "sets": {name: one.fields for name, one in sets.items()}})}
+    def _writing(self, sets: Mapping[str, Source]) -> dict[str, bytes]:
+        token, before = stamps.token(), Lineage.of(self._refs.document(SETS, "meta").get("lineage", {}))
+        lineage = before.followed(token, paused=False, new_pause=False)
+        stored = {name: source.fields for name, source in sets.items()}
+        return {SETS: dump_json({"token": token, "lineage": lineage.fields, "sets": stored})}

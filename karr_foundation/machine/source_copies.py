@@ -46,27 +46,28 @@ class SourceCopy(NamedTuple):
     def in_use(self, tree: str, load: Callable[[], Files]) -> Iterator[None]:
         """Bring the copy to that tree, and keep it from being removed during the block.
 
-        After an amendment, the old tree's files are replaced, and those that steps have written stay.
+        After an amendment, only the files that differ between the two trees are replaced. A missing file is put back.
         """
         with self._locked(fcntl.LOCK_SH):
             with state.editing(self._record) as record:
-                if record.get("tree") != tree or not self.directory.is_dir():
-                    wanted, old = load(), self._unpacked()
-                    state.write(self._record, {"paths": sorted({*old, *wanted})})  # A crash leaves no tree on record.
-                    _unpack(self.directory, wanted, old)
-                    state.write(self._record, {"tree": tree, "paths": sorted(wanted)})
+                if record.get("tree") != tree or self._missing():
+                    self._update(tree, load())
             yield
 
     def new_files(self) -> list[str]:
-        """Return the first few files in the copy that are not from its source."""
+        """Return the first few files in the copy that steps have added or changed."""
         known = self._unpacked()
-        return list(itertools.islice((path for path in _files_in(self.directory) if path not in known), _MOST_NAMED))
+        written = (
+            path for path in _files_in(self.directory) if _is_written_by_a_step(self.directory / path, known.get(path))
+        )
+        return list(itertools.islice(written, _MOST_NAMED))
 
     def remove(self, *, only_if_untouched: bool) -> None:
         """Remove the copy, unless an attempt is using it."""
         with contextlib.suppress(BlockingIOError), self._locked(fcntl.LOCK_EX | fcntl.LOCK_NB):
             if not (only_if_untouched and self.new_files()):
-                state.write(self._record, {"paths": sorted(self._unpacked())})  # A part of it must not pass for all.
+                # A crash may leave a part of the files, which must not pass for all.
+                state.write(self._record, {"files": dict.fromkeys(self._unpacked(), "")})
                 _remove_tree(self.directory)
                 shutil.rmtree(self.folder)
                 with contextlib.suppress(OSError):
@@ -76,8 +77,28 @@ class SourceCopy(NamedTuple):
     def _record(self) -> Path:
         return self.folder / "copy.json"
 
-    def _unpacked(self) -> set[str]:
-        return set(state.read(self._record).get("paths", ()))
+    def _unpacked(self) -> dict[str, str]:
+        """Return the version of each file that was unpacked. It is empty for one that may be missing or incomplete."""
+        return state.section(state.read(self._record), "files")
+
+    def _missing(self) -> list[str]:
+        return [path for path in self._unpacked() if not os.path.lexists(self.directory / path)]
+
+    def _update(self, tree: str, wanted: Files) -> None:
+        old = self._unpacked() | dict.fromkeys(self._missing(), "")
+        versions = {path: f"{mode} {_hash(content)}" for path, (mode, content) in wanted.items()}
+        differing = {path for path, _ in old.items() ^ versions.items()}
+        state.write(self._record, {"files": old | dict.fromkeys(differing, "")})
+        _make_real_folder(self.directory)
+        for path in differing & old.keys():
+            if not _is_written_by_a_step(self.directory / path, old[path]):
+                _remove_file(self.directory, path)
+        for path in sorted(differing & wanted.keys()):
+            for folder in rules.folders_of(path):
+                _make_real_folder(self.directory / folder)
+            _move_aside(self.directory / path)
+            _write(self.directory / path, wanted[path])
+        state.write(self._record, {"tree": tree, "files": versions})
 
     @contextlib.contextmanager
     def _locked(self, how: int) -> Iterator[None]:
@@ -101,27 +122,44 @@ def all_copies(state_directory: Path) -> list[SourceCopy]:
     return [SourceCopy(folder) for folder in (state_directory / _HOME).glob("*/*")]
 
 
-def _unpack(top: Path, wanted: Files, old: set[str]) -> None:
-    """Write files below `top` in place of the `old` ones. No link is followed, whoever has made it."""
-    _make_real_folder(top)
-    for path in old - wanted.keys():
-        folders = [top / folder for folder in rules.folders_of(path)]
-        if not any(folder.is_symlink() for folder in folders):
-            with contextlib.suppress(OSError):  # A step may have removed it, or have files of its own in its folder.
-                (top / path).unlink()
-                for folder in reversed(folders):
-                    folder.rmdir()
-    for path, file in wanted.items():
-        for inner in rules.folders_of(path):
-            _make_real_folder(top / inner)
-        (top / path).unlink(missing_ok=True)
-        _write(top / path, file)
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _is_written_by_a_step(path: Path, version: str | None) -> bool:
+    """Say whether a file is new, or has other content than the `version` that was unpacked there."""
+    if not version:
+        return version is None
+    try:
+        if path.is_symlink():
+            return not version.endswith(_hash(os.readlink(bytes(path))))
+        is_comparable = path.is_file() and path.stat().st_size <= rules.MAX_BYTES
+        return not (is_comparable and version.endswith(_hash(path.read_bytes())))
+    except OSError:
+        return True
+
+
+def _remove_file(top: Path, path: str) -> None:
+    """Remove a file of an earlier tree, and the folders that this leaves empty. No link is followed."""
+    folders = [top / folder for folder in rules.folders_of(path)]
+    if not any(folder.is_symlink() for folder in folders):
+        with contextlib.suppress(OSError):  # A step may have removed it, or have files of its own in its folder.
+            (top / path).unlink()
+            for folder in reversed(folders):
+                folder.rmdir()
 
 
 def _make_real_folder(path: Path) -> None:
-    if path.is_symlink() or path.is_file():
-        path.unlink()
-    files.make_folder(path)
+    """See to it that a path is a folder, and no link to one, whoever has made what is there."""
+    if path.is_symlink() or not path.is_dir():
+        _move_aside(path)
+        files.make_folder(path)
+
+
+def _move_aside(path: Path) -> None:
+    """Rename what a step has left where the source now has something else."""
+    if os.path.lexists(path):
+        path.rename(path.with_name(f"{path.name[:100]}.left-{stamps.token()[:8]}"))
 
 
 def _write(path: Path, file: File) -> None:

@@ -38,17 +38,30 @@ class Signer(NamedTuple):
 
     def sign(self, texts: Sequence[bytes], namespace: str = _NAMESPACE) -> list[str]:
         """Return a signature for each text. One ssh-keygen makes them all, so a passphrase is asked for once."""
-        if not (key := self.key):
-            raise KarrError("--sign needs an SSH key: git config user.signingkey ~/.ssh/id_ed25519")
         with tempfile.TemporaryDirectory() as folder:
-            if key.startswith(("key::", "ssh-")):
-                Path(folder, "key").write_text(key.removeprefix("key::") + "\n")
-                key = os.path.join(folder, "key")
             paths = [Path(folder, str(number)) for number in range(len(texts))]
             for path, text in zip(paths, texts, strict=True):
                 path.write_bytes(text)
-            _keygen(b"", "sign", "-q", "-n", namespace, "-f", os.path.expanduser(key), *map(str, paths), timeout=None)
+            _keygen(b"", "sign", "-q", "-n", namespace, "-f", self._key_file(folder), *map(str, paths), timeout=None)
             return [path.with_suffix(".sig").read_text() for path in paths]
+
+    def has_signed(self, text: bytes, signature: str) -> bool:
+        """Say whether a job's signature is valid, and made with this key. That needs no passphrase."""
+        with tempfile.TemporaryDirectory() as folder, contextlib.suppress(_Rejected):
+            (path := Path(folder, "signature")).write_text(signature, errors="replace")
+            told = _keygen(text, "check-novalidate", "-n", _NAMESPACE, "-s", str(path))
+            own = _run_keygen(b"", ["-l", "-f", self._key_file(folder)], 30)
+            return any(word.startswith("SHA256:") and word in told.split() for word in own.split()[:2])
+        return False
+
+    def _key_file(self, folder: str) -> str:
+        """Return the key's path. A key that the config spells out is written into `folder`."""
+        if not self.key:
+            raise KarrError("--sign needs an SSH key: git config user.signingkey ~/.ssh/id_ed25519")
+        if not self.key.startswith(("key::", "ssh-")):
+            return os.path.expanduser(self.key)
+        (path := Path(folder, "key")).write_text(self.key.removeprefix("key::") + "\n")
+        return str(path)
 
 
 def approver(text: bytes, signature: str, principals: Sequence[str], approvers: Path) -> str | None:
@@ -159,8 +172,12 @@ def _principals_with_key(signature: str, allowed_signers: Path) -> list[str]:
 
 
 def _keygen(text: bytes, *arguments: str, timeout: float | None = 30) -> str:
+    return _run_keygen(text, ["-Y", *arguments], timeout)
+
+
+def _run_keygen(text: bytes, arguments: Sequence[str], timeout: float | None) -> str:
     try:
-        done = subprocess.run(["ssh-keygen", "-Y", *arguments], input=text, capture_output=True, timeout=timeout)
+        done = subprocess.run(["ssh-keygen", *arguments], input=text, capture_output=True, timeout=timeout)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise KarrError(f"cannot run ssh-keygen: {error}") from None
     if done.returncode:

@@ -32,6 +32,7 @@ class ApprovalIndex(NamedTuple):
             later = graph.reached([approval], lambda id: dependents.get(id, ()))
             plans[approval] = _hash([hashes[id] for id in (approval, *sorted(later))])
             for id in later:
+                # All steps of a group with `when` belong to the clean-up, though only its first ones have the key.
                 if cleanups.isdisjoint((id, steps[id].member.group)):
                     before.setdefault(id, []).append(approval)
         return cls({id: tuple(ids) for id, ids in before.items()}, plans)
@@ -42,7 +43,7 @@ def before(chain: "Chain", step: Step) -> list[Step]:
     return [chain.steps[id] for id in chain.progress.approvals.before.get(step.id, ())]
 
 
-def inputs(chain: "Chain", approval: Step) -> dict[str, dict[str, str]]:
+def _inputs(chain: "Chain", approval: Step) -> dict[str, dict[str, str]]:
     """Return the outputs of each need of an approval, and of each step of a group that it needs."""
     needs = [chain.steps[id] for id in approval.needs if id in chain.steps]
     needs += [member for need in needs if need.is_group for member in chain.members(need)]
@@ -51,8 +52,8 @@ def inputs(chain: "Chain", approval: Step) -> dict[str, dict[str, str]]:
 
 def subject(chain: "Chain", approval: Step) -> str:
     """Return a hash of all that an approver agrees to. If it changes, the approval is asked for again."""
-    about = {"name": chain.name, "chain": chain.id, "step": approval.id, "tree": chain.header.source.tree}
-    values = {"params": dict(chain.header.params), "inputs": inputs(chain, approval)}
+    about = {"name": chain.name, "chain": chain.id, "step": approval.id, "source": chain.header.source.fields}
+    values = {"params": dict(chain.header.params), "inputs": _inputs(chain, approval)}
     return _hash({**about, **values, "plans": chain.progress.approvals.plans[approval.id]})
 
 
@@ -66,6 +67,8 @@ def why_void(chain: "Chain", approval: Step) -> str | None:
     proof = approval.result.approval
     if not proof.signature or proof.answer not in approval.expect:
         return "it was marked as done without a signed answer that releases it"
+    if approval.result.outputs != {"answer": proof.answer}:  # Later steps read the output, and their `if` may test it.
+        return "its output is not the answer that was signed"
     if proof.subject != subject(chain, approval):
         return f"what was approved in question #{proof.question} has changed since"
     return None

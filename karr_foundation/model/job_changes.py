@@ -23,11 +23,12 @@ class JobChange(NamedTuple):
 
     @property
     def aspects(self) -> list[str]:
-        """What differs between the two versions. A signature that is only renewed does not count."""
+        """What differs between the two versions. A renewed signature counts only if a sync has seen cause."""
         if not (self.before and self.after):
             return []
         old, new = _compared(self.before), _compared(self.after)
-        return [aspect for aspect in old if old[aspect] != new[aspect]]
+        is_renewed = self.after.set_name is not None and self.before.signature != self.after.signature
+        return [aspect for aspect in old if old[aspect] != new[aspect]] or ["signature"] * is_renewed
 
     @property
     def words(self) -> str:

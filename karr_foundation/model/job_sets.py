@@ -1,6 +1,6 @@
 """Decides what a sync does to the jobs of its set, and describes that."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from . import source as sources
@@ -24,13 +24,17 @@ class Selection(NamedTuple):
     """These are in the hub under a name that the folder has, but belong to another set."""
 
 
-def select(name: str, wanted: Sequence[Job], stored: Mapping[str, Job], *, signs: bool, renews: bool) -> Selection:
-    """Compare a folder's jobs with the hub's. A sync that `signs` also stores the unsigned, or all if it `renews`."""
+def select(
+    name: str, wanted: Sequence[Job], stored: Mapping[str, Job], wants_signing: Callable[[Job], bool]
+) -> Selection:
+    """Compare a folder's jobs with the hub's. A stored job that `wants_signing` is stored again in any case."""
 
     def is_unchanged(job: Job) -> bool:
-        if not (before := stored.get(job.name)) or (signs and (renews or not before.signature)):
+        if not (before := stored.get(job.name)):
             return False
-        return JobChange(job.name, before, replace(job, signature=before.signature)).kind == "same"
+        return not (
+            JobChange(job.name, before, replace(job, signature=before.signature)).aspects or wants_signing(before)
+        )
 
     names = {job.name for job in wanted}
     unchanged = {job.name: stored[job.name] for job in wanted if is_unchanged(job)}

@@ -213,13 +213,27 @@ def approval_ask(chain: Chain, step: Step, now: float) -> Ask:
     return ask if may_time_out(step) else replace(ask, policy="block", default=None)
 
 
-def background(chain: Chain, step: Step) -> str | None:
-    """List the parameters and the outputs of the step's needs, so that whoever answers sees what it is about."""
+def values_behind(chain: Chain, step: Step) -> list[tuple[str, str]]:
+    """Return the source, the parameters and the outputs of a question's needs, so that a person sees what it is about.
+
+    A group is summed up. The outputs of its steps are added only for a signed approval, which covers them.
+    """
     values = [("source", str(chain.header.source))] if chain.header.source else []
     values += chain.header.params.items()
-    needs = [need for need in step.needs if not chain.steps[need].is_group]
-    values += [(f"{need}.{name}", value) for need in needs for name, value in chain.steps[need].result.outputs.items()]
-    values += [(need, chain.steps[need].detail) for need in step.needs if chain.steps[need].is_group]
+    needs = [chain.steps[id] for id in step.needs]
+    groups = [need for need in needs if need.is_group]
+
+    def outputs(steps: Iterable[Step]) -> list[tuple[str, str]]:
+        return [(f"{one.id}.{name}", value) for one in steps for name, value in one.result.outputs.items()]
+
+    values += outputs(need for need in needs if not need.is_group)
+    values += [(group.id, group.detail) for group in groups]
+    return values + outputs(member for group in groups if step.approvers for member in chain.members(group))
+
+
+def background(chain: Chain, step: Step) -> str | None:
+    """Return the start of each of the first few values behind a question, as its context."""
+    values = values_behind(chain, step)
     return "\n".join(f"{name}: {' '.join(value.split())[:200]}" for name, value in values[:20]) or None
 
 

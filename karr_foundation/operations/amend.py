@@ -73,13 +73,8 @@ def check_job(actor: Actor, name: str) -> Draft:
 
 
 def values_from_the_hub(actor: Actor, draft: Draft, given: Mapping[str, str]) -> dict[str, str]:
-    """Return the parameter values that a signer would inherit from the chain.
-
-    Raise if there are any, or if it would inherit a source, and that chain is not trusted.
-    """
+    """Return the parameter values that a signer would inherit from the chain. Raise if that chain is not trusted."""
     chain, plan, _ = draft
-    if chain.header.source and (why := actor.machine.distrust(chain)):
-        raise KarrError(f"{chain.label} cannot vouch for its source: {why}. Use `plan --amend --job`")
     kept = {
         n: value for n, value in plan.header.params.items() if n not in given and value != plan.parameters[n].default
     }
@@ -91,6 +86,8 @@ def values_from_the_hub(actor: Actor, draft: Draft, given: Mapping[str, str]) ->
 def store(actor: Actor, draft: Draft, sign: Signer | None = None) -> Amended:
     """Change the draft's chain in place, unless it has been replaced meanwhile."""
     hub, (seen, plan, job) = actor.begin("amend"), draft
+    if sign and seen.header.source:
+        _check_source(actor, seen)
     header = _header(draft, sign)
 
     def write() -> Amended:
@@ -113,6 +110,16 @@ def store(actor: Actor, draft: Draft, sign: Signer | None = None) -> Amended:
         amended = hub.decide(write)
     prospects.warn_of_steps(actor, amended.amendment.steps, signed=header.is_signed, format=formats.of_plan(plan))
     return amended
+
+
+def _check_source(actor: Actor, chain: Chain) -> None:
+    """Refuse to sign a chain's source unless its present signature holds. Any pusher could have put it there."""
+    why = actor.machine.distrust(chain) if actor.machine.config.allowed_signers else "this machine has no `trust`"
+    if why:
+        raise KarrError(
+            f"the source of {chain.label} cannot be verified, so it is not signed again: {why}. "
+            "Sync the change with --sign, and use `plan --amend --job`"
+        )
 
 
 def _header(draft: Draft, sign: Signer | None) -> Header:

@@ -1,7 +1,7 @@
 """Signs the answer to a question with `approvers`, once it is certain that the question shows what gets signed."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..errors import KarrError
@@ -18,7 +18,6 @@ class Covered(NamedTuple):
 
     chain: Chain
     step: Step
-    inputs: Mapping[str, Mapping[str, str]]
     later: Sequence[Step]
 
 
@@ -26,7 +25,7 @@ def signature(actor: Actor, question: Question, answer: str, signer: Signer, sho
     """Return the signature for an answer. `show` is called first, since signing may ask for a passphrase."""
     chain, step = _asker(actor, question)
     later = {id: chain.steps[id] for id in graph.downstream(chain.steps, [step.id])}
-    show(Covered(chain, step, approvals.inputs(chain, step), graph.in_running_order(later)))
+    show(Covered(chain, step, graph.in_running_order(later)))
     subject = approvals.subject(chain, step)
     (signed,) = signer.sign([approvals.signed_text(subject, question.id, answer)], APPROVALS)
     proof, machine = Approval(question=question.id, answer=answer, subject=subject, signature=signed), actor.machine
@@ -41,7 +40,7 @@ def _asker(actor: Actor, question: Question) -> tuple[Chain, Step]:
     chain, about = actor.hub.chain(question.chain_name), f"question #{question.id}"
     step = chain.steps.get(question.ask.step or "")
     if not (step and step.approvers and step.state == "pending" and question.counts_for(chain.id)):
-        raise KarrError(f"no step waits for {about} any more; `questions` lists those that are open")
+        raise KarrError(f"no step waits for {about} any more")
     if why := chain.fault or actor.machine.distrust(chain):
         raise KarrError(f"{chain.label} cannot be approved: {why}")
     ask, expected = question.ask, approval_ask(chain, step, time.time())

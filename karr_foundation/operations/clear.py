@@ -37,7 +37,7 @@ def clear(actor: Actor, name: str, *, force: bool, forget: bool) -> Cleared:
     if forget:
         hub.decide(forget_results, pull=False)
         try:
-            hub.audit.forget(name)
+            had_history |= hub.audit.forget(name)
         except GitError as error:
             raise KarrError(f"the history is forgotten, but the audit may still hold its documents: {error}") from None
     return Cleared(refs, had_history)

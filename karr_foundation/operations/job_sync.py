@@ -12,7 +12,7 @@ from ..hub import sources
 from ..machine.trust import Signer
 from ..model import job_sets
 from ..model.audit_entry import AuditEntry
-from ..model.job import Job
+from ..model.job import Job, signed_text
 from ..model.job_changes import JobChange, diff
 from ..model.job_sets import Selection
 from ..model.planning import job_checks
@@ -92,7 +92,7 @@ class _Sync:
         hub.pull()
         basis, last = self._basis(), hub.sources.sets().get(self.name)
         stored = {job.name: job for job in hub.jobs.all()}
-        chosen = job_sets.select(self.name, self._jobs, stored, signs=bool(options.signer), renews=options.force)
+        chosen = job_sets.select(self.name, self._jobs, stored, self._wants_signing)
         self._check(last, chosen)
         jobs, removed, old_files = chosen.to_store, chosen.left if options.prune else [], self._files_of(last)
         lacks_tree = bool(self._jobs) and not hub.sources.is_intact(self._source.tree)
@@ -124,6 +124,11 @@ class _Sync:
         changes.sort(key=lambda change: change.name)
         return Synced(self.name, self._source, changes, left, described, has_news and not actor.dry_run)
 
+    def _wants_signing(self, job: Job) -> bool:
+        """Say whether this sync signs, and a stored job lacks a valid signature by its key."""
+        signer, text = self._options.signer, signed_text(job.name, job.document, job.sequence, job.source)
+        return signer is not None and not (job.signature and signer.has_signed(text, job.signature))
+
     def _basis(self) -> object:
         """Return all that the decision rests on. The starts of jobs are not part of it."""
         names = {job.name for job in self._jobs}
@@ -134,7 +139,10 @@ class _Sync:
         """Refuse to go back or sideways in history, or to take another set's jobs. With `force`, only warn."""
         if not (self._jobs or last):
             raise KarrError(f"{self._shown_as}: commit {self._folder.commit[:12]} has no job in a *.yml file there")
-        objections = [self._why_not_after(last.commit)] if last and last.commit != self._source.commit else []
+        # If the set's record is damaged, its jobs still know their commits.
+        known = [last] if last else [job.source for job in self._hub.jobs.all() if job.set_name == self.name]
+        commits = {source.commit for source in known if source} - {self._source.commit}
+        objections = [self._why_not_after(commit) for commit in sorted(commits)]
         if chosen.foreign:
             theirs = listed(f"{job.name} (set {job.set_name})" for job in chosen.foreign)
             objections.append(f"these jobs belong to another set than {self.name}: {theirs}")
@@ -155,14 +163,10 @@ class _Sync:
 
     def _files_of(self, last: Source | None) -> Files:
         """Return the folder of the set's last sync, or nothing if the hub no longer has it."""
+        if last and last.tree == self._source.tree:
+            return self._files
         with contextlib.suppress(KarrError):
-            return (
-                {}
-                if not last
-                else self._files
-                if last.tree == self._source.tree
-                else self._hub.sources.files(last.tree)
-            )
+            return self._hub.sources.files(last.tree) if last else {}
         return {}
 
     def _diff(self, changes: Sequence[JobChange], old_files: Files) -> str:

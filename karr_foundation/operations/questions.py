@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import KarrError
 from ..hub.mailbox import number_of
+from ..local import shown_subjects
 from ..machine.trust import Signer
 from ..model import stamps
 from ..model.audit_entry import AuditEntry
@@ -38,15 +39,19 @@ def answer(
     force: bool = False,
     seen: str | None = None,
     signer: Signer | None = None,
+    subject: str | None = None,
     show: Callable[[approvals.Covered], None] = lambda covered: None,
 ) -> Question:
-    """Store an answer. `force` and `seen` are as for `Mailbox.answer`, and `show` hears what a `signer` is to sign."""
+    """Store an answer. `force` and `seen` are as for `Mailbox.answer`.
+
+    A `signer` signs only a question with that `subject`, if one is given, and `show` hears first what that covers.
+    """
     hub, signature = actor.begin("answer"), None
-    if signer and (question := _to_sign(actor, number)):
+    if signer and (question := _to_sign(actor, number, subject)):
         if not force:
             check_answer(question, text)
         signature, seen = approvals.signature(actor, question, text, signer, show), question.version
-    with actor.audited(lambda: [_entry(actor, "answer", number, f"{text}{', signed' * bool(signature)}")]):
+    with actor.audited(lambda: [_entry(actor, "answer", number, f"{text}{', with a signature' * bool(signature)}")]):
         terms = {"force": force, "only_escalated": actor.is_coordinator}
         return hub.mailbox.answer(number, text, note, actor.person, seen=seen, signature=signature, **terms)
 
@@ -58,15 +63,19 @@ def withdraw(actor: Actor, number: int | str) -> int:
         return hub.mailbox.delete(number)
 
 
-def _to_sign(actor: Actor, number: int | str) -> Question | None:
-    """Pull, and return the question if it has approvers. It must still be the one that this clone has shown."""
+def _to_sign(actor: Actor, number: int | str, subject: str | None) -> Question | None:
+    """Pull, and return the question if it has approvers. It must still have the subject that the person has read.
+
+    That is the given `subject`, or else the one that `questions` has shown here, or else the one in the clone.
+    """
     hub = actor.hub
     hub.catch_up()
-    first_read = hub.mailbox.find(number)
+    in_clone = hub.mailbox.find(number)
     hub.pull()
     question = hub.mailbox.existing(number)
-    if first_read and first_read.ask.subject != question.ask.subject:
-        raise KarrError(f"question #{question.id} is no longer the one that was here; read it again with `questions`")
+    read = subject or shown_subjects.recall(hub.state_directory, question.id) or (in_clone or question).ask.subject
+    if read != question.ask.subject:
+        raise KarrError(f"question #{question.id} is no longer the one that you have read; see `questions` again")
     if not question.ask.approvers:
         actor.warn(f"question #{question.id} has no approvers, so the answer is not signed")
     return question if question.ask.approvers else None

@@ -277,3 +277,13 @@ def test_the_library_syncs_and_adds_several_jobs(a, team):
         assert [entry["action"] for entry in jobs.audit()] == ["job add", "job add", "job sync"]
         with pytest.raises(KarrError, match="add_all"):
             jobs.add(several)
+
+
+def test_a_damaged_record_of_the_sets_lets_no_older_commit_in(fleet, a, team):
+    team.jobs(x="echo 1")
+    older = team.commit()
+    team.jobs(x="echo 2")
+    team.release(a)
+    fleet.remote.write(HUB + "meta/sets", "[")
+    assert "which is newer than" in team.sync(a, "--from", older, code=1).stderr
+    assert "Synced" in team.sync(a).stdout and team.sync(a).stderr == ""

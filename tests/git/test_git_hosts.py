@@ -115,3 +115,15 @@ def test_hooks_that_are_set_in_the_config_of_git_do_not_run(fleet, a, monkeypatc
     a.tick()
     assert calls.read_text() == ""
     assert fleet.remote.states() == {"x": "done", "y": "done"}
+
+
+def test_a_host_takes_a_sync_with_its_audit_and_a_new_machine_runs_its_script(fleet, host, team):
+    laptop, machine = host.clone(fleet, "a"), host.clone(fleet, "b")
+    team.jobs(night="bin/work")
+    team.program("bin/work", "synced")
+    team.commit()
+    assert team.sync(laptop).stderr == ""
+    laptop.run("job", "start", "night")
+    machine.tick()
+    assert fleet.ran() == ["synced"]
+    assert [entry["action"] for entry in machine.json("audit")] == ["job start", "job sync"]

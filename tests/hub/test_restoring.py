@@ -178,3 +178,20 @@ def test_a_restore_puts_back_a_sync_with_its_source_and_its_sets_commit(fleet, a
     call(b, "job", "start", "x")
     b.tick()
     assert fleet.ran() == ["new"]
+
+
+@pytest.mark.parametrize("has_earlier_set", [False, True])
+def test_a_synced_job_that_a_backup_lacks_is_evidence_by_itself(fleet, a, b, team, has_earlier_set):
+    a.plan(shell("x"))
+    team.jobs(first="true")
+    if has_earlier_set:
+        team.release(a, "--set", "other")
+    backup = fleet.remote.refs()
+    team.jobs(night="true")
+    team.release(a)
+    fleet.remote.restore(backup)
+    assert "lacks the job night" in call(a, "sync", code=1).stderr
+    call(a, "sync", "--restore")
+    call(b, "job", "start", "night")
+    b.tick()
+    assert b.states("night") == {"run": "done"}

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ...errors import KarrError, will_pass
+from ...errors import GitError, KarrError, will_pass
 from ...machine import child, output
 from ...machine.child import Exit
 from ...machine.journal import Journal
@@ -195,6 +195,7 @@ class Attempt:
                     stack.enter_context(source.copy.in_use(source.tree, source.load))
                 except (KarrError, OSError) as error:
                     why = str(error).partition("\n")[0]
+                    why += "; if the hub's copy is damaged, `job sync` mends it" * isinstance(error, GitError)
                     raise _NotStarted(Outcome("failed", f"not started: its source cannot be unpacked: {why}")) from None
             yield
 

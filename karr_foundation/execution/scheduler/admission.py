@@ -37,7 +37,9 @@ def consider(machine: MachineContext, chain: Chain, step: Step, locks: HeldLocks
         if (why := machine.pause()) and not owes(chain, step, machine.config.name):
             return Defer(why, "skipped")
         if step.traits.runs_command and (source := chain.header.source) and not machine.hub.sources.has(source.tree):
-            return Defer(f"the hub lacks its source, {source}; a `job sync` of that commit stores it again")
+            return Defer(
+                f"the hub lacks its source, {source}; run `job sync`, and if that has moved on, `plan --amend --job`"
+            )
         try:
             if why := approval.why_held(machine, chain, step):
                 return Defer(why, "skipped")

@@ -77,7 +77,7 @@ def test_an_unsigned_answer_and_a_skip_are_refused_and_a_signed_answer_releases(
     release.settle()
     assert fleet.ran() == ["stage", "deploy"]
     assert release.host.steps("ship")["ok"]["result"]["detail"].endswith(f"signed by {APPROVER}")
-    assert call_json(release.operator, "audit")[0]["detail"] == "question #1 of step ok: yes, signed"
+    assert call_json(release.operator, "audit")[0]["detail"] == "question #1 of step ok: yes, with a signature"
 
 
 def test_a_signed_no_fails_the_step_and_cannot_be_turned_into_a_yes(fleet, release):
@@ -87,7 +87,8 @@ def test_a_signed_no_fails_the_step_and_cannot_be_turned_into_a_yes(fleet, relea
     release.settle()
     result = release.host.steps("ship")["ok"]["result"]
     assert release.host.states("ship")["ok"] == "failed"
-    release.rewrite(STEP + "ok", state="done", result=result | {"approval": result["approval"] | {"answer": "yes"}})
+    yes = {"answer": "yes"}
+    release.rewrite(STEP + "ok", state="done", result=result | {"approval": result["approval"] | yes, "outputs": yes})
     release.settle()
     assert (
         "is not signed with a key that host knows" in status_by_step(release.host, "--name", "ship")["stage"]["reason"]
@@ -188,6 +189,8 @@ def test_a_change_after_the_approval_asks_again_and_holds_steps_far_behind_it(fl
         exported["params"] = {"TO": "test"}
         exported["steps"][-1]["timeout"] = 5
         (path := fleet.root / "chain.json").write_text(json.dumps(exported))
+        assert "cannot be verified" in call(release.operator, "plan", "--amend", path, "--sign", code=1).stderr
+        release.operator.configure(trust=release.trust)
         assert call_json(release.operator, "plan", "--amend", path, "--sign")["renewed"] == ["deploy"]
     release.host.configure(machine="host", trust=release.trust, labels=["far"], stuck_after=1)
     release.settle()
@@ -237,6 +240,27 @@ def test_an_approver_signs_nothing_but_what_the_question_has_shown(release):
     assert not release.remote.refs(QUESTION + "1/answer")
 
 
+def test_a_question_that_is_rewritten_after_it_was_read_is_not_signed_whatever_the_clone_has_fetched(release):
+    release.start()
+    release.open_question()
+    release.remote.edit(HUB + "chains/ship/meta", "TO: test", "TO: prod")
+    tick(release.host)
+    release.rewrite(QUESTION + "2/ask", id=1)
+    release.remote.write(QUESTION + "1/ask", release.remote.read(QUESTION + "2/ask"))
+    call(release.approver, "list")
+    assert "no longer the one" in call(release.approver, "answer", 1, "yes", "--sign", code=1).stderr
+
+
+def test_later_steps_get_no_other_answer_than_the_signed_one(fleet, release):
+    release.start(ask={"options": ["test", "prod"]}, expect=["test", "prod"], deploy={"runs_on": "far"})
+    release.approve("test")
+    release.settle()
+    release.rewrite(STEP + "ok", result=release.host.steps("ship")["ok"]["result"] | {"outputs": {"answer": "prod"}})
+    release.host.configure(trust=release.trust, labels=["far"])
+    release.settle()
+    assert fleet.ran() == ["stage"] and "not the answer that was signed" in release.open_question()["asked_again"]
+
+
 def test_a_key_that_this_clone_knows_to_be_wrong_is_refused_at_once(release):
     release.start()
     release.operator.configure(trust=release.trust)
@@ -268,4 +292,7 @@ def test_the_web_page_shows_the_command_in_place_of_a_form(release):
         page = site.get("/questions")
     finally:
         site.close()
-    assert "git karr-chain answer 1 --sign ANSWER" in page.text and not page.forms
+    command = f"answer 1 --sign --subject {release.operator.json('questions')[0]['subject']}"
+    assert f"git karr-chain {command} ANSWER" in page.text and not page.forms
+    assert "no longer the one" in call(release.approver, *command[:-1].split(), "yes", code=1).stderr
+    call(release.approver, *command.split(), "yes")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -10,7 +11,7 @@ from tests.support.alerts import health
 from tests.support.command_line import call, call_json, status_by_step
 from tests.support.fleet import HUB, finish, shell, until_exists, wait_for
 from tests.support.library import tick
-from tests.support.servers import sign_with_new_key
+from tests.support.servers import new_key, sign_with_new_key
 from tests.support.sources import copies, raw_tree, stored_trees
 
 TWO_STEPS = {"steps": [shell("first", "bin/first"), shell("second", "bin/second", needs="first", runs_on="far")]}
@@ -188,12 +189,16 @@ def test_a_machine_with_trust_runs_only_the_tree_that_was_signed(fleet, a, b, te
     assert ("signature does not hold" in warnings) == (forged not in (None, "ref"))
 
 
-def test_signing_is_news_for_an_unsigned_commit_and_dropping_it_gets_a_warning(fleet, a, team):
+def test_a_sync_signs_what_lacks_a_valid_signature_by_its_key_and_warns_if_it_drops_one(fleet, a, team):
     sign_with_new_key(fleet, a)
     team.jobs(x="true")
     team.release(a)
     assert "changed (signature)" in team.sync(a, "--sign").stdout
     assert "already" in team.sync(a, "--sign").stdout and "already" in team.sync(a).stdout
+    a.git("config", "user.signingkey", new_key(fleet.root / "next-key"))
+    assert "changed (signature)" in team.sync(a, "--sign").stdout
+    fleet.remote.edit(HUB + "jobs/x", '"sequence":1', '"sequence":2')
+    assert "changed (signature)" in team.sync(a, "--sign").stdout and "already" in team.sync(a, "--sign").stdout
     team.jobs(x="false")
     team.commit()
     assert "lose their signature: x" in team.sync(a).stderr
@@ -251,3 +256,73 @@ def test_mending_is_refused_while_a_step_runs_and_for_a_chain_that_was_planned_b
     assert "is running long" in call(a, "plan", "--amend", "--job", "x", code=1).stderr
     held.release()
     finish(process)
+
+
+def test_mending_keeps_what_steps_have_changed_or_left_in_its_way(fleet, a, team):
+    write_version(team, 1, first="echo db1 >conf; touch lib/cache", second="exit 1")
+    team.jobs(night={"steps": [shell("first", "bin/first"), shell("second", "bin/second", needs="first")]})
+    (team.folder / "conf").write_text("unset\n")
+    team.program("lib/old", "old")
+    team.release(a)
+    call(a, "job", "start", "night")
+    tick(a)
+    shutil.rmtree(team.folder / "lib")
+    team.program("lib", "lib")
+    team.program("bin/second", "$(cat conf)", "./lib && test -e lib.left-*/cache")
+    team.release(a)
+    call(a, "plan", "--amend", "--job", "night")
+    tick(a)
+    assert fleet.ran()[2:] == ["db1", "lib"] and a.states("night")["second"] == "done"
+
+
+@pytest.mark.parametrize(
+    ("first", "cause"),
+    [
+        ([shell("new"), shell("a", needs="new")], "step a is done, but now needs new first"),
+        ([{"id": "a", "for_each": ["p"], "command": "true"}], "has made a group step of it"),
+    ],
+)
+def test_mending_is_refused_if_a_done_step_would_release_later_ones_too_early(a, team, first, cause):
+    team.jobs(x={"steps": [shell("a"), shell("b", "false", needs="a")]})
+    team.release(a)
+    call(a, "job", "start", "x")
+    tick(a)
+    team.jobs(x={"steps": [*first, shell("b", needs="a")]})
+    team.release(a)
+    assert cause in call(a, "plan", "--amend", "--job", "x", code=1).stderr
+
+
+@pytest.mark.parametrize("has_trust", [False, True])
+def test_an_amendment_does_not_sign_a_source_that_a_pusher_has_planted(fleet, a, team, has_trust):
+    signers = sign_with_new_key(fleet, a)
+    a.configure(**({"trust": {"allowed_signers": str(signers)}} if has_trust else {}))
+    (path := fleet.root / "chain.json").write_text(json.dumps({"keep": 5, "steps": [shell("x", "./deploy")]}))
+    call(a, "plan", path, "--sign")
+    fleet.remote.edit(HUB + "chain/meta", "keep: 5", f"keep: 5\nsource: {{tree: {'e' * 40}, commit: {'e' * 40}}}")
+    assert "cannot be verified" in call(a, "plan", "--amend", path, "--sign", code=1).stderr
+
+
+def test_mending_warns_of_a_rollback_and_leaves_a_step_that_was_called_off(fleet, a, team):
+    steps = [shell("deploy"), shell("test", "false", needs="deploy"), shell("danger", runs_on="far")]
+    team.jobs(x={"steps": [*steps, shell("rollback", needs=["deploy", "test"], when="failed")]})
+    team.release(a)
+    call(a, "job", "start", "x")
+    tick(a)
+    call(a, "cancel", "danger", "--name", "x")
+    for options in (["--dry-run"], []):
+        warning = call(a, "plan", "--amend", "--job", "x", *options).stderr
+        assert "the handler rollback has run. If it has undone deploy, repeat that too" in warning
+    assert a.states("x") == {"deploy": "done", "test": "pending", "rollback": "pending", "danger": "failed"}
+
+
+def test_a_missing_file_is_put_back_and_a_changed_one_counts_as_left(fleet, a, team):
+    team.jobs(x={"steps": [shell("one", "rm work; echo web1 >>hosts"), shell("two", "./work", needs="one")]})
+    team.program("work", "$(cat hosts)")
+    (team.folder / "hosts").touch()
+    team.release(a)
+    call(a, "job", "start", "x")
+    tick(a)
+    assert "has left hosts in its copy" in health(a)[0]["message"]
+    call(a, "retry", "two", "--name", "x")
+    tick(a)
+    assert fleet.ran() == ["web1", "web1"]
