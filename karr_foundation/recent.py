@@ -33,5 +33,9 @@ class Recent(Generic[K, V]):
         with self._lock:
             return list(self._entries)
 
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+
     def __contains__(self, key: K) -> bool:
         return key in self._entries

@@ -11,7 +11,6 @@ from ..execution.context import MachineContext
 from ..git.repository import Git
 from ..hub.hub import Hub
 from ..machine import config as configs
-from ..machine.trust import Signer
 from ..model.planning.fan_out import Finder, Found
 from ..operations.actor import Actor
 
@@ -22,10 +21,6 @@ Repository = Git | str | os.PathLike[str]
 def open_hub(git: Repository | Hub) -> Hub:
     """Return the hub in a repository that a caller has given in any of the accepted ways."""
     return git if isinstance(git, Hub) else Hub(git if isinstance(git, Git) else Git(git))
-
-
-def signer_of(hub: Hub) -> Signer:
-    return Signer(hub.repository.config.get("user.signingkey"))
 
 
 def actor_on(hub: Hub, *, dry_run: bool = False) -> Actor:

@@ -10,11 +10,12 @@ from ..documents.scalars import spelling
 from ..documents.writer import dump
 from ..errors import KarrError
 from ..hub.hub import Hub
+from ..machine.trust import Signer
 from ..model.planning import job_files
 from ..operations import amend, job_sync, jobs
 from ..views import audit
 from ..views.jobs import JobView
-from .access import Fields, Repository, actor_on, open_hub, signer_of
+from .access import Fields, Repository, actor_on, open_hub
 
 
 class Jobs:
@@ -46,7 +47,8 @@ class Jobs:
         dry_run: bool = False,
     ) -> Fields:
         """Store the jobs of a committed folder with that folder as their source, and return what `job sync` prints."""
-        options = job_sync.SyncOptions(revision, set, prune, force, signer_of(self._hub) if sign else None)
+        signer = Signer.of(self._hub.repository.config) if sign else None
+        options = job_sync.SyncOptions(revision, set, prune, force, signer)
         return job_sync.sync(actor_on(self._hub, dry_run=dry_run), os.fspath(directory), options).plain()
 
     def amend(self, name: str) -> list[str]:

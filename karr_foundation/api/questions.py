@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..hub.hub import Hub
+from ..machine.trust import Signer
 from ..model.question import Question
 from ..operations import questions as operations
-from .access import Repository, actor_on, open_hub, signer_of
+from .access import Repository, actor_on, open_hub
 
 
 class Questions:
@@ -58,7 +59,7 @@ class Questions:
 
         A question with approvers needs `sign`, which uses git's user.signingkey, and takes the `subject` read.
         """
-        signer = signer_of(self._hub) if sign else None
+        signer = Signer.of(self._hub.repository.config) if sign else None
         reply = operations.answer(
             actor_on(self._hub), id, answer, note, force=force, signer=signer, subject=subject
         ).reply

@@ -36,7 +36,7 @@ class Context:
         self.holds_warnings = command == "chain" and self.quiet and not arguments["--dry-run"]
         """Whether warnings wait for the end of the tick, which then prints only those that are new on this machine."""
         self._arguments = arguments
-        for key in ("--hub", "--config", "--input", "--chain", "FILE"):
+        for key in ("--hub", "--config", "--input", "--chain", "FILE", "DIR", "--from", "--set"):
             if self[key] == "":  # An unset shell variable must not send us to the default.
                 raise UsageError(f"{key} is empty", command)
 

@@ -42,4 +42,4 @@ def parameters_of(context: Context) -> dict[str, str]:
 
 def signer(context: Context) -> Signer | None:
     """Return the user's signer, if --sign asks for one."""
-    return Signer(context.hub.repository.config.get("user.signingkey")) if context["--sign"] else None
+    return Signer.of(context.hub.repository.config) if context["--sign"] else None

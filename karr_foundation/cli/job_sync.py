@@ -7,14 +7,11 @@ from ..model.words import listed, tallied
 from ..operations import job_sync, jobs
 from ..operations.job_sync import SyncOptions
 from . import inputs
-from .arguments import UsageError
 from .context import Context
 from .jobs import warn_if_still_going
 
 
 def sync(context: Context) -> int:
-    for key in (key for key in ("DIR", "--from", "--set") if context[key] == ""):
-        raise UsageError(f"{key} is empty", context.command)
     warn_if_alone(context.machine)
     flags = context["--prune"], context["--force"], inputs.signer(context)
     synced = job_sync.sync(

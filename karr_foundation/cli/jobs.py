@@ -130,11 +130,13 @@ def remove(context: Context) -> int:
 
 def warn_if_still_going(context: Context, chain: Chain | None) -> None:
     """Say how to stop the chain of a job that has been removed."""
-    name = chain.name if chain else ""
-    if chain and (steps := _steps_to_cancel(chain)):
-        context.warn(f"{chain.label} is still going. To stop it: {context.command_line(['cancel', *steps], name)}")
-    elif chain:  # It has a lost step, which nothing can cancel, or a fault.
-        context.warn(f"{chain.label} may still be going: {context.command_line(['status'], name)}")
+    if not chain:
+        return
+    if steps := _steps_to_cancel(chain):
+        command = context.command_line(["cancel", *steps], chain.name)
+        context.warn(f"{chain.label} is still going. To stop it: {command}")
+    else:  # It has a lost step, which nothing can cancel, or a fault.
+        context.warn(f"{chain.label} may still be going: {context.command_line(['status'], chain.name)}")
 
 
 def _steps_to_cancel(chain: Chain) -> list[str]:

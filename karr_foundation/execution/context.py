@@ -119,7 +119,7 @@ class MachineContext:
         """Go on with a changed config. A tick that is under way keeps its lease and its number of jobs."""
         self.config = self.boards.config = config
         self._trust.clear()
-        self._approved = Recent(1000)
+        self._approved.clear()
         for cached in ("agents", "environment"):
             vars(self).pop(cached, None)
 
@@ -216,7 +216,7 @@ class MachineContext:
         """Close the boards and clear the trust caches, so that the next tick reads both anew."""
         self.boards.close()
         self._trust.clear()
-        self._approved = Recent(1000)
+        self._approved.clear()
         self._remembered.clear()
         self.lease = self.config.lease
         vars(self).pop("pool_turns", None)

@@ -107,8 +107,4 @@ class Checkout:
         self._run("checkout", "--quiet", "-B", branch)
 
     def _run(self, *arguments: str) -> bytes:
-        done = self._launcher.run(*arguments, settings=self._settings)
-        if done.code:
-            command = next(word for word in arguments if not word.startswith("-"))
-            raise GitError(f"git {command} failed in {self.directory}: {complaint(done.err)}")
-        return done.out
+        return self._launcher.output(*arguments, settings=self._settings)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ..documents.builder import MAX_BYTES
 from ..errors import GitError
-from .process import Launcher, OpenGit, complaint
+from .process import Launcher, OpenGit
 
 _MESSAGE = "karr ref update"
 _READ_BATCH = 100  # This many requests fit any pipe buffer, so we never block while git waits for us to read.
@@ -145,10 +145,7 @@ class Writer:
         head = f"commit {branch}\nmark :1\ncommitter {self._author()}\ndata {len(_MESSAGE)}\n{_MESSAGE}\n".encode()
         tail = f"\n\nget-mark :1\nreset {branch}\n\n".encode()
         stream = b"".join(b"%bM 100644 inline data\ndata %d\n%b%b" % (head, len(p), p, tail) for p in payloads)
-        finished = self._launcher.run("fast-import", "--quiet", stdin=stream)
-        if finished.code:
-            raise GitError(f"git fast-import failed in {self._launcher.directory}: {complaint(finished.err)}")
-        return finished.out.decode().split()
+        return self._launcher.output("fast-import", "--quiet", stdin=stream).decode().split()
 
 
 def _check_sizes(contents: Iterable[bytes]) -> None:

@@ -123,6 +123,14 @@ class Launcher:
             said = (self.full_disks() if code else "") + _text(err)
             return Finished(code, out.read(), said, timed_out.is_set() and code != 0)
 
+    def output(self, *arguments: str, stdin: bytes = b"", settings: Mapping[str, str] = {}) -> bytes:
+        """Run git to its end, and return what it printed. Raises GitError if it fails."""
+        done = self.run(*arguments, stdin=stdin, settings=settings)
+        if done.code:
+            command = next(word for word in arguments if not word.startswith("-"))
+            raise GitError(f"git {command} failed in {self.directory}: {complaint(done.err)}")
+        return done.out
+
     def full_disks(self) -> str:
         """Return a line for each of our directories whose disk is full, since git often fails to report that."""
         lines = ""

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..errors import GitError
-from .process import Launcher, complaint
+from .process import Launcher
 from .repository import Git
 
 FOLDER = "tree"
@@ -35,7 +35,7 @@ def object_id(launcher: Launcher, name: str, object_type: str) -> str | None:
 def listing(launcher: Launcher, tree: str) -> list[Listed]:
     """List all that a tree holds, at any depth."""
     found = []
-    for line in _output(launcher, "ls-tree", "-r", "-z", "-l", "--full-tree", tree).split(b"\0")[:-1]:
+    for line in launcher.output("ls-tree", "-r", "-z", "-l", "--full-tree", tree).split(b"\0")[:-1]:
         about, _, path = line.partition(b"\t")
         mode, _, id, size = about.decode().split()
         found.append(Listed(os.fsdecode(path), mode, int(size) if size.isdigit() else 0, id))
@@ -44,7 +44,7 @@ def listing(launcher: Launcher, tree: str) -> list[Listed]:
 
 def contents(launcher: Launcher, blobs: Sequence[str]) -> list[bytes]:
     """Read these blobs, in order."""
-    stream = _output(launcher, "cat-file", "--batch", stdin="".join(f"{id}\n" for id in blobs).encode())
+    stream = launcher.output("cat-file", "--batch", stdin="".join(f"{id}\n" for id in blobs).encode())
     found, position = [], 0
     for id in blobs:
         start = stream.index(b"\n", position) + 1
@@ -64,12 +64,5 @@ def store(git: Git, files: Mapping[str, tuple[str, bytes]], data: bytes) -> tupl
         quoted = b"".join(b"\\%03o" % byte for byte in os.fsencode(path))
         stream.append(b'M %b inline "%b"\ndata %d\n%b\n' % (mode.encode(), quoted, len(content), content))
     stream.append(f"\nget-mark :1\nls :1 {FOLDER}\nreset {branch}\n\n".encode())
-    commit, _, _, tree, _ = _output(git.launcher, "fast-import", "--quiet", stdin=b"".join(stream)).decode().split()
+    commit, _, _, tree, _ = git.launcher.output("fast-import", "--quiet", stdin=b"".join(stream)).decode().split()
     return commit, tree
-
-
-def _output(launcher: Launcher, *arguments: str, stdin: bytes = b"") -> bytes:
-    done = launcher.run(*arguments, stdin=stdin)
-    if done.code:
-        raise GitError(f"git {arguments[0]} failed in {launcher.directory}: {complaint(done.err)}")
-    return done.out

@@ -132,8 +132,8 @@ def _write_merged(hub: Hub, plan: _Plan) -> None:
 def _to_restore(hub: Hub, rewind: Rewound) -> _Plan:
     """Work out what must be put back as this clone has it.
 
-    A ref that the remote lacks counts as lost, unless the remote shows that it was removed on purpose. Pools, notices,
-    the sets and the question counter have no version, so ours win.
+    A ref that the remote lacks counts as lost, unless the remote shows that it was removed on purpose. Pools, notices
+    and the question counter have no version, so ours win. So does our record of the sets.
     """
     git, seen, remote = hub.repository, rewind.seen, rewind.remote
     differing = {ref for ref, _ in seen.items() ^ remote.items()}

@@ -8,7 +8,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,6 +35,10 @@ class Signer(NamedTuple):
     """Signs with git's user.signingkey, which is a path, or a public key whose private half an ssh agent holds."""
 
     key: str | None
+
+    @classmethod
+    def of(cls, git_config: Mapping[str, str]) -> "Signer":
+        return cls(git_config.get("user.signingkey"))
 
     def sign(self, texts: Sequence[bytes], namespace: str = _NAMESPACE) -> list[str]:
         """Return a signature for each text. One ssh-keygen makes them all, so a passphrase is asked for once."""

@@ -1,11 +1,11 @@
 """Says what a signed approval covers, and which steps must wait for it. Signatures are checked in `machine/`."""
 
 import hashlib
-import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import graph
+from .canonical import canonical_json
 from .step import Step
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def subject(chain: "Chain", approval: Step) -> str:
 
 def signed_text(subject: str, question: int, answer: str) -> bytes:
     """Return the bytes that an approver signs. A question's number is never used again, so it stands for one asking."""
-    return _canonical({"answer": answer, "question": question, "subject": subject})
+    return canonical_json({"answer": answer, "question": question, "subject": subject})
 
 
 def why_void(chain: "Chain", approval: Step) -> str | None:
@@ -79,9 +79,5 @@ def first_missing(chain: "Chain", step: Step) -> Step | None:
     return next((one for one in before(chain, step) if one.state != "done" or why_void(chain, one)), None)
 
 
-def _canonical(value: Any) -> bytes:
-    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
-
-
 def _hash(value: Any) -> str:
-    return hashlib.sha256(_canonical(value)).hexdigest()
+    return hashlib.sha256(canonical_json(value)).hexdigest()

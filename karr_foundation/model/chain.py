@@ -2,11 +2,11 @@
 
 import collections
 import functools
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from . import header_keys, stamps
+from .canonical import canonical_json
 from .limits import Limits
 from .progress import Progress
 from .record import Record, mapping, part, record, stored_as
@@ -203,4 +203,4 @@ def signed_text(name: str, header: Header, steps: Iterable[Step]) -> bytes:
     content: dict[str, Any] = {"name": name, "id": header.id, "sequence": header.sequence, "steps": plans}
     if (header.format or 1) > 1:
         content["header"] = header.plan
-    return json.dumps(content, sort_keys=True, separators=(",", ":")).encode()
+    return canonical_json(content)

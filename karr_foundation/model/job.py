@@ -1,10 +1,10 @@
 """A job is a stored chain document. This module decides what becomes of each of its scheduled times."""
 
 import itertools
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+from .canonical import canonical_json
 from .lineage import Lineage
 from .record import Record, part, record, replace, stored_as
 from .schedule import Schedule
@@ -181,7 +181,7 @@ def by_this_clock(job: Job, now: float) -> Job:
 def signed_text(name: str, document: str, sequence: int | None, source: Source) -> bytes:
     """Return the bytes that a job's signature covers."""
     content = {"job": name, "document": document, "sequence": sequence} | ({"source": source.fields} if source else {})
-    return json.dumps(content, sort_keys=True, separators=(",", ":")).encode()
+    return canonical_json(content)
 
 
 def _older_times(job: Job, time: int, now: float) -> Passed | None:

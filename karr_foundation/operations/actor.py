@@ -92,9 +92,9 @@ class Actor:
 
         return self.hub.audit.recording(lambda: [completed(entry) for entry in entries()])
 
-    def doing(self, action: str, name: str, detail: str, input: str = "") -> contextlib.AbstractContextManager[None]:
+    def doing(self, action: str, name: str, detail: str) -> contextlib.AbstractContextManager[None]:
         """Do what `audited` does, for one entry that is known beforehand."""
-        return self.audited(lambda: [AuditEntry(action=action, name=name, detail=detail, input=input)])
+        return self.audited(lambda: [AuditEntry(action=action, name=name, detail=detail)])
 
     def finder(self, name: str) -> Finder:
         """Return the function that finds the items of a fan-out for the chain of that name. The caller pulls."""

@@ -101,7 +101,8 @@ class _Sync:
             jobs = job_changes.signed(hub, jobs, options.signer)
         elif options.signer:
             jobs = [replace(job, signature="") for job in jobs]
-        update = JobUpdate(actor, jobs, removed)
+        is_written = has_news and not actor.dry_run
+        update: JobUpdate
 
         def write() -> bool:
             nonlocal update
@@ -113,21 +114,25 @@ class _Sync:
             update.publish(f"the sync of the set {self.name}", along, [job.name for job in chosen.unchanged])
             return True
 
-        if has_news and not actor.dry_run:
+        if is_written:
             with actor.audited(lambda: [self._entry(one) for one in update.changes if one.kind != "same"]):
                 if not hub.decide(write, pull=False):
                     return None
+        else:
+            update = JobUpdate(actor, jobs, removed)
         self._warn(update)
         changes = [*update.changes, *(JobChange(job.name, job, job) for job in chosen.unchanged)]
         left = [] if options.prune else chosen.left
         described = self._diff(update.changes, old_files)
         changes.sort(key=lambda change: change.name)
-        return Synced(self.name, self._source, changes, left, described, has_news and not actor.dry_run)
+        return Synced(self.name, self._source, changes, left, described, is_written)
 
     def _wants_signing(self, job: Job) -> bool:
         """Say whether this sync signs, and a stored job lacks a valid signature by its key."""
-        signer, text = self._options.signer, signed_text(job.name, job.document, job.sequence, job.source)
-        return signer is not None and not (job.signature and signer.has_signed(text, job.signature))
+        if (signer := self._options.signer) is None:
+            return False
+        text = signed_text(job.name, job.document, job.sequence, job.source)
+        return not (job.signature and signer.has_signed(text, job.signature))
 
     def _basis(self) -> object:
         """Return all that the decision rests on. The starts of jobs are not part of it."""

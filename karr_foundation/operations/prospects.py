@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from ..documents import reader
 from ..errors import InvalidDocument, KarrError
 from ..local import identity
 from ..model import fleet_pitfalls, machines
@@ -101,7 +100,7 @@ def _workers(actor: Actor) -> list[MachineRecord]:
 
 def _steps_of(job: Job) -> Sequence[Step]:
     with contextlib.suppress(InvalidDocument):  # A later release may have stored it.
-        return job_plans.job_of(reader.parse(job.document.encode(), f"job {job.name}"), 0, job.source)[1].steps
+        return job_plans.job_of(job_plans.parsed(job.name, job.document), 0, job.source)[1].steps
     return ()
 
 

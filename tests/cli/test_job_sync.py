@@ -287,3 +287,10 @@ def test_a_damaged_record_of_the_sets_lets_no_older_commit_in(fleet, a, team):
     fleet.remote.write(HUB + "meta/sets", "[")
     assert "which is newer than" in team.sync(a, "--from", older, code=1).stderr
     assert "Synced" in team.sync(a).stdout and team.sync(a).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("key", "words"), [("DIR", [""]), ("--from", [".", "--from", ""]), ("--set", [".", "--set", ""])]
+)
+def test_an_empty_argument_is_not_taken_for_the_default(solo, key, words):
+    assert f"{key} is empty" in call(solo, "job", "sync", *words, code=2).stderr

@@ -27,7 +27,9 @@ def test_a_bare_hub(fleet):
     machine = Machine(fleet, fleet.bare("hub.git").path)
     machine.git("remote", "add", "--mirror=push", "origin", fleet.remote.path)
     runs_a_chain(fleet, machine, fleet.remote)
-    assert fleet.remote.refs("refs/").keys() == {*fleet.remote.refs(), "refs/karr-extra/audit/new"}
+    everything = fleet.remote.refs("refs/")
+    del everything["refs/karr-extra/audit/new"]
+    assert everything == fleet.remote.refs()
 
 
 def test_a_linked_worktree_of_a_shallow_clone_is_the_same_machine(fleet):

@@ -9,9 +9,7 @@ from tests.support.library import tick
 
 
 def actions(answer):
-    """What a restore does to each thing, but for the logs and the events."""
-    things = (each for each in answer["restored"] if each["kind"] != "log" and each["name"] != "meta/notices")
-    return {(each["kind"], each["name"]): each["action"] for each in things}
+    return {(each["kind"], each["name"]): each["action"] for each in answer["restored"] if each["kind"] != "log"}
 
 
 @pytest.fixture

@@ -12,6 +12,8 @@ from tests.support.fleet import HUB, shell
 from tests.support.jobs import HOUR, MINUTE, NOON, Clock, add_job
 from tests.support.library import tick
 
+NOTICES = ("other", "meta/notices")  # A changed job leaves a `job_changed` there.
+
 
 def stored(fleet, ref="jobs/report"):
     return json.loads(fleet.remote.read(HUB + ref))
@@ -32,7 +34,7 @@ def test_a_restored_backup_gets_back_its_pauses_and_documents(fleet, a, monkeypa
     shutil.rmtree(remote := fleet.remote.path)
     backup.rename(remote)
     things = [("chain", ""), ("job", "purge"), ("job", "rep"), ("machine", "c")]
-    assert actions(call_json(a, "sync", "--restore")) == dict.fromkeys(things, "revert")
+    assert actions(call_json(a, "sync", "--restore")) == {**dict.fromkeys(things, "revert"), NOTICES: "recreate"}
     assert fleet.remote.refs() == later
     clock.set(NOON + 1)
     tick(a)
@@ -51,7 +53,9 @@ def test_a_lost_change_alone_is_evidence_even_from_a_slow_clock(fleet, a, b, mon
     later = fleet.remote.refs()
     fleet.remote.restore(earlier)
     assert "the job report has forgotten a change" in call(b, "sync", code=1).stderr
-    assert actions(call_json(b, "sync", "--restore")) == {("job", "report"): "revert", ("job", "new"): "recreate"}
+    expected = {("job", "report"): "revert", ("job", "new"): "recreate"}
+    notices = {NOTICES: "recreate"} if change == "document" else {}
+    assert actions(call_json(b, "sync", "--restore")) == expected | notices
     assert fleet.remote.refs() == later
 
 
@@ -64,7 +68,7 @@ def test_a_document_added_since_stays_while_the_pause_comes_back(fleet, a, b, ke
     call(witness := fleet.clone("c"), "sync")
     fleet.remote.restore(earlier)
     add_job(b, shell("since"))
-    assert actions(call_json(a, "sync", "--restore")) == {("job", "report"): "merge"}
+    assert actions(call_json(a, "sync", "--restore")) == {("job", "report"): "merge", NOTICES: "revert"}
     assert stored(fleet)["paused"] and "since" in stored(fleet)["document"]
     for clone in (a, b, witness):
         assert call_json(clone, "job", "show", "report")["paused"] and not call(clone, "sync").stderr

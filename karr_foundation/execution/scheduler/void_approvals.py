@@ -6,7 +6,6 @@ from ...model import approvals
 from ...model.chain import Chain
 from ...model.record import replace
 from ...model.running.transition import Transition
-from ...model.steering import places, revisions
 from ...model.step import Result
 from ..context import MachineContext
 
@@ -21,5 +20,7 @@ def reopened(machine: MachineContext, chains: Iterable[Chain]) -> Iterator[Trans
         needed = {id for step in waiting if not chain.progress.can_never_run(step) for id in before[step.id]}
         for approval in map(chain.steps.__getitem__, sorted(needed)):
             if approval.state == "done" and (why := approvals.why_void(chain, approval)):
+                from ...model.steering import places, revisions  # Few ticks ever meet a void approval.
+
                 pending = replace(revisions.reset(approval), result=Result(detail=why))
                 yield Transition(chain, places.keeping_place(chain, pending))

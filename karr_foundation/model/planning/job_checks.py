@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ...documents import reader
+from ...documents.checking import MAX_PROBLEMS
 from ...documents.reader import Document
 from ...errors import InvalidDocument
 from .. import source as sources
@@ -15,7 +16,6 @@ from . import job_files, job_plans
 from .plan import Plan
 
 _JOB_FILE = re.compile(r"[^./][^/]*\.ya?ml", re.IGNORECASE)
-_MOST_PROBLEMS = 1000
 
 
 class CheckedJob(NamedTuple):
@@ -44,7 +44,7 @@ def jobs_in(files: Iterable[Document], now: float, source: Source = Job.source) 
             checked.append(CheckedJob(job, plan._replace(warnings=(*plan.warnings, *doubts))))
         if len(checked) > job_files.MAX_JOBS:
             problems[document.message((), f"there are more jobs than the limit of {job_files.MAX_JOBS:,}")] = None
-        if len(checked) > job_files.MAX_JOBS or len(problems) > _MOST_PROBLEMS:
+        if len(checked) > job_files.MAX_JOBS or len(problems) > MAX_PROBLEMS:
             break
     if problems:
         raise InvalidDocument(problems)

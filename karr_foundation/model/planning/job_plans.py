@@ -80,7 +80,7 @@ def _selector(group: Step) -> Mapping[str, str]:
 
 def plan_of(job: Job, given: Mapping[str, str], find: Finder, inherited: Mapping[str, str] = {}) -> Plan:
     """Expand a job with values for its parameters. A signed job's chain carries all that is needed to check it."""
-    checked = plans.check(_parsed(job.name, job.document), given, inherited=inherited, find=find, source=job.source)
+    checked = plans.check(parsed(job.name, job.document), given, inherited=inherited, find=find, source=job.source)
     proof = {"document": job.document, "signature": job.signature} if job.signature else {}
     header = replace(checked.header, format=2, job=proof, sequence=job.sequence, timezone=_zone(checked))
     return checked._replace(header=header)
@@ -88,7 +88,7 @@ def plan_of(job: Job, given: Mapping[str, str], find: Finder, inherited: Mapping
 
 def parameters_of(job: Job) -> Mapping[str, Parameter]:
     """Return the parameters that a job's document declares."""
-    options = plans.envelope(_parsed(job.name, job.document))[1]
+    options = plans.envelope(parsed(job.name, job.document))[1]
     return {name: Parameter.of(declared) for name, declared in options.get("params", {}).items()}
 
 
@@ -96,7 +96,7 @@ def difference(chain: Chain) -> str | None:
     """Say how a chain differs from the job document in its header, if it does. The caller verifies the signature."""
     try:
         find = keeping(chain.steps, lambda group, selector: Found(()))
-        document = _parsed(chain.name, chain.header.job["document"])
+        document = parsed(chain.name, chain.header.job["document"])
         expected = plans.check(document, chain.header.params, find=find, source=chain.header.source)
     except InvalidDocument as error:
         return error.problems[0]
@@ -130,5 +130,6 @@ def _zone(plan: Plan) -> str:
     return str(plan.timing.get("timezone", "UTC"))
 
 
-def _parsed(name: str, text: str) -> Document:
+def parsed(name: str, text: str) -> Document:
+    """Read the text that a job has stored as its document."""
     return reader.parse(text.encode(), f"job {name}")

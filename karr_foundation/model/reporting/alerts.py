@@ -1,10 +1,9 @@
 """The events that a machine reports to people, through `notify` and what `--quiet` prints."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from ..chain import Chain
-from ..job_changes import JobChange
 from ..question import Question
 from ..record import Record, record, replace, stored_as
 from ..running.spending import limit_reached
@@ -13,6 +12,9 @@ from ..step import Step
 from ..words import listed
 from ..work import COMMON_ERROR, LIMIT
 from .replanning import occurrence
+
+if TYPE_CHECKING:
+    from ..job_changes import JobChange
 
 AlertKind = Literal[
     "step_failed",
@@ -148,7 +150,7 @@ def _waits(question: Question) -> str:
     return f"question #{question.id} waits for {what}: {question.text}{again}"
 
 
-def job_changed_alerts(changes: Iterable[JobChange], who: str) -> list[Alert]:
+def job_changed_alerts(changes: Iterable["JobChange"], who: str) -> list[Alert]:
     """Return an alert for each job that is changed or removed. If they are many, one alert stands for all."""
     told = [change for change in changes if change.kind in ("changed", "removed")]
     commits = {change.after.source.commit for change in told if change.after and change.after.source}
