@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -90,14 +90,15 @@ class SourceCopy(NamedTuple):
         differing = {path for path, _ in old.items() ^ versions.items()}
         state.write(self._record, {"files": old | dict.fromkeys(differing, "")})
         _make_real_folder(self.directory)
-        for path in differing & old.keys():
-            if not _is_written_by_a_step(self.directory / path, old[path]):
+        for path in differing:
+            if not all(_is_written_by_a_step(self.directory / path, known.get(path)) for known in (old, versions)):
                 _remove_file(self.directory, path)
         for path in sorted(differing & wanted.keys()):
             for folder in rules.folders_of(path):
                 _make_real_folder(self.directory / folder)
             _move_aside(self.directory / path)
             _write(self.directory / path, wanted[path])
+        _flush(self.directory, [path for path in differing if path in wanted])
         state.write(self._record, {"tree": tree, "files": versions})
 
     @contextlib.contextmanager
@@ -179,6 +180,18 @@ def _write(path: Path, file: File) -> None:
         # has closed it too ("Text file busy"). The lock lasts exactly as long.
         with open(path, "rb") as stream:
             fcntl.flock(stream, fcntl.LOCK_SH)
+
+
+def _flush(top: Path, paths: Collection[str]) -> None:
+    """Force these files and their folders to disk. A power cut could leave a script empty, and that one exits 0."""
+    folders = {folder for path in paths for folder in rules.folders_of(path)}
+    for path in (top / each for each in (*paths, *folders, "")):
+        if not path.is_symlink():
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
 
 
 def _files_in(top: Path) -> Iterator[str]:

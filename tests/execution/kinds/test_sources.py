@@ -7,6 +7,8 @@ import shutil
 import pytest
 
 from karr_foundation import Git, Jobs
+from karr_foundation.machine.source_copies import SourceCopy
+from karr_foundation.model.source import LINK, PROGRAM, File
 from tests.support.alerts import health
 from tests.support.command_line import call, call_json, status_by_step
 from tests.support.fleet import HUB, finish, shell, until_exists, wait_for
@@ -326,3 +328,29 @@ def test_a_missing_file_is_put_back_and_a_changed_one_counts_as_left(fleet, a, t
     call(a, "retry", "two", "--name", "x")
     tick(a)
     assert fleet.ran() == ["web1", "web1"]
+
+
+def test_a_copy_counts_as_unpacked_only_once_its_files_are_on_the_disk(tmp_path, monkeypatch):
+    copy, flushed, fsync = SourceCopy(tmp_path / "copy"), set(), os.fsync
+
+    def watch(descriptor):
+        assert "tree" not in json.loads((copy.folder / "copy.json").read_text())
+        flushed.add(os.fstat(descriptor).st_ino)
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", watch)
+    for version, changed in (("one", ["", "bin", "bin/work", "same"]), ("two", ["", "bin", "bin/work"])):
+        files = {"bin/work": File(PROGRAM, version.encode()), "same": File(PROGRAM, b"x"), "to": File(LINK, b"gone")}
+        flushed.clear()
+        with copy.in_use(version, files.copy):
+            assert flushed == {(copy.directory / path).stat().st_ino for path in changed}
+
+
+def test_a_copy_that_has_lost_its_record_is_unpacked_again_and_keeps_only_what_differs(tmp_path):
+    copy, files = SourceCopy(tmp_path / "copy"), {name: File(PROGRAM, b"text") for name in ("whole", "torn")}
+    with copy.in_use("tree", files.copy):
+        (copy.folder / "copy.json").write_text("")
+        (copy.directory / "torn").write_text("")
+    with copy.in_use("tree", files.copy):
+        assert [(copy.directory / name).read_text() for name in files] == ["text", "text"]
+        assert [name.partition("-")[0] for name in copy.new_files()] == ["torn.left"]
