@@ -1,4 +1,4 @@
-"""Decides what a restore makes of a job or a machine's record that both this clone and the remote have.
+"""Decides what a restore makes of a job, a machine's record or the last syncs, if the remote has them too.
 
 Somebody who has not seen the rewind may have changed the remote's version since. So the document, the pause and the
 scheduled times are judged apart. Clocks decide only where a lineage cannot, as after a write by release 0.2.
@@ -7,9 +7,11 @@ scheduled times are judged apart. Clocks decide only where a lineage cannot, as 
 from typing import Literal, NamedTuple
 
 from ..model.job import Job
+from ..model.last_syncs import LastSyncs
 from ..model.lineage import Trail
 from ..model.machines import MachineRecord
 from ..model.record import replace, updated
+from ..model.source import Source
 from .job_copies import FROM_JOB_ADD
 from .rewinds import job_went_back
 
@@ -84,6 +86,17 @@ def of_machine(ours: MachineRecord, theirs: MachineRecord, now: float, *, seems_
     if (theirs.seen or "") <= (ours.seen or ""):
         return Verdict("revert")
     return Verdict("merge", replace(theirs, paused=ours.paused, paused_until=ours.paused_until, lineage=mine))
+
+
+def of_syncs(ours: LastSyncs, theirs: LastSyncs, token: str) -> LastSyncs | None:
+    """Return our record with each set that has been synced on the remote since, or None if no set has."""
+    merged = ours
+    for name, fields in theirs.sets.items():
+        mine, other = ours.trail(name), theirs.trail(name)
+        if name not in ours.sets or _side(mine, other, "ours") != "ours":
+            merged = merged.with_set(name, Source.of(fields), _standing(other, mine, token))
+    lineage = replace(ours.lineage, writes=max(ours.lineage.writes, theirs.lineage.writes))
+    return None if merged is ours else replace(merged, lineage=lineage).rewritten(token)
 
 
 def _side(ours: Trail, theirs: Trail, if_equal: _Side) -> _Side:

@@ -11,6 +11,7 @@ from .layout import NOTICES
 
 _MOST = 100
 _REPORTED_FOR = 14 * 86400
+_Notices = Mapping[str, Mapping[str, object]]
 
 
 def standing(hub: Hub) -> Alerts:
@@ -22,11 +23,19 @@ def standing(hub: Hub) -> Alerts:
 def adding(hub: Hub, *alerts: Alert) -> dict[str, bytes]:
     """Return the write that adds notices. If there are too many, the oldest go, and first those of changed jobs."""
     new = {f"{stamps.stamp(time.time())} {stamps.token()}": alert.fields for alert in alerts}
-    old = _read(hub)
+    return {NOTICES: _with(_read(hub), new)}
+
+
+def merged(ours: _Notices, theirs: _Notices) -> bytes | None:
+    """Return the document that has the notices of both sides of a restore, or None if ours are all."""
+    return _with({**theirs, **ours}, {}) if theirs.keys() - ours.keys() else None
+
+
+def _with(old: _Notices, new: _Notices) -> bytes:
     by_worth = sorted(old, key=lambda key: (old[key]["event"] != "job_changed", key))
-    return {NOTICES: dump({"notices": {key: old[key] for key in by_worth[len(new) - _MOST :]} | new})}
+    return dump({"notices": {**{key: old[key] for key in by_worth[len(new) - _MOST :]}, **new}})
 
 
-def _read(hub: Hub) -> Mapping[str, Mapping[str, object]]:
-    notices: Mapping[str, Mapping[str, object]] = hub.refs.document(NOTICES, "meta").get("notices", {})
+def _read(hub: Hub) -> _Notices:
+    notices: _Notices = hub.refs.document(NOTICES, "meta").get("notices", {})
     return notices

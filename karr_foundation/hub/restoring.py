@@ -8,15 +8,17 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from ..documents import checking
+from ..documents.writer import dump_json
 from ..errors import InvalidDocument
 from ..git.reconcile import Refs
 from ..git.repository import Git
 from ..model import stamps
 from ..model.chain import EXEC_HISTORY
 from ..model.job import Job
+from ..model.last_syncs import LastSyncs
 from ..model.machines import MachineRecord
 from ..model.record import replace
-from . import lost_changes, rewinds
+from . import lost_changes, notices, rewinds
 from .commit import NextChain, commit
 from .history import History
 from .hub import Hub
@@ -87,6 +89,8 @@ class _Plan(NamedTuple):
     merged: list[Job | MachineRecord]
     pauses: Mapping[str, str | None]
     """For each job whose chain would be left with another pause than the job's, who has paused the job."""
+    lists: Mapping[str, bytes] = {}
+    """The notices and the last syncs, by ref, where the remote has entries to add to ours."""
 
 
 def settle(hub: Hub, *, restore: bool, dry_run: bool = False) -> Settled:
@@ -115,6 +119,8 @@ def settle(hub: Hub, *, restore: bool, dry_run: bool = False) -> Settled:
 
 def _write_merged(hub: Hub, plan: _Plan) -> None:
     """Write the versions that neither side has. A chain's new pause is published at once, with all the rest."""
+    if plan.lists:
+        hub.refs.record(plan.lists)
     for merged in plan.merged:
         if isinstance(merged, Job):
             hub.jobs.record(merged)
@@ -132,8 +138,8 @@ def _write_merged(hub: Hub, plan: _Plan) -> None:
 def _to_restore(hub: Hub, rewind: Rewound) -> _Plan:
     """Work out what must be put back as this clone has it.
 
-    A ref that the remote lacks counts as lost, unless the remote shows that it was removed on purpose. Pools, notices
-    and the question counter have no version, so ours win. So does our record of the sets.
+    A ref that the remote lacks counts as lost, unless the remote shows that it was removed on purpose. Pools and the
+    question counter have no version, so ours win.
     """
     git, seen, remote = hub.repository, rewind.seen, rewind.remote
     differing = {ref for ref, _ in seen.items() ^ remote.items()}
@@ -159,13 +165,23 @@ def _to_restore(hub: Hub, rewind: Rewound) -> _Plan:
     left += [Restored(*_subject(ref), "leave", [ref]) for ref in verdicts.keys() - keep]
     merged = {ref: verdict.merged for ref, verdict in verdicts.items() if verdict.merged}
     pauses = dict(_pauses_for_chains(git, rewind, keep, merged))
-    rewritten = {*merged, *map(header_ref, pauses)}
+    lists = _merged_lists(git, seen, remote)
+    rewritten = {*merged, *lists, *map(header_ref, pauses)}
     restored = [
         each._replace(action="merge") if rewritten.intersection(each.refs) else each
         for each in _grouped(keep | rewritten, seen, remote)
     ]
     restored = sorted([*restored, *left], key=lambda each: (_ORDER.index(each.kind), each.name))
-    return _Plan(restored, keep, list(merged.values()), pauses)
+    return _Plan(restored, keep, list(merged.values()), pauses, lists)
+
+
+def _merged_lists(git: Git, seen: Refs, remote: Refs) -> dict[str, bytes]:
+    """Return the writes that keep the notices and the syncs that the remote has got since the rewind, beside ours."""
+    our_syncs, their_syncs = (LastSyncs.of(_document(git, view.get(SETS), "meta")) for view in (seen, remote))
+    syncs = lost_changes.of_syncs(our_syncs, their_syncs, stamps.token())
+    ours, theirs = (_document(git, view.get(NOTICES), "meta").get("notices", {}) for view in (seen, remote))
+    writes = {SETS: dump_json(syncs.fields) if syncs else None, NOTICES: notices.merged(ours, theirs)}
+    return {ref: payload for ref, payload in writes.items() if payload and ref in seen}
 
 
 def _verdict(git: Git, ref: str, rewind: Rewound) -> Verdict | None:
@@ -252,12 +268,12 @@ def _subject(ref: str) -> tuple[Kind, str]:
 def _lost_answers(git: Git, seen: Refs, remote: Refs) -> Iterator[str]:
     """Yield the refs of the questions that the remote shows as less far along than we have seen them."""
     for ref in (ref for ref in seen if ref.startswith(QUESTIONS) and seen[ref] != remote.get(ref)):
-        ours, theirs = (_question(git, view.get(ref)) for view in (seen, remote))
+        ours, theirs = (_document(git, view.get(ref), "question") for view in (seen, remote))
         if any(key in ours and key not in theirs for key in ("spent", "answer_token")):
             yield ref
 
 
-def _question(git: Git, commit: str | None) -> dict[str, Any]:
+def _document(git: Git, commit: str | None, described: str) -> dict[str, Any]:
     with contextlib.suppress(InvalidDocument):
-        return checking.stored(git.read(commit) or b"", LAYOUT.shared, "question") if commit else {}
+        return checking.stored(git.read(commit) or b"", LAYOUT.shared, described) if commit else {}
     return {}

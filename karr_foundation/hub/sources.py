@@ -15,7 +15,7 @@ from ..git.namespace import Commit
 from ..git.process import Launcher
 from ..model import source as rules
 from ..model import stamps
-from ..model.lineage import Lineage
+from ..model.last_syncs import LastSyncs
 from ..model.source import Entry, File, Files, Source
 from .layout import JOBS, SETS, SOURCES
 from .refs import HubRefs
@@ -67,11 +67,13 @@ class Sources:
 
     def sets(self) -> Mapping[str, Source]:
         """Return what the last sync of each set has read."""
-        return {name: Source.of(fields) for name, fields in self._refs.document(SETS, "meta").get("sets", {}).items()}
+        return {name: Source.of(fields) for name, fields in self._last_syncs().sets.items()}
 
     def syncing(self, name: str, source: Source, new: PreparedTree | None) -> dict[str, bytes | Commit]:
         """Return the writes that record a sync of a set, and store its tree if that is `new`."""
-        return {**self._writing({**self.sets(), name: source}), **({SOURCES + new.tree: new.commit} if new else {})}
+        before = self._last_syncs()
+        after = before.with_set(name, source, before.trail(name).marked(stamps.token()))
+        return {**_writing(after), **({SOURCES + new.tree: new.commit} if new else {})}
 
     def drop_all_but(self, named: Callable[[], Collection[str]]) -> None:
         """Remove the trees that no job and no present chain names. `named` gives those of the readable ones."""
@@ -88,13 +90,14 @@ class Sources:
         def drop() -> None:
             # A fetch is no snapshot, so a tree goes only if a second pull confirms that nothing names it.
             if gone := seen & unnamed():
-                self._refs.publish({**self._writing(self.sets()), **dict.fromkeys(SOURCES + tree for tree in gone)})
+                self._refs.publish({**_writing(self._last_syncs()), **dict.fromkeys(SOURCES + tree for tree in gone)})
 
         if seen := unnamed():
             self._refs.decide(drop)
 
-    def _writing(self, sets: Mapping[str, Source]) -> dict[str, bytes]:
-        token, before = stamps.token(), Lineage.of(self._refs.document(SETS, "meta").get("lineage", {}))
-        lineage = before.followed(token, paused=False, new_pause=False)
-        stored = {name: source.fields for name, source in sets.items()}
-        return {SETS: dump_json({"token": token, "lineage": lineage.fields, "sets": stored})}
+    def _last_syncs(self) -> LastSyncs:
+        return LastSyncs.of(self._refs.document(SETS, "meta"))
+
+
+def _writing(syncs: LastSyncs) -> dict[str, bytes]:
+    return {SETS: dump_json(syncs.rewritten(stamps.token()).fields)}

@@ -2,10 +2,12 @@
 
 import pytest
 
+from tests.support.alerts import inbox
 from tests.support.command_line import call, call_json
 from tests.support.fleet import HUB, shell
 from tests.support.jobs import NOON, Clock, add_job
 from tests.support.library import tick
+from tests.support.sources import JobsRepository
 
 
 def actions(answer):
@@ -193,3 +195,35 @@ def test_a_synced_job_that_a_backup_lacks_is_evidence_by_itself(fleet, a, b, tea
     call(b, "job", "start", "night")
     b.tick()
     assert b.states("night") == {"run": "done"}
+
+
+@pytest.mark.parametrize("in_backup", [0, 1])
+@pytest.mark.parametrize("lost", [1, 3])
+def test_a_restore_keeps_the_syncs_that_were_made_since_and_their_events(fleet, a, b, team, in_backup, lost):
+    def release(machine, word):
+        team.program("work", word)
+        return team.release(machine)["commit"]
+
+    a.plan(shell("x"))
+    team.jobs(x="./work")
+    for _ in range(in_backup):
+        release(a, "backed-up")
+    backup = fleet.remote.refs()
+    tick(a)
+    for number in range(lost):
+        release(a, f"lost-{number}")
+    fleet.remote.restore(backup)
+    team.program("work", "late")
+    late, newest = team.commit(), release(b, "newest")
+    (other := JobsRepository(fleet, "other")).jobs(y="true")
+    late_elsewhere = other.commit()
+    other.release(b, "--set", "other")
+    assert actions(call_json(a, "sync", "--restore"))["other", "meta/sets"] == "merge"
+    assert "which is newer than" in team.sync(b, "--from", late, code=1).stderr
+    assert "which is newer than" in other.sync(b, "--from", late_elsewhere, "--set", "other", code=1).stderr
+    box = inbox(a)
+    call(b, "job", "start", "x")
+    tick(a)
+    told = [event["message"] for event in box.events("job_changed")]
+    assert len(told) == lost + 2 * in_backup - 1 and sum(newest[:12] in text for text in told) == in_backup
+    assert fleet.ran() == ["newest"]

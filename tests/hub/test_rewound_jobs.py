@@ -68,7 +68,7 @@ def test_a_document_added_since_stays_while_the_pause_comes_back(fleet, a, b, ke
     call(witness := fleet.clone("c"), "sync")
     fleet.remote.restore(earlier)
     add_job(b, shell("since"))
-    assert actions(call_json(a, "sync", "--restore")) == {("job", "report"): "merge", NOTICES: "revert"}
+    assert actions(call_json(a, "sync", "--restore")) == {("job", "report"): "merge", NOTICES: "merge"}
     assert stored(fleet)["paused"] and "since" in stored(fleet)["document"]
     for clone in (a, b, witness):
         assert call_json(clone, "job", "show", "report")["paused"] and not call(clone, "sync").stderr
