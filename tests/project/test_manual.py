@@ -61,6 +61,38 @@ def test_the_tutorial(tmp_path):
         shell.wait(PATIENCE)
 
 
+@pytest.mark.parametrize("place", ["document", "source"])
+def test_the_steps_for_a_leaked_value_leave_no_copy_of_it(fleet, a, b, team, place):
+    def holders():
+        return [
+            repository.path.name
+            for repository in (a, b, fleet.remote)
+            if b"hunter2" in subprocess.check_output(everything, cwd=repository.path, timeout=PATIENCE)
+        ]
+
+    def store(word):
+        team.jobs(leak=f"echo {word}" if place == "document" else "./work", other="true")
+        team.program("work", word)
+        team.release(a) if place == "source" else a.run("job", "add", team.folder / "jobs.yml")
+
+    everything = ["git", "cat-file", "--batch-all-objects", "--batch"]
+    store("hunter2")
+    for name in ("leak", "other"):
+        b.run("job", "start", name)
+    b.tick()
+    a.tick()
+    assert len(holders()) == 3
+    store("mended")
+    a.run("clear", "--name", "other")
+    a.run("clear", "--name", "leak", "--forget")
+    for clone in (a, b):
+        subprocess.run(["sh", "-ec", blocks("docs/secrets.md", "sh")[-1]], cwd=clone.path, check=True, timeout=PATIENCE)
+    fleet.remote.git("gc", "--quiet", "--prune=now")
+    assert holders() == [] and not list(fleet.root.glob("*/.git/karr-chain/sources/*/*"))
+    b.run("job", "start", "leak")
+    assert a.tick().stderr == "" and a.states("leak") == {"run": "done"}
+
+
 def test_a_sixth_field_in_front_gives_seconds(solo):
     solo.run("job", "add", "-", stdin="{name: often, schedule: '17 * * * * *', steps: [{id: x, command: 'true'}]}")
     assert {time[-3:] for time in solo.json("job", "show", "often")["next"]} == {"17Z"}
