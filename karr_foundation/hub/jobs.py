@@ -64,6 +64,10 @@ class JobShelf:
         hint = checking.suggestion(name, self._shelf.current())
         raise KarrError(self.broken().get(name) or f"there is no job {checking.shown(name)}{hint}")
 
+    def pause_of_unreadable(self, name: str) -> str | None:
+        """Return who had paused a job that can no longer be read, if its copy still says so."""
+        return copy.paused if name in self.broken() and (copy := self._copy(name)) else None
+
     def writes(self, job: Job) -> Changes:
         """Return the writes that store a job, in the form that it needs beside its present chain."""
         return self._writes(job, self._header(job.name))

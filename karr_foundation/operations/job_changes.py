@@ -38,6 +38,7 @@ class JobUpdate:
         replacing.check_names(hub, [job.name for job in stored])
         by = None if actor.dry_run else actor.person
         self._scheduled = [_scheduled(hub, replace(job, by=by)) for job in stored]
+        self._unreadable = sorted(hub.jobs.broken().keys() & {job.name for job in stored})
         self.changes = [JobChange(one.job.name, hub.jobs.find(one.job.name), one.job) for one in self._scheduled]
         self.changes += [JobChange(name, hub.jobs.find(name), None) for name in removed]
 
@@ -49,7 +50,10 @@ class JobUpdate:
         stored, removed = [one.after for one in changes if one.after], [one.name for one in changes if not one.after]
         hub.jobs.change(stored, removed, along=along, kept=kept, what=what)
 
-    def warn_of_missed_times(self) -> None:
+    def warn_of_losses(self) -> None:
+        """Name the unreadable jobs that are replaced, and the times that a new schedule drops."""
+        for name in self._unreadable:
+            self._actor.warn(f"the stored job {name} was unreadable, so it begins afresh and may have lost a pause")
         for job, dropped in self._scheduled:
             if dropped:
                 when = f"{job.schedule.local(dropped)} was due and had not started"
@@ -57,7 +61,8 @@ class JobUpdate:
 
 
 def _scheduled(hub: Hub, job: Job) -> Rescheduled:
-    """Return the job as the successor of the job that it replaces, or else with its chain's pause."""
+    """Return the job as the successor of the job that it replaces, or else with what is known of its pause."""
     if before := hub.jobs.find(job.name):
         return rescheduled(before, job, time.time())
-    return Rescheduled(rules.from_now_on(replace(job, paused=hub.header(job.name).paused), time.time()))
+    paused = hub.header(job.name).paused or hub.jobs.pause_of_unreadable(job.name)
+    return Rescheduled(rules.from_now_on(replace(job, paused=paused), time.time()))

@@ -191,7 +191,7 @@ class _Sync:
         def is_signed(job: Job | None) -> bool:
             return job is not None and job.signature is not None
 
-        update.warn_of_missed_times()
+        update.warn_of_losses()
         if lost := [one.name for one in update.changes if one.after and is_signed(one.before) > is_signed(one.after)]:
             self._actor.warn(f"without --sign, these jobs lose their signature: {listed(lost)}")
         new = {one.name for one in update.changes if one.kind == "added" or {"document", "signature"} & {*one.aspects}}

@@ -45,7 +45,7 @@ def add(actor: Actor, checked: Sequence[CheckedJob], signer: Signer | None = Non
 
         with actor.audited(lambda: [_entry("job add", one) for one in update.changes if one.kind != "same"]):
             hub.decide(write)
-    update.warn_of_missed_times()
+    update.warn_of_losses()
     for change in update.changes:
         if change.before and change.before.set_name is not None:
             actor.warn(

@@ -294,3 +294,20 @@ def test_a_damaged_record_of_the_sets_lets_no_older_commit_in(fleet, a, team):
 )
 def test_an_empty_argument_is_not_taken_for_the_default(solo, key, words):
     assert f"{key} is empty" in call(solo, "job", "sync", *words, code=2).stderr
+
+
+def test_a_sync_that_replaces_a_damaged_job_says_so_and_keeps_its_pause(fleet, a, team):
+    team.jobs(held={"schedule": "@daily", "command": "true"})
+    team.release(a)
+    call(a, "pause", "--name", "held")
+    fleet.remote.write(HUB + "jobs/held", "[")
+    assert "the stored job held was unreadable" in team.sync(a).stderr
+    assert call_json(a, "job", "show", "held")["paused"]
+
+
+@pytest.mark.parametrize("text", ["", "jobs:", "jobs: {}"])
+def test_a_file_without_a_job_is_named(a, team, text):
+    team.jobs(x="true")
+    (team.folder / "more.yml").write_text(text)
+    team.commit()
+    assert "more.yml: the file holds no job" in team.sync(a).stderr

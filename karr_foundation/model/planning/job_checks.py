@@ -67,6 +67,8 @@ def jobs_in_folder(files: Files, shown_as: str, now: float, source: Source) -> t
             warnings.append(f"{document.source}: the file holds no job")
         elif isinstance(document.value, dict) and {"jobs", "name", "steps", "command", "script"} & {*document.value}:
             documents.append(document)
+            if document.value.get("jobs", True) in (None, {}):
+                warnings.append(f"{document.source}: the file holds no job")
         else:
             problems.append(f"{document.source}:1: it has neither 'jobs' nor a 'name'; other YAML goes in a subfolder")
     try:
