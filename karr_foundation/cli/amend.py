@@ -36,6 +36,8 @@ def amend(context: Context) -> int:
     for label, ids in (("stay as they are", kept), ("start afresh", change.renewed), ("are removed", change.removed)):
         if ids:
             context.say(f"  These {label}: {listed(ids, 20)}")
+    if void := draft.void_approvals(before, change):
+        context.say(f"  These approvals no longer cover the chain, and will ask again: {listed(void, 20)}")
     if draft.job or not context["--dry-run"]:
         after = before.with_steps(change.steps) if context["--dry-run"] else hub.chain(name)
         warn_of(context, name, effects.spent_cleanups(after, change.renewed, effects.really_done(before)))

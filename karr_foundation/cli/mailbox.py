@@ -88,8 +88,9 @@ def questions(context: Context) -> int:
     terminal = context.terminal
     for question in found:
         state = question.state(time.time())
-        void = "" if context.hub.mailbox.counts(question) else ", spent" if question.is_spent else ", its chain is gone"
-        terminal.line((f"#{question.id}", "bold"), "  ", (state, state), f"{void}  {question.text}")
+        terminal.line(
+            (f"#{question.id}", "bold"), "  ", (state, state), f"{_why_idle(context, question)}  {question.text}"
+        )
         if question.ask.context:
             terminal.block(question.ask.context, "    ")
         terminal.line(f"    answer: {question.reply.answer}" if question.reply else f"    {_terms(question)}")
@@ -97,6 +98,14 @@ def questions(context: Context) -> int:
         sign = ["--sign"] if all(question.ask.approvers for question in found) else []
         context.say(f"To answer: {context.command_line(['answer', 'ID', 'ANSWER', *sign])}")
     return 0
+
+
+def _why_idle(context: Context, question: Question) -> str:
+    """Return the words that follow a question's state, if no step waits for its answer."""
+    if not context.hub.mailbox.counts(question):
+        return ", spent" if question.is_spent else ", its chain is gone"
+    step = question.ask.chain and context.hub.chain(question.chain_name).steps.get(question.ask.step or "")
+    return f", but its step is {step.state}" if step and step.state in ("failed", "done") else ""
 
 
 def withdraw(context: Context) -> int:

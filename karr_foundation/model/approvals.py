@@ -79,5 +79,14 @@ def first_missing(chain: "Chain", step: Step) -> Step | None:
     return next((one for one in before(chain, step) if one.state != "done" or why_void(chain, one)), None)
 
 
+def to_ask_again(chain: "Chain") -> dict[str, str]:
+    """Return each approval that is done but void, and that a step still waits for, with the reason."""
+    before = chain.progress.approvals.before
+    waiting = (step for step in map(chain.steps.__getitem__, before) if step.state == "pending")
+    needed = {id for step in waiting if not chain.progress.can_never_run(step) for id in before[step.id]}
+    done = (chain.steps[id] for id in sorted(needed) if chain.steps[id].state == "done")
+    return {approval.id: why for approval in done if (why := why_void(chain, approval))}
+
+
 def _hash(value: Any) -> str:
     return hashlib.sha256(canonical_json(value)).hexdigest()

@@ -9,12 +9,13 @@ from ..git.namespace import Changes
 from ..hub import revising
 from ..hub.hub import Hub
 from ..machine.trust import Signer
-from ..model import header_keys, job_results
+from ..model import approvals, header_keys, job_results
 from ..model.chain import Chain, Header
 from ..model.job import Job
 from ..model.planning import formats, job_plans
 from ..model.planning.fan_out import keeping
 from ..model.planning.plan import Plan
+from ..model.progress import Progress
 from ..model.record import replace, updated
 from ..model.reporting.replanning import fruitless_replans
 from ..model.steering import amending, coordinator_rules, mending
@@ -35,6 +36,14 @@ class Draft(NamedTuple):
     def amendment(self, chain: Chain) -> amending.Amendment:
         """Work out what the plan does to a snapshot of the chain."""
         return (mending.mending if self.job else amending.amendment)(chain, self.plan.steps)
+
+    def void_approvals(self, chain: Chain, change: amending.Amendment) -> list[str]:
+        """Return the approvals that an amendment leaves done, but that the next tick asks for again."""
+        if not any(step.approvers for step in change.steps):
+            return []
+        steps = {step.id: step for step in change.steps}
+        header = replace(chain.header, source=self.plan.header.source, params=self.plan.header.params)
+        return [*approvals.to_ask_again(chain._replace(header=header, steps=steps, progress=Progress.of(steps)))]
 
 
 class Amended(NamedTuple):

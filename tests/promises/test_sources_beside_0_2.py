@@ -54,8 +54,10 @@ def test_it_runs_the_jobs_of_a_file_that_need_nothing_new_and_passes_their_event
 def test_its_answer_and_its_tick_release_no_signed_approval(fleet, a, old):
     approve = {"id": "ok", "ask": {"question": "Go?", "approvers": "approver@example.org"}}
     assert "add --sign" in a.run("plan", stdin=json.dumps([approve, fleet.traced("x", needs="ok")])).stderr
+    box = inbox(a)
     a.tick()
     old.run("answer", 1, "yes", code=None)
     assert fleet.remote.refs(HUB + "questions/1/answer") and "unreadable step" not in old.tick().stderr
     a.tick()
     assert not fleet.ran() and [question["state"] for question in a.json("questions")] == ["open"]
+    assert box.kinds().count("question_waiting") == 1

@@ -44,16 +44,16 @@ def settle(ready: ReadyStep, questions: Sequence[Question]) -> Decision:
     return Finish(outcome, tuple(questions))
 
 
-def why_held(machine: MachineContext, chain: Chain, step: Step) -> str | None:
-    """Say why an approval before a step does not let this machine run it. The hub's word for it is not enough."""
+def holding(machine: MachineContext, chain: Chain, step: Step) -> Defer | None:
+    """Defer a step unless each approval before it lets this machine run it. The hub's word for that is not enough."""
     if missing := approvals.first_missing(chain, step):
-        return f"waits for a signed answer to the approval {missing.id}"
+        return Defer(f"waits for a signed answer to the approval {missing.id}", "left pending")
     for approval in approvals.before(chain, step):
         if not machine.config.approvers:
-            return _cannot_verify(machine, approval)
+            return Defer(_cannot_verify(machine, approval), "skipped")
         if not machine.approver_of(approval, approval.result.approval):
             why = _from_no_approver(machine, approval)
-            return f"the approval {approval.id} {why}; `retry {approval.id}` asks for it again"
+            return Defer(f"the approval {approval.id} {why}; `retry {approval.id}` asks for it again", "skipped")
     return None
 
 

@@ -41,8 +41,8 @@ def consider(machine: MachineContext, chain: Chain, step: Step, locks: HeldLocks
                 f"the hub lacks its source, {source}; run `job sync`, and if that has moved on, `plan --amend --job`"
             )
         try:
-            if why := approval.why_held(machine, chain, step):
-                return Defer(why, "skipped")
+            if held := approval.holding(machine, chain, step):
+                return held
             if step.traits.runs_command or (step.repo and precheck.asks_the_board(step.precheck)):
                 directory = machine.directory(step.repo)
         except KarrError as error:

@@ -13,14 +13,10 @@ from ..context import MachineContext
 def reopened(machine: MachineContext, chains: Iterable[Chain]) -> Iterator[Transition]:
     """Yield a transition for each such approval. It then asks again, and its question says why."""
     for chain in chains:
-        before = chain.progress.approvals.before
-        if not before or chain.fault or chain.paused or machine.distrust(chain):
+        if not chain.progress.approvals.before or chain.fault or chain.paused or machine.distrust(chain):
             continue
-        waiting = (step for step in map(chain.steps.__getitem__, before) if step.state == "pending")
-        needed = {id for step in waiting if not chain.progress.can_never_run(step) for id in before[step.id]}
-        for approval in map(chain.steps.__getitem__, sorted(needed)):
-            if approval.state == "done" and (why := approvals.why_void(chain, approval)):
-                from ...model.steering import places, revisions  # Few ticks ever meet a void approval.
+        for id, why in approvals.to_ask_again(chain).items():
+            from ...model.steering import places, revisions  # Few ticks ever meet a void approval.
 
-                pending = replace(revisions.reset(approval), result=Result(detail=why))
-                yield Transition(chain, places.keeping_place(chain, pending))
+            pending = replace(revisions.reset(chain.steps[id]), result=Result(detail=why))
+            yield Transition(chain, places.keeping_place(chain, pending))

@@ -129,7 +129,7 @@ def chain_alerts(chain: Chain, now: float, last_lines: Callable[[Step], Sequence
 def question_alerts(name: str, chain_id: str | None, questions: Iterable[Question], now: float) -> Alerts:
     """Return an alert for each of a chain's questions that waits for an answer."""
     return {
-        f"question {question.id} {question.ask.token or question.ask.asked}": replace(
+        f"question {question.id} {_asking(question)}": replace(
             about(name, chain_id, "question_waiting", _waits(question)),
             approvers=question.ask.approvers,
             step=question.ask.step,
@@ -141,6 +141,11 @@ def question_alerts(name: str, chain_id: str | None, questions: Iterable[Questio
         for question in questions
         if question.chain_name == name and question.counts_for(chain_id) and question.answer(now) is None
     }
+
+
+def _asking(question: Question) -> str | None:
+    """Tell one asking from another. An unsigned answer from release 0.2 renews an approval's token, and no more."""
+    return question.ask.asked if question.ask.approvers else question.ask.token or question.ask.asked
 
 
 def _waits(question: Question) -> str:

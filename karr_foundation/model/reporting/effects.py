@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from .. import graph
+from .. import approvals, graph
 from ..chain import Chain
 from ..question import Question, on_step
 from ..running import cleanups, holds
@@ -27,8 +27,9 @@ class Effect(NamedTuple):
 
     @property
     def released(self) -> list[str]:
-        """The steps that are ready now, and were not."""
-        return [step.id for step in self.after.ready() if step.id not in self.before.progress.ready]
+        """The steps that are ready now, and were not. One that still waits for a signed approval does not count."""
+        ready = (step for step in self.after.ready() if step.id not in self.before.progress.ready)
+        return [step.id for step in ready if not approvals.first_missing(self.after, step)]
 
     def warnings(self, action: Action, questions: Sequence[Question]) -> list[Reason]:
         """Return what may surprise the operator, each with the command that deals with it, if there is one."""

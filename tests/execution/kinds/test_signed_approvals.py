@@ -183,7 +183,8 @@ def test_a_change_after_the_approval_asks_again_and_holds_steps_far_behind_it(fl
     elif change == "source":
         release.team.program("new", "x")
         release.team.release(release.operator, "--sign")
-        call(release.operator, "plan", "--amend", "--job", "ship")
+        for options in (["--dry-run"], []):
+            assert "will ask again: ok" in call(release.operator, "plan", "--amend", "--job", "ship", *options).stdout
     else:
         exported = call_json(release.operator, "export", "--name", "ship")
         exported["params"] = {"TO": "test"}
@@ -200,6 +201,33 @@ def test_a_change_after_the_approval_asks_again_and_holds_steps_far_behind_it(fl
     release.approve()
     release.settle()
     assert fleet.ran() == ["stage", "deploy"]
+
+
+def test_an_amendment_that_changes_nothing_approved_asks_nothing(fleet, release):
+    release.start(deploy={"runs_on": "far"})
+    release.approve()
+    release.settle()
+    assert "ask again" not in call(release.operator, "plan", "--amend", "--job", "ship").stdout
+    release.settle()
+    assert call_json(release.approver, "questions") == []
+
+
+def test_a_skip_behind_an_open_approval_claims_to_release_nothing(fleet, release):
+    release.start()
+    said = call(release.operator, "skip", "stage", "--name", "ship")
+    assert "deploy" not in said.stdout + said.stderr
+    assert "step deploy (shell): left pending -- waits for a signed answer" in release.host.tick().stdout
+    assert not fleet.ran()
+
+
+def test_questions_says_that_a_cancelled_approval_needs_a_retry(release):
+    release.start()
+    call(release.operator, "cancel", "ok", "--name", "ship")
+    assert "open, but its step is failed" in call(release.approver, "questions").stdout
+    call(release.operator, "retry", "ok", "--name", "ship")
+    release.settle()
+    assert "its step is" not in call(release.approver, "questions").stdout
+    release.approve()
 
 
 def test_an_approval_does_not_carry_over_to_the_next_chain(fleet, release):
