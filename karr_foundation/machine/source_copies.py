@@ -82,7 +82,7 @@ class SourceCopy(NamedTuple):
         return state.section(state.read(self._record), "files")
 
     def _missing(self) -> list[str]:
-        return [path for path in self._unpacked() if not os.path.lexists(self.directory / path)]
+        return [path for path, version in self._unpacked().items() if _is_missing(self.directory / path, version)]
 
     def _update(self, tree: str, wanted: Files) -> None:
         old = self._unpacked() | dict.fromkeys(self._missing(), "")
@@ -125,6 +125,15 @@ def all_copies(state_directory: Path) -> list[SourceCopy]:
 
 def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def _is_missing(path: Path, version: str) -> bool:
+    """Say whether an unpacked file is gone. So is a program that has been emptied, which would succeed at anything."""
+    try:
+        is_empty = not path.lstat().st_size
+    except OSError:
+        return True
+    return is_empty and version.startswith(rules.PROGRAM) and not version.endswith(_hash(b""))
 
 
 def _is_written_by_a_step(path: Path, version: str | None) -> bool:

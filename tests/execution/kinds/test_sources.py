@@ -317,8 +317,9 @@ def test_mending_warns_of_a_rollback_and_leaves_a_step_that_was_called_off(fleet
     assert a.states("x") == {"deploy": "done", "test": "pending", "rollback": "pending", "danger": "failed"}
 
 
-def test_a_missing_file_is_put_back_and_a_changed_one_counts_as_left(fleet, a, team):
-    team.jobs(x={"steps": [shell("one", "rm work; echo web1 >>hosts"), shell("two", "./work", needs="one")]})
+@pytest.mark.parametrize("damage", ["rm work", ": >work"])
+def test_a_missing_file_is_put_back_and_a_changed_one_counts_as_left(fleet, a, team, damage):
+    team.jobs(x={"steps": [shell("one", f"{damage}; echo web1 >>hosts"), shell("two", "./work", needs="one")]})
     team.program("work", "$(cat hosts)")
     (team.folder / "hosts").touch()
     team.release(a)
