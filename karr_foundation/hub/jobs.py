@@ -66,7 +66,7 @@ class JobShelf:
 
     def pause_of_unreadable(self, name: str) -> str | None:
         """Return who had paused a job that can no longer be read, if its copy still says so."""
-        return copy.paused if name in self.broken() and (copy := self._copy(name)) else None
+        return copy.paused if (copy := self._copy(name)) and name in self.broken() else None
 
     def writes(self, job: Job) -> Changes:
         """Return the writes that store a job, in the form that it needs beside its present chain."""

@@ -16,7 +16,7 @@ from ..git.reconcile import Refs
 from ..git.repository import Git
 from ..model.chain import EXEC_HISTORY, Header
 from ..model.job import Job
-from ..model.lineage import Lineage
+from ..model.last_syncs import LastSyncs
 from ..model.step import Step
 from ..model.words import listed
 from . import retired
@@ -124,7 +124,7 @@ def _sets_went_back(git: Git, seen: Refs, remote: Refs) -> bool:
         return True
     with contextlib.suppress(InvalidDocument):
         stored = (checking.stored_json(git.read(view[SETS]) or b"", SETS, "meta") for view in (seen, remote))
-        ours, theirs = (Lineage.of(record.get("lineage", {})) for record in stored)
+        ours, theirs = (LastSyncs.of(record).lineage for record in stored)
         return theirs.lacks_part_of(ours)
     return False
 

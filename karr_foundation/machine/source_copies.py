@@ -93,12 +93,13 @@ class SourceCopy(NamedTuple):
         for path in differing:
             if not all(_is_written_by_a_step(self.directory / path, known.get(path)) for known in (old, versions)):
                 _remove_file(self.directory, path)
-        for path in sorted(differing & wanted.keys()):
+        to_write = sorted(differing & wanted.keys())
+        for path in to_write:
             for folder in rules.folders_of(path):
                 _make_real_folder(self.directory / folder)
             _move_aside(self.directory / path)
             _write(self.directory / path, wanted[path])
-        _flush(self.directory, [path for path in differing if path in wanted])
+        _flush(self.directory, to_write)
         state.write(self._record, {"tree": tree, "files": versions})
 
     @contextlib.contextmanager

@@ -15,7 +15,6 @@ from ..model.job import Job
 from ..model.planning import formats, job_plans
 from ..model.planning.fan_out import keeping
 from ..model.planning.plan import Plan
-from ..model.progress import Progress
 from ..model.record import replace, updated
 from ..model.reporting.replanning import fruitless_replans
 from ..model.steering import amending, coordinator_rules, mending
@@ -41,9 +40,8 @@ class Draft(NamedTuple):
         """Return the approvals that an amendment leaves done, but that the next tick asks for again."""
         if not any(step.approvers for step in change.steps):
             return []
-        steps = {step.id: step for step in change.steps}
         header = replace(chain.header, source=self.plan.header.source, params=self.plan.header.params)
-        return [*approvals.to_ask_again(chain._replace(header=header, steps=steps, progress=Progress.of(steps)))]
+        return [*approvals.to_ask_again(chain._replace(header=header, steps={}).with_steps(change.steps))]
 
 
 class Amended(NamedTuple):
