@@ -26,7 +26,7 @@ def _repeats(evidence):
             allowed["rerun_if_lost"] = RERUNS * plan.get("rerun_if_lost", False)
             rule = next((rule for rule, most in allowed.items() if used[rule] < most * (1 + retried)), None)
             if before.number == again.number:
-                yield f"{step} started twice as attempt {again.number}"
+                yield f"{step} started twice as attempt {again.number}: {_story(evidence, before, again)}"
             elif rule and (before.last < again.first or _has_slept(evidence, before)):
                 used[rule] += 1
             elif by_operator < retried:
@@ -172,6 +172,14 @@ def _crowd(spans, most):
         if len(names := {name for _, _, name in open_spans}) > most:
             return sorted(names)
     return None
+
+
+def _story(evidence, *attempts):
+    """Tell who started these attempts of one step, what the remote held, and what struck, since no run repeats."""
+    starts = [f"{a.token} in tick {a.tick} on {evidence.ticks[a.tick].machine} at {a.began:.1f}" for a in attempts]
+    held = [(step.get("state"), step.get("attempts"), _claim(step)) for step in evidence.versions[attempts[0].step]]
+    near = [s for s in evidence.uptime.strikes if s.begin < attempts[-1].began and s.end > attempts[0].began - 60]
+    return f"{' and '.join(starts)}; the remote took {held}; the last faults were {near}"
 
 
 def _was_called_lost(evidence, attempt):

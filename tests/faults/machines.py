@@ -95,13 +95,17 @@ class Machines:
                 continue
             if host.has_worker and not any(record.is_worker for record in own):
                 self.start(host, "work")
-            elif not own or (len(own) == 1 and host.name != BUSY_WORKER and self._dice.random() < 0.002):
+            elif not own or (len(own) == 1 and self._may_tick_twice(host) and self._dice.random() < 0.002):
                 self.start(host, "chain")
         for host in (host for host in self.hosts if host.felled):
             self._note_comeback(host)
 
     def processes_of(self, host):
         return [process for process, (owner, _, _) in self.running.items() if owner is host]
+
+    def _may_tick_twice(self, host):
+        """A disk is full for one process only, so a second one would find room and report a recovery."""
+        return host.name != BUSY_WORKER and "full_disk" not in self.uptime.lying_on(host.name)
 
     def _note_comeback(self, host):
         ticks = [self.running[process][1] for process in self.processes_of(host) if process not in host.felled]

@@ -19,7 +19,7 @@ from tests.support.fleet import HUB, ROOT, shell, wait_for
 def test_the_guarantees_hold_through_every_kind_of_fault(fleet):
     kinds = sorted(set(FAULTS))
     figures, found = fault_run.run(fleet, seed=1, steps=30, faults=len(kinds), kinds=kinds, lease=6, slack=60)
-    assert found == []
+    assert not found, "\n".join(found)
     assert figures["steps started"] >= 30
     assert all(figures[f"  {kind}"] for kind in FAULTS)
     assert figures["canary times started"]
@@ -43,7 +43,7 @@ def judged(trace, changes=(), killed=True, **plan):
     ("trace", "facts", "expected"),
     [
         ("start a x 1 0; start b x 2 0", {}, "nothing allowed it"),
-        ("start a x 1 0; start b x 1 0", {"rerun_if_lost": True}, "started twice"),
+        ("start a x 1 0; start b x 1 0", {"rerun_if_lost": True}, "started twice as attempt 1: a in tick 0"),
         ("start a x 1 0; end a 0; start b x 2 0", {"retries": 1}, "nothing allowed it"),
         ("start a x 1 0; end a 1; start b x 2 0; end b 1; start c x 3 0", {"retries": 1}, "nothing allowed it"),
         ("; ".join(f"start t{n} x {n} 0" for n in range(1, 6)), {"rerun_if_lost": True}, "as attempt 5"),
