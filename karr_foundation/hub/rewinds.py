@@ -70,7 +70,7 @@ def went_back(seen: Step, now: Step) -> bool:
     """Say whether `now` is an earlier state of the step than `seen`. A retry or a new plan is never that."""
     if now.chain != seen.chain or (now.revision or 0) > (seen.revision or 0):
         return False
-    if (now.revision or 0) < (seen.revision or 0):
+    if (now.revision or 0) < (seen.revision or 0) or seen.claim.follows(now.claim):
         return True
     if (seen.state == "running" or seen.result.lost) and now.attempts == seen.attempts - 1:
         return not _may_follow_a_returned_claim(now)

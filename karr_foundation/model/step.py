@@ -50,6 +50,14 @@ class Claim(Record):
     """How often the claim has been renewed."""
     stuck: str | None = None
     """Why the holder has failed to stop the command."""
+    first: str | None = None
+    """If this claim has taken another's place on a step, the token of the claim with which that row began."""
+    earlier: int = 0
+    """How many claims of that row came before this one. Unlike `attempts`, it counts those that were given back."""
+
+    def follows(self, other: "Claim") -> bool:
+        """Say whether this claim is known to have been made after the other."""
+        return self.first is not None and self.first == (other.first or other.token) and self.earlier > other.earlier
 
     @property
     def holder(self) -> str | None:

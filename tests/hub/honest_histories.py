@@ -105,7 +105,9 @@ class Trial:
             versions[ref][oid] = None
         for ref, oids in versions.items():
             if "/step/" in ref:
-                self._compare([read_step(git.read(oid), ref) for oid in oids], rewinds.went_back)
+                steps = [read_step(git.read(oid), ref) for oid in oids]
+                self._compare(steps, rewinds.went_back)
+                self._undo_claims(steps)
             elif ref.startswith("jobs/"):
                 self._compare([rewinds.job_at(git, ref, {ref: oid}) for oid in oids], rewinds.job_went_back)
 
@@ -113,6 +115,13 @@ class Trial:
         for seen, now in itertools.combinations(versions, 2):
             self.seen["pairs of versions"] += 1
             assert not went_back(seen, now), f"false alarm from\n{seen.fields} to\n{now.fields}"
+
+    def _undo_claims(self, versions):
+        """A command may be running under any claim, so each version from before that claim must look earlier."""
+        for earlier, later in itertools.combinations(versions, 2):
+            if later.state == "running" and later.chain == earlier.chain and later.token != earlier.token:
+                self.seen["a claim undone"] += 1
+                assert rewinds.went_back(later, earlier), f"no alarm from\n{later.fields} back to\n{earlier.fields}"
 
     def follow(self, sleeps, *, tears=(0,), lingering=False):
         """A clone follows the history. Only a push that is half applied in two pulls may make it look twice."""

@@ -14,11 +14,11 @@ from tests.hub.honest_histories import tried
 from tests.hub.honest_work import SCHEDULES
 from tests.support.jobs import DAY, HOUR, MINUTE, NOON
 
-WHY_OLDER = rewinds._why_older
+WHY_OLDER, WENT_BACK = rewinds._why_older, rewinds.went_back
 MUST_HAPPEN = {
     *("claim", "give_back", "time_out", "lose", "end", "steer", "rewrite", "amend", "plan", "fold", "unfold"),
     *("clear", "forget", "roll-over", "add_job", "remove_job", "due", "start", "archived logs", "run_out_of_time"),
-    *("a command undone", "a seen chain back", "a past chain back"),
+    *("a claim undone", "a command undone", "a seen chain back", "a past chain back"),
     *("pause_job", "job_by_0_2"),
 }
 
@@ -34,12 +34,18 @@ def any_chain_in_the_history_is_back(history, git, seen, name, ours, theirs):
     return "it is back" if is_back else WHY_OLDER(history, git, seen, name, ours, theirs)
 
 
+def without_the_order_of_claims(seen, now):
+    return WENT_BACK(replace(seen, claim=replace(seen.claim, first=None)), now)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "instead", "complaint"),
     [
         ("_may_follow_a_returned_claim", lambda step: step.token and step.state != "running", "false alarm"),
-        ("went_back", lambda seen, now: False, "no alarm .* a command undone"),
+        ("went_back", lambda seen, now: False, "no alarm from\n"),
+        ("went_back", without_the_order_of_claims, "no alarm from\n"),
+        ("_steps_behind", lambda *_: {}, "no alarm .* a command undone"),
         ("_why_older", lambda *_: None, "no alarm .* chain back"),
         ("_why_older", any_chain_in_the_history_is_back, "false alarm in moments"),
         (

@@ -1,5 +1,6 @@
 """Finished work stays finished, whatever a careless `git push` or `git fetch` does to the refs."""
 
+import itertools
 import re
 
 import pytest
@@ -7,11 +8,13 @@ import pytest
 from karr_foundation import ChainStore, Git
 from karr_foundation.hub.rewinds import needs_revision, went_back
 from karr_foundation.model.record import replace
+from karr_foundation.model.running import attempt
 from karr_foundation.model.step import Claim, Result, Step
 from tests.support.command_line import call, run_in_shell
 from tests.support.fleet import HUB, Machine, shell
 from tests.support.jobs import DAY, MINUTE, NOON, Clock, add_job
 from tests.support.library import answer, ask, question, tick
+from tests.support.wire import Wire
 
 PENDING = Step(id="a", kind="shell", state="pending", chain="c")
 RUNNING = replace(PENDING, state="running", attempts=1, claim=Claim(token="t", lease=60))
@@ -19,6 +22,7 @@ DONE = replace(RUNNING, state="done", result=Result(exit=0))
 LOST = replace(RUNNING, state="failed", result=Result(lost=True))
 UNSTARTED = replace(RUNNING, state="pending", attempts=0, result=Result(detail="never started"))
 RETRIED = replace(PENDING, attempts=1, revision=1)
+STEP_X = HUB + "chain/step/x"
 
 
 @pytest.mark.parametrize(
@@ -44,6 +48,24 @@ def test_a_step_goes_back_only_against_its_real_order(earlier, later):
 )
 def test_a_returned_claim_a_late_result_and_a_new_plan_are_no_rewind(seen, now):
     assert not went_back(seen, now)
+
+
+def test_claims_keep_their_order_however_many_are_given_back():
+    versions = [PENDING]
+    for token in "tuvw":
+        versions.append(attempt.claimed(versions[-1], Claim(token=token, lease=60), 0))
+        versions.append(attempt.settled(versions[-1], attempt.Outcome("unstarted", "never started"), "run", 0))
+    for earlier, later in itertools.combinations(versions, 2):
+        assert not went_back(earlier, later)
+        assert went_back(later, earlier) or later.state == "pending"
+
+
+def test_a_claim_by_an_older_release_begins_a_new_row_and_is_no_rewind():
+    seen = attempt.claimed(UNSTARTED, Claim(token="u", lease=60), 0)
+    uncounted = replace(seen, claim=Claim(token="v", lease=60))
+    given_back = replace(UNSTARTED, claim=uncounted.claim)
+    for now in (uncounted, given_back, attempt.claimed(given_back, Claim(token="w", lease=60), 0)):
+        assert not went_back(seen, now)
 
 
 def test_a_program_that_reopens_a_step_which_timed_out_needs_a_revision():
@@ -82,6 +104,29 @@ def test_a_mirror_push_repeats_nothing_and_the_mend_puts_the_hub_back(fleet, a, 
     for machine in (a, b, laptop):
         assert tick(machine).warnings == ""
     assert fleet.ran() == ["a", "b"]
+
+
+@pytest.mark.parametrize("backed_up", ["claimed", "given back"])
+def test_a_rewind_to_a_claim_that_was_given_back_repeats_no_later_claim(fleet, a, laptop, backed_up):
+    """The remote has seen the second claim, but not its result. Its number of attempts is no help here."""
+    wire = Wire(a)
+    a.plan(fleet.traced("x", f"touch {wire.folder}/no-pushes"))
+    wire.lose_reply(then_cut=True)
+    a.tick(code=None)
+    backups = {"claimed": fleet.remote.refs()}
+    wire.mend()
+    call(a, "pause")
+    call(a, "resume")
+    backups["given back"] = fleet.remote.refs()
+    assert (fleet.ran(), fleet.remote.states()) == ([], {"x": "pending"})
+    a.tick(code=None)
+    call(laptop, "status")
+    fleet.remote.restore({**fleet.remote.refs(), STEP_X: backups[backed_up][STEP_X]})
+    wire.mend()
+    assert "gone back in time" in a.tick(code=1).stderr
+    call(laptop, "sync", "--restore")
+    tick(a)
+    assert (fleet.ran(), fleet.remote.states()) == (["x"], {"x": "done"})
 
 
 def test_a_finished_chain_that_comes_back_does_not_pass_for_the_newer_one(fleet, a, laptop):

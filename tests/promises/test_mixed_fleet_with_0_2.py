@@ -6,6 +6,18 @@ from tests.promises.running_workers import working
 from tests.promises.schedules import DAY, daily_ten_minutes_ago
 from tests.promises.sessions import play, write_documents
 from tests.support.clocks import shift_clocks
+from tests.support.fleet import HUB
+
+
+def test_each_release_goes_on_from_claims_that_are_counted_and_raises_no_alarm(release, fleet, a, b):
+    old = release.on(b)
+    a.plan(fleet.traced("flaky", '[ "$KARR_ATTEMPT" = 6 ]', retries=5))
+    counted = []
+    for machine in (a, a, old, a, a, old):
+        assert machine.tick().stderr == ""
+        counted.append(fleet.remote.document(HUB + "chain/step/flaky")["claim"].get("earlier"))
+    assert counted == [None, "1", None, "1", "2", None]
+    assert (a.tick().stderr, a.states(), len(fleet.ran())) == ("", {"flaky": "done"}, 6)
 
 
 def test_it_runs_and_steers_chains_of_both_formats_and_an_amended_one(released_0_2, fleet, a, b, trust):

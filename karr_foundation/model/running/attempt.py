@@ -44,6 +44,8 @@ class Outcome(NamedTuple):
 
 def claimed(step: Step, claim: Claim, now: float, claim_name: str | None = None, work: Work | None = None) -> Step:
     """Return the step as it is while a new attempt runs under `claim`."""
+    if step.token:
+        claim = replace(claim, first=step.claim.first or step.token, earlier=step.claim.earlier + 1)
     return replace(
         step,
         state="running",
