@@ -15,7 +15,7 @@ from ..git.namespace import Changes, Namespace, Review
 from ..git.reconcile import Reconciliation, Refs
 from ..git.remote import Remote
 from ..git.repository import Git, RefUpdate
-from ..local import state
+from ..local import identity, state
 from ..model import stamps
 from ..model.running import attempt
 from . import retired, rewinds
@@ -113,7 +113,7 @@ class HubRefs(Namespace):
                 keep = choose(rewind)
             deleted = (keep & remote.keys()) - self.refs.keys()
             self.git.update_refs([RefUpdate(LAYOUT.tombstones + name, remote[name]) for name in deleted])
-            plan = self._without_bookkeeping(remote) if self._is_unsealed(remote) else plan
+            plan = self._replanned(remote, plan)
             return Reconciliation(*(tuple(name for name in names if name not in keep) for names in plan))
 
         with self._fetching_histories():
@@ -153,7 +153,7 @@ class HubRefs(Namespace):
         self, changes: Changes, guards: Collection[str] = (), witnesses: Collection[str] = (), what: str | None = None
     ) -> None:
         """Publish, unless the clone can no longer tell its own unpublished work from what others have deleted."""
-        if self.remote and self._seal_is_broken():
+        if self.remote and (self._seal_is_broken() or self._is_a_fresh_copy()):
             self.pull()
             raise LostRace("the clone's bookkeeping had to be rebuilt first")
         # If the push fails, the pull after it must show whether a history has moved, as when one is deleted by hand.
@@ -162,8 +162,7 @@ class HubRefs(Namespace):
 
     def review(self, remote: Refs, plan: Reconciliation) -> Reconciliation:
         """Refuse a pull that would delete the whole hub, or take it back in time."""
-        if unsealed := self._is_unsealed(remote):
-            plan = self._without_bookkeeping(remote)
+        unsealed, plan = self._is_unsealed(remote), self._replanned(remote, plan)
         self._refuse_an_empty_remote(remote, plan)
         seen = self._seen(remote)
         if found := rewinds.find(History(self), self.git, seen, remote):
@@ -215,8 +214,12 @@ class HubRefs(Namespace):
         return (b"\n".join(segments.lines_beyond(ours, agreed)) or None) if name.startswith(LOGS) else None
 
     def after_pull(self) -> None:
-        """Create the seal ref if it is missing, and store its name in a file, so that a wipe of the refs shows."""
-        if state.read(self.git.state_directory / _SEAL).get("ref") not in tuple(self._seals):
+        """Store the name of the seal ref and the clone's identity in a file, so that a wipe or a copy shows."""
+        sealed, clone = state.read(self.git.state_directory / _SEAL), identity.clone(self.git.state_directory)
+        if sealed.get("clone") != clone:
+            with state.editing(self.git.state_directory / _SEAL) as content:
+                content["clone"] = clone
+        if sealed.get("ref") not in tuple(self._seals):
             seal = stamps.token()
             self.git.update_refs([RefUpdate(f"{LAYOUT.seals}{seal}", self.git.store([b"seal\n"])[0])])
             with state.editing(self.git.state_directory / _SEAL) as content:
@@ -226,6 +229,25 @@ class HubRefs(Namespace):
 
     def _seal_is_broken(self) -> bool:
         return state.read(self.git.state_directory / _SEAL).get("ref") not in (None, *self._seals)
+
+    def _is_a_fresh_copy(self) -> bool:
+        """Say whether this clone is a copy of one that has shared its hub, and has not pulled since it was made."""
+        pulled_in = state.read(self.git.state_directory / _SEAL).get("clone") if self._mirror else None
+        return pulled_in is not None and pulled_in != identity.clone(self.git.state_directory)
+
+    def _replanned(self, remote: Refs, plan: Reconciliation) -> Reconciliation:
+        """Plan a pull anew if the clone's record of what it has shared is lost, or cannot be trusted.
+
+        A copy may have its refs from one moment and their mirror from another, so an outdated ref can pass for
+        unpublished work. All such refs therefore count as conflicts, in which only a result that still applies wins.
+        """
+        if self._is_unsealed(remote):
+            return self._without_bookkeeping(remote)
+        if not self._is_a_fresh_copy():
+            return plan
+        ours = {name for name, _ in self.refs.items() - remote.items()}.difference(plan.take)
+        doubted = {name for name in ours if name in remote or not name.startswith(LOGS)}
+        return plan._replace(conflicts=tuple(sorted(doubted.union(plan.conflicts))))
 
     def _is_unsealed(self, remote: Refs) -> bool:
         """Say whether the clone has lost, or never had, its record of what it has shared."""
