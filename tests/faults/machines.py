@@ -88,7 +88,9 @@ class Machines:
                 del self.running[process]
                 pause = self._dice.uniform(0.1, 1) * (1 if record.worked else self._lease)
                 host.next_start = max(now + pause, host.next_start)
-                host.is_retired |= host.is_copy and record.code == 0 and "warning" not in record.said
+                has_gone_well = record.code == 0 and "warning" not in record.said
+                # No fault reaches a retired host, so a tick that ran on there would sleep through a rewind.
+                host.is_retired |= host.is_copy and has_gone_well and not self.processes_of(host)
         for host in self.awake if start else ():
             own = [record for owner, record, _ in self.running.values() if owner is host]
             if now < host.next_start:
