@@ -225,7 +225,7 @@ def _steps_behind(git: Git, refs: Iterable[str], seen: Refs, remote: Refs) -> di
     behind = {}
     for ref in (ref for ref in refs if "/step/" in ref):
         ours = _step(git, ref, seen)
-        theirs = _step(git, ref, remote) if ours and (ours.attempts or ours.revision) else None
+        theirs = _step(git, ref, remote) if ours and (ours.attempts or ours.revision or ours.token) else None
         if ours and theirs and went_back(ours, theirs):
             behind[ref] = f"step {ours.id} of chain {ours.chain} was {ours.state}, and is {theirs.state} again"
     return behind

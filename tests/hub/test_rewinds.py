@@ -129,6 +129,21 @@ def test_a_rewind_to_a_claim_that_was_given_back_repeats_no_later_claim(fleet, a
     assert (fleet.ran(), fleet.remote.states()) == (["x"], {"x": "done"})
 
 
+def test_a_rewind_past_a_claim_shows_even_if_that_one_was_given_back_too(fleet, a, laptop):
+    wire, backups = Wire(a), []
+    a.plan(fleet.traced("x"))
+    for _ in range(2):
+        wire.lose_reply(then_cut=True)
+        a.tick(code=None)
+        backups.append(fleet.remote.refs())
+        wire.mend()
+        call(a, "pause")
+        call(a, "resume")
+    call(laptop, "status")
+    fleet.remote.restore({**fleet.remote.refs(), STEP_X: backups[0][STEP_X]})
+    assert "step x of chain" in laptop.tick(code=1).stderr
+
+
 def test_a_finished_chain_that_comes_back_does_not_pass_for_the_newer_one(fleet, a, laptop):
     a.plan(fleet.traced("old"))
     tick(a)
