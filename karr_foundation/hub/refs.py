@@ -17,6 +17,7 @@ from ..git.remote import Remote
 from ..git.repository import Git, RefUpdate
 from ..local import identity, state
 from ..model import stamps
+from ..model.reporting.replanning import Turn
 from ..model.running import attempt
 from . import retired, rewinds
 from .folder import Folder
@@ -30,6 +31,7 @@ from .layout import (
     NAMED_CHAINS,
     POOLS,
     QUESTIONS,
+    TURN,
     read_pool,
     read_step,
     step_payload,
@@ -114,6 +116,8 @@ class HubRefs(Namespace):
             deleted = (keep & remote.keys()) - self.refs.keys()
             self.git.update_refs([RefUpdate(LAYOUT.tombstones + name, remote[name]) for name in deleted])
             plan = self._replanned(remote, plan)
+            with state.editing(self.git.state_directory / _SEAL) as content:
+                content["restoring"] = True
             return Reconciliation(*(tuple(name for name in names if name not in keep) for names in plan))
 
         with self._fetching_histories():
@@ -190,7 +194,7 @@ class HubRefs(Namespace):
         return plan
 
     def merge(self, name: str, ours: bytes, theirs: bytes) -> bytes | None:
-        """Merge logs line by line, put our result on a step that still waits for it, and free our places in pools."""
+        """Merge logs line by line, give our result to a step or turn that waits for it, and free our pools' places."""
         if name.startswith(LOGS):
             return segments.merge_lines(ours, theirs)
         if name.startswith(POOLS):
@@ -198,6 +202,12 @@ class HubRefs(Namespace):
                 pool = read_pool(theirs, name)
                 after = pool.without(read_pool(ours, name).freed)
                 return theirs if after is pool else dump_json(after.fields)
+        if name == TURN:
+            with contextlib.suppress(InvalidDocument):
+                ended, held = (
+                    Turn.of(checking.stored(side, LAYOUT.shared + TURN, "planner")) for side in (ours, theirs)
+                )
+                return ours if ended.state == "done" and held.is_held_by(ended.claim.token or "") else None
         if not _STEP.fullmatch(name):
             return None
         try:
@@ -216,9 +226,10 @@ class HubRefs(Namespace):
     def after_pull(self) -> None:
         """Store the name of the seal ref and the clone's identity in a file, so that a wipe or a copy shows."""
         sealed, clone = state.read(self.git.state_directory / _SEAL), identity.clone(self.git.state_directory)
-        if sealed.get("clone") != clone:
+        is_restoring = bool(sealed.get("restoring") and self.unpublished)
+        if (sealed.get("clone"), sealed.get("restoring")) != (clone, is_restoring):
             with state.editing(self.git.state_directory / _SEAL) as content:
-                content["clone"] = clone
+                content.update(clone=clone, restoring=is_restoring)
         if sealed.get("ref") not in tuple(self._seals):
             seal = stamps.token()
             self.git.update_refs([RefUpdate(f"{LAYOUT.seals}{seal}", self.git.store([b"seal\n"])[0])])
@@ -231,9 +242,13 @@ class HubRefs(Namespace):
         return state.read(self.git.state_directory / _SEAL).get("ref") not in (None, *self._seals)
 
     def _is_a_fresh_copy(self) -> bool:
-        """Say whether this clone is a copy of one that has shared its hub, and has not pulled since it was made."""
-        pulled_in = state.read(self.git.state_directory / _SEAL).get("clone") if self._mirror else None
-        return pulled_in is not None and pulled_in != identity.clone(self.git.state_directory)
+        """Say whether this clone is a copy of one that has shared its hub, and has not pulled since it was made.
+
+        It does not count as one while a restore waits for its push, since nothing else has the refs that are put back.
+        """
+        sealed = state.read(self.git.state_directory / _SEAL) if self._mirror else {}
+        is_elsewhere = "clone" in sealed and sealed["clone"] != identity.clone(self.git.state_directory)
+        return is_elsewhere and not sealed.get("restoring")
 
     def _replanned(self, remote: Refs, plan: Reconciliation) -> Reconciliation:
         """Plan a pull anew if the clone's record of what it has shared is lost, or cannot be trusted.

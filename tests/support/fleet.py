@@ -146,6 +146,13 @@ class Machine(Repository):
         self.env["KARR_CONFIG"] = str(path)
         return path
 
+    def copy(self):
+        """A copy of this clone, with the same environment."""
+        copy = Machine(self.fleet, self.path.with_name("copy"))
+        subprocess.run(["cp", "-r", self.path, copy.path], check=True)
+        copy.env = dict(self.env)
+        return copy
+
     def start(self, *arguments, env=None, **options):
         """The program, in the background. It is ended with the test."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

@@ -131,9 +131,9 @@ def same_ending(ours: Step, theirs: Step) -> bool:
 def merged(ours: Step, theirs: Step) -> Step | None:
     """Put our unpublished result on top of a step that was meanwhile renewed, cancelled or called lost.
 
-    Returns None if their step no longer waits for that result.
+    Returns None if their step no longer waits for that result. A loss by silence is no result, but an outdated view.
     """
-    if ours.state not in ("done", "failed", "pending", "stale") or not awaits(theirs, ours.token):
+    if ours.state == "running" or ours.result.silent or not awaits(theirs, ours.token):
         return None
     return _closed(replace(ours, revision=theirs.revision, cancel=theirs.cancel), theirs)
 

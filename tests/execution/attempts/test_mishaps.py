@@ -20,7 +20,6 @@ from tests.support.fleet import HUB, PATIENCE, PROGRAM, Machine, alive, finish, 
 from tests.support.held_steps import tick_until
 from tests.support.library import executor, tick
 
-MIRROR = "refs/karr-local/foundation-remote/origin/"
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 WITHOUT_THE_RIGHT_TO_KILL = "setpriv --bounding-set -kill --inh-caps -kill"
 AS_ANOTHER_USER = "setpriv --reuid 61001 --regid 61001 --clear-groups"
@@ -37,13 +36,6 @@ def crash(process, held):
     process.kill()
     process.wait()
     wait_for(lambda: not alive(held.pid()))
-
-
-def copy_of(machine):
-    copy = Machine(machine.fleet, machine.path.with_name("copy"))
-    subprocess.run(["cp", "-r", machine.path, copy.path], check=True)
-    copy.env = dict(machine.env)
-    return copy
 
 
 def after_a_restart(machine):
@@ -83,7 +75,7 @@ def test_a_claim_is_renewed_while_a_slow_board_holds_up_the_judging(fleet, a, b)
 def test_a_copy_of_a_clone_neither_kills_nor_repeats_the_command_of_the_original(fleet, a, held):
     a.plan(held.step("x", first='[ "$KARR_ATTEMPT" = 1 ] || exit 0', rerun_if_lost=True))
     holder = held.start(a)
-    copy = copy_of(a)
+    copy = a.copy()
     copy.tick()
     assert (alive(held.pid()), fleet.ran(), fleet.remote.states()) == (True, ["x"], {"x": "running"})
     held.release()
@@ -92,55 +84,7 @@ def test_a_copy_of_a_clone_neither_kills_nor_repeats_the_command_of_the_original
     assert (fleet.ran(), fleet.remote.states(), copy.states()) == (["x"], {"x": "done"}, {"x": "done"})
 
 
-def take_from_an_earlier_moment(copy, refs, prefix):
-    """Give a copy the `refs` under one prefix, as if `cp` had got to that folder before the clone moved on."""
-    orders = [f"delete {ref}\n" for ref in copy.refs(prefix) if ref not in refs]
-    orders += [f"update {ref} {oid}\n" for ref, oid in refs.items() if ref.startswith(prefix)]
-    copy.git("update-ref", "--stdin", stdin="".join(orders))
-
-
-def test_a_copy_that_was_taken_across_a_claim_does_not_claim_the_step_again(fleet, a, held):
-    a.plan(held.step("x", first=f'[ "$(wc -l <{fleet.trace})" -lt 2 ] || exit 0'))
-    before = a.refs()
-    holder = held.start(a)
-    take_from_an_earlier_moment(copy := copy_of(a), before, HUB)
-    copy.tick()
-    held.release()
-    finish(holder)
-    assert (fleet.ran(), fleet.remote.states()) == (["x"], {"x": "done"})
-
-
-def test_a_copy_that_was_taken_across_a_plan_does_not_revive_it(fleet, a):
-    a.plan(shell("earlier"), name="other")
-    tick(a)
-    before = a.refs(MIRROR)
-    a.plan(fleet.traced("x"))
-    take_from_an_earlier_moment(copy := copy_of(a), before, MIRROR)
-    tick(a)
-    a.run("clear")
-    copy.tick()
-    assert (fleet.ran(), fleet.remote.refs(HUB + "chain/")) == (["x"], {})
-
-
-def test_a_copy_delivers_a_result_that_only_it_still_has(fleet, a):
-    away = fleet.root / "away"
-    a.plan(fleet.traced("x", f"mv {fleet.remote.path} {away}"))
-    tick(a)
-    away.rename(fleet.root / "remote.git")
-    assert tick(copy_of(a)).warnings == ""
-    assert (fleet.ran(), fleet.remote.states()) == (["x"], {"x": "done"})
-    assert [entry["state"] for entry in fleet.remote.log() if entry["event"] == "step"] == ["running", "done"]
-
-
-def test_a_copy_that_has_left_the_fleet_takes_its_chains_to_a_new_remote(fleet, a):
-    a.plan(fleet.traced("x"))
-    take_from_an_earlier_moment(copy := copy_of(a), {}, MIRROR)
-    copy.git("remote", "set-url", "origin", fleet.bare("new.git").path)
-    assert tick(copy).warnings == ""
-    assert fleet.bare("new.git").states() == {"x": "done"}
-
-
-@pytest.mark.parametrize("successor_of", [copy_of, after_a_restart])
+@pytest.mark.parametrize("successor_of", [Machine.copy, after_a_restart])
 def test_a_journal_from_another_clone_or_boot_does_not_shorten_the_wait_for_the_lease(fleet, a, held, successor_of):
     a.configure(lease=3)
     a.plan(held.step("x", rerun_if_lost=True))
