@@ -138,6 +138,8 @@ class Machines:
         subprocess.run(["cp", "-al", source / "objects", path / ".git"], stderr=subprocess.DEVNULL)
         for lock in [*path.glob(".git/refs/**/*.lock"), *path.glob(".git/packed-refs.*")]:
             lock.unlink()
+        for episode in path.glob(".git/karr-chain/trouble*"):  # The copy would report the original's recovery.
+            episode.unlink()
         machine = Machine(self.fleet, path)
         machine.env = host.env
         machine.git("remote", "set-url", "origin", self.fleet.remote.path)
