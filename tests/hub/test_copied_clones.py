@@ -1,4 +1,7 @@
-"""A copy of a clone publishes the results that it carries, and nothing that is merely outdated."""
+"""A copy of a clone publishes the results that it carries, and nothing that is merely outdated.
+
+A `restore` in the copy stands for a `cp` that got to that folder of refs before the clone moved on.
+"""
 
 import json
 
@@ -12,18 +15,12 @@ from tests.support.wire import Wire
 MIRROR = "refs/karr-local/foundation-remote/origin/"
 
 
-def take_from_an_earlier_moment(copy, refs, prefix):
-    """Give a copy the `refs` under one prefix, as if `cp` had got to that folder before the clone moved on."""
-    orders = [f"delete {ref}\n" for ref in copy.refs(prefix) if ref not in refs]
-    orders += [f"update {ref} {oid}\n" for ref, oid in refs.items() if ref.startswith(prefix)]
-    copy.git("update-ref", "--stdin", stdin="".join(orders))
-
-
 def test_a_copy_that_was_taken_across_a_claim_does_not_claim_the_step_again(fleet, a, held):
     a.plan(held.step("x", first=f'[ "$(wc -l <{fleet.trace})" -lt 2 ] || exit 0'))
     before = a.refs()
     holder = held.start(a)
-    take_from_an_earlier_moment(copy := a.copy(), before, HUB)
+    copy = a.copy()
+    copy.restore(before)
     copy.tick()
     held.release()
     finish(holder)
@@ -35,7 +32,8 @@ def test_a_copy_that_was_taken_across_a_plan_does_not_revive_it(fleet, a):
     tick(a)
     before = a.refs(MIRROR)
     a.plan(fleet.traced("x"))
-    take_from_an_earlier_moment(copy := a.copy(), before, MIRROR)
+    copy = a.copy()
+    copy.restore(before, MIRROR)
     tick(a)
     a.run("clear")
     copy.tick()
@@ -54,7 +52,8 @@ def test_a_copy_delivers_a_result_that_only_it_still_has(fleet, a):
 
 def test_a_copy_that_has_left_the_fleet_takes_its_chains_to_a_new_remote(fleet, a):
     a.plan(fleet.traced("x"))
-    take_from_an_earlier_moment(copy := a.copy(), {}, MIRROR)
+    copy = a.copy()
+    copy.restore({}, MIRROR)
     copy.git("remote", "set-url", "origin", fleet.bare("new.git").path)
     assert tick(copy).warnings == ""
     assert fleet.bare("new.git").states() == {"x": "done"}
@@ -70,7 +69,8 @@ def test_a_copy_from_before_a_handler_does_not_wipe_its_hold(fleet, a, b, held):
     before = b.refs()
     b.configure(labels=["undoer"])
     tick(b)
-    take_from_an_earlier_moment(copy := b.copy(), before, HUB)
+    copy = b.copy()
+    copy.restore(before)
     tick(copy)
     wire.mend()
     held.release()

@@ -106,18 +106,23 @@ def test_a_mirror_push_repeats_nothing_and_the_mend_puts_the_hub_back(fleet, a, 
     assert fleet.ran() == ["a", "b"]
 
 
+def claim_and_give_back(machine, wire):
+    """Lose the reply to a claim, and let a command give it back. Returns the remote's refs from in between."""
+    wire.lose_reply(then_cut=True)
+    machine.tick(code=None)
+    claimed = machine.fleet.remote.refs()
+    wire.mend()
+    call(machine, "pause")
+    call(machine, "resume")
+    return claimed
+
+
 @pytest.mark.parametrize("backed_up", ["claimed", "given back"])
 def test_a_rewind_to_a_claim_that_was_given_back_repeats_no_later_claim(fleet, a, laptop, backed_up):
     """The remote has seen the second claim, but not its result. Its number of attempts is no help here."""
     wire = Wire(a)
     a.plan(fleet.traced("x", f"touch {wire.folder}/no-pushes"))
-    wire.lose_reply(then_cut=True)
-    a.tick(code=None)
-    backups = {"claimed": fleet.remote.refs()}
-    wire.mend()
-    call(a, "pause")
-    call(a, "resume")
-    backups["given back"] = fleet.remote.refs()
+    backups = {"claimed": claim_and_give_back(a, wire), "given back": fleet.remote.refs()}
     assert (fleet.ran(), fleet.remote.states()) == ([], {"x": "pending"})
     a.tick(code=None)
     call(laptop, "status")
@@ -130,15 +135,9 @@ def test_a_rewind_to_a_claim_that_was_given_back_repeats_no_later_claim(fleet, a
 
 
 def test_a_rewind_past_a_claim_shows_even_if_that_one_was_given_back_too(fleet, a, laptop):
-    wire, backups = Wire(a), []
+    wire = Wire(a)
     a.plan(fleet.traced("x"))
-    for _ in range(2):
-        wire.lose_reply(then_cut=True)
-        a.tick(code=None)
-        backups.append(fleet.remote.refs())
-        wire.mend()
-        call(a, "pause")
-        call(a, "resume")
+    backups = [claim_and_give_back(a, wire) for _ in range(2)]
     call(laptop, "status")
     fleet.remote.restore({**fleet.remote.refs(), STEP_X: backups[0][STEP_X]})
     assert "step x of chain" in laptop.tick(code=1).stderr

@@ -90,9 +90,9 @@ class Repository:
         assert old in text
         self.write(ref, text.replace(old, new))
 
-    def restore(self, refs):
-        """Put the hub's refs back as `refs()` once gave them, and delete those that have come since."""
-        gone = "".join(f"delete {ref}\n" for ref in self.refs() if ref not in refs)
+    def restore(self, refs, prefix=HUB):
+        """Put the refs under `prefix` back as `refs()` once gave them, and delete those that have come since."""
+        gone = "".join(f"delete {ref}\n" for ref in self.refs(prefix) if ref not in refs)
         self.git("update-ref", "--stdin", stdin=gone + "".join(f"update {ref} {oid}\n" for ref, oid in refs.items()))
 
     def hook(self, name, body):
