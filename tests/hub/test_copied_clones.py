@@ -77,6 +77,7 @@ def test_a_copy_from_before_a_handler_does_not_wipe_its_hold(fleet, a, b, held):
     finish(holder, code=None)
     tick(a)
     assert fleet.remote.states() == {"x": "stale", "undo": "done"}
+    assert fleet.ran() == ["x", "undo"]
 
 
 def test_a_copy_delivers_the_end_of_the_coordinators_turn(fleet, a):
