@@ -121,6 +121,12 @@ GROUPS: dict[str, dict[str, Command]] = {
             "Store the jobs of one file, without a source",
             "--dry-run  Check them, and store nothing.\n" + _SIGN_JOBS,
         ),
+        "job import": Command(
+            "job_import.import_crontab",
+            "[FILE]",
+            "Print a crontab as a file of jobs; standard input without a file",
+            "--system  The lines name a user, as in /etc/crontab and /etc/cron.d.\n",
+        ),
         "job list": Command("jobs.list_jobs", "", "Each job's next time and last result", _NO_SYNC),
         "job show": Command("jobs.show", "NAME", "One job, with its document", _NO_SYNC),
         "job start": Command(

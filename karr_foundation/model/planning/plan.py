@@ -23,7 +23,7 @@ from .parameters import Parameter
 from .shorthand import STEP_SCHEMA
 from .sizes import MAX_STEPS, Meter, Size
 
-TIMING_KEYS = ("schedule", "timezone", "catch_up", "overlap")
+TIMING_KEYS = ("schedule", "timezone", "catch_up", "overlap", "each_machine")
 _CHAIN_SCHEMA = "chain#/$defs/chain"
 _OPTIONS = (*header_keys.FROM_DOCUMENT, "defaults", "params", *TIMING_KEYS)
 
@@ -43,7 +43,7 @@ class Plan(NamedTuple):
 
     @property
     def timing(self) -> dict[str, Any]:
-        """The keys that say when a job starts. They mean nothing to a chain."""
+        """The keys that say when and where a job starts. They mean nothing to a chain."""
         return {key: self.options[key] for key in TIMING_KEYS if key in self.options}
 
 
