@@ -1,19 +1,21 @@
 """`Jobs`, the library's view of the stored jobs."""
 
+import contextlib
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..documents import reader
 from ..documents.scalars import spelling
 from ..documents.writer import dump
 from ..errors import KarrError
+from ..hub import own_hubs
 from ..hub.hub import Hub
 from ..machine.trust import Signer
 from ..model.planning import job_files
-from ..operations import amend, job_sync, jobs
-from ..views import audit
+from ..operations import amend, job_sync, jobs, own_jobs
+from ..views import audit, history
 from ..views.jobs import JobView
 from .access import Fields, Repository, actor_on, open_hub
 
@@ -74,10 +76,24 @@ class Jobs:
         job = self._hub.jobs.find(name)
         return JobView.of(self._hub, job, time.time()).plain() if job else None
 
-    def start(self, name: str, values: Mapping[str, Any] | None = None) -> str:
-        """Start a job now with `values` for its parameters, and return the id of its chain."""
+    def start(self, name: str, values: Mapping[str, Any] | None = None, *, on: str | None = None) -> str:
+        """Start a job now with `values` for its parameters, and return the id of its chain.
+
+        For a job with `each_machine`, ask all of its machines or the one `on`, and return the id of that request.
+        """
         given = {key: spelling(value) for key, value in (values or {}).items()}
-        return jobs.start(actor_on(self._hub), name, given)
+        started = jobs.start(actor_on(self._hub), name, given, on=on)
+        return started if isinstance(started, str) else started.id
+
+    def cancel(self, name: str, *, on: str, steps: Sequence[str] = (), chain: str | None = None) -> str:
+        """Ask a machine to cancel its chain of a job with `each_machine`, and return the id of that request."""
+        return own_jobs.cancel(actor_on(self._hub), name, on, steps, chain).id
+
+    def history(self, name: str, *, on: str, limit: int | None = None) -> list[Fields]:
+        """Fetch one machine's runs of a job with `each_machine`, and return them newest first."""
+        with contextlib.closing(own_hubs.of_machine(self._hub, on)) as own:
+            own.pull()
+            return [row.plain() for row in history.rows(own, name, limit)]
 
     def remove(self, name: str) -> None:
         """Remove a job. Its chain and its history stay."""

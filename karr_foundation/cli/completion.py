@@ -186,8 +186,10 @@ def _names(hub: "Hub", line: _Line, family: str) -> Iterable[str]:
             return sorted({*hub.names(), *hub.history.tips(), *(job.name for job in hub.jobs.all())})
         case "--chain", _:
             return [str(row.header.id) for row in history.of_name(hub, name)]
-        case "--on", _:
+        case "--on", "exec":
             return sorted({label for record in hub.machines.all() for label in record.labels})
+        case "--on", _:
+            return [record.name for record in hub.machines.all() if record.own_jobs]
         case "ID", _:
             return [str(q.id) for q in hub.mailbox.waiting()]
         case "ANSWER", _:

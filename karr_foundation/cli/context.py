@@ -35,13 +35,25 @@ class Context:
         self.warnings: Recent[str, None] = Recent(10_000)
         self.holds_warnings = command == "chain" and self.quiet and not arguments["--dry-run"]
         """Whether warnings wait for the end of the tick, which then prints only those that are new on this machine."""
-        self._arguments = arguments
-        for key in ("--hub", "--config", "--input", "--chain", "FILE", "DIR", "--from", "--set"):
+        self.arguments = arguments
+        self.derived: list[Context] = []
+        """Contexts for other hubs, which are closed with this one."""
+        for key in (
+            "--hub",
+            "--config",
+            "--input",
+            "--chain",
+            *["--on"] * (command != "exec"),
+            "FILE",
+            "DIR",
+            "--from",
+            "--set",
+        ):
             if self[key] == "":  # An unset shell variable must not send us to the default.
                 raise UsageError(f"{key} is empty", command)
 
     def __getitem__(self, key: str) -> Any:
-        return self._arguments.get(key)
+        return self.arguments.get(key)
 
     @functools.cached_property
     def config(self) -> Config:
@@ -148,7 +160,12 @@ class Context:
         """Return a command that the user can paste, for the same hub and for the chain `name`."""
         return findings.command_line(arguments, name, self.hub_options)
 
+    def tell_age(self) -> None:
+        """Say how old the view is, if a pull does not bring it up to date."""
+
     def close(self) -> None:
+        for other in self.derived:
+            other.close()
         if "machine" in vars(self):
             self.machine.forget()
         if "hub" in vars(self):

@@ -6,6 +6,7 @@ from ..model.kinds import kind_named
 from ..model.words import listed
 from ..views import chains
 from ..views.chains import Node
+from . import on_machine
 from .arguments import UsageError
 from .context import Context
 from .terminal import Part
@@ -21,7 +22,7 @@ def graph(context: Context) -> int:
     form = context["--format"] or "text"
     if form not in ("text", "dot", "mermaid"):
         raise UsageError(f"--format is text, dot or mermaid, not {form!r}", context.command)
-    context.refresh(context.name)
+    context, _ = on_machine.refreshed(context)
     chain = context.chosen_chain(must_exist=True)
     nodes = chains.nodes(chain)
     if context.json:

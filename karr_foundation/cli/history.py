@@ -9,9 +9,11 @@ from ..model.running import holds
 from ..model.stamps import span, took
 from ..model.steering import amending
 from ..model.step import Step
+from ..model.words import listed
 from ..views import history as histories
 from ..views.chains import state_word
 from ..views.history import ChainRow
+from . import on_machine, own_jobs
 from .context import Context
 from .terminal import Part
 
@@ -21,22 +23,27 @@ _GRID_CHAINS, _GRID_STEPS = 10, 40
 
 def history(context: Context) -> int:
     limit = context.number("--limit", least=1) or (None if context.json else _USUAL_LIMIT)
-    context.refresh()
+    context, _ = on_machine.refreshed(context, or_all=True)
+    if job := on_machine.own_job(context):
+        return own_jobs.past_runs(context, job, limit)
     rows = histories.rows(context.hub, None if context["--name"] is None else context.name, limit)
     if context.json:
         return context.result([row.plain() for row in rows])
+    titles: list[Part] = [(title, "dim") for title in ("#", "CHAIN", "NAME", "STATE", "TIME", "")]
     if not rows:
         context.say("No chains.")
-        return 0
-    titles: list[Part] = [(title, "dim") for title in ("#", "CHAIN", "NAME", "STATE", "TIME", "")]
-    context.terminal.table([titles, *(_row(number, row) for number, row in enumerate(rows, 1))])
-    if context["--name"] is not None:
+    else:
+        context.terminal.table([titles, *(_row(number, row) for number, row in enumerate(rows, 1))])
+    if rows and context["--name"] is not None:
         _grid(context, rows[:_GRID_CHAINS])
+    if context["--name"] is None and (apart := [job.name for job in context.hub.jobs.all() if job.each_machine]):
+        context.say((f"Each machine keeps the runs of {listed(apart)} by itself; --name NAME shows them.", "dim"))
+    context.tell_age()
     return 0
 
 
 def export(context: Context) -> int:
-    context.refresh(context.name)
+    context, _ = on_machine.refreshed(context)
     chain = context.chosen_chain(must_exist=True)
     document = amending.exported(chain, keep_done=context["--keep-done"])
     if source := chain.header.source:

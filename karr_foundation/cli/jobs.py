@@ -7,15 +7,17 @@ from ..errors import KarrError
 from ..execution.upkeep.own_files import warn_if_alone
 from ..model.chain import Chain
 from ..model.job_changes import JobChange
+from ..model.job_requests import JobRequest
 from ..model.planning import job_files
 from ..model.planning.plan import Plan
 from ..model.stamps import seconds, span
+from ..model.steering import revisions
 from ..model.step import natural_order
-from ..model.words import tallied
+from ..model.words import listed, tallied
 from ..operations import jobs
-from ..views.history import ChainRow
-from ..views.jobs import JobView, problem
-from . import inputs, plan, status
+from ..views import own_jobs as own_views
+from ..views.jobs import JobView
+from . import inputs, own_jobs, plan, status
 from .context import Context
 from .terminal import Part
 
@@ -48,6 +50,8 @@ def _tell_of_one(context: Context, change: JobChange, view: JobView, checked: Pl
         context.say(f"The job {job.name} is valid: {size}. Nothing was stored.")
     else:
         context.say(f"Stored the job {job.name}: {size}{', signed' if job.signature else ''}; {change.words}")
+    if meant := [row.name for row in view.machines if row.place.is_meant]:
+        context.say(f"Each of these runs it by itself: {listed(meant, 20)}")
     if view.next_times:
         context.say(f"It starts at {', '.join(map(job.schedule.local, view.next_times))}, ...")
     elif job.paused is not None:
@@ -75,9 +79,9 @@ def list_jobs(context: Context) -> int:
             v.job.name,
             ", ".join(v.job.expressions),
             _next(v),
-            _result(v.last),
+            _result(v),
             _last_success(v),
-            (problem(v.job, now) or "", "red"),
+            (v.problem or "", "red"),
         ]
         for v in views
     ]
@@ -92,8 +96,9 @@ def show(context: Context) -> int:
     _warn_of_a_fast_clock(context, view)
     if context.json:
         return context.result(view.plain())
-    facts: list[tuple[str, Part]] = [("next", _next(view)), ("last", _result(view.last))]
-    facts += [("last success", _last_success(view)), ("problem", (problem(job, view.now) or "", "red"))]
+    facts: list[tuple[str, Part]] = [("next", _next(view)), ("last", _result(view))]
+    facts += [("last success", _last_success(view)), ("problem", (view.problem or "", "red"))]
+    facts += [("machines", listed((row.name for row in view.machines), 20))]
     facts += [("source", f"{job.source}, in the set {job.set_name}")] if job.source else []
     for passed in job.passed(view.now)[-5:]:
         more = f" to {job.schedule.local(passed.last)}" if passed.times > 1 else ""
@@ -108,7 +113,8 @@ def show(context: Context) -> int:
 
 def start(context: Context) -> int:
     name, given = context["NAME"], inputs.parameters_of(context)
-    chain_id = jobs.start(context.actor, name, given)
+    if isinstance(chain_id := jobs.start(context.actor, name, given, on=context["--on"]), JobRequest):
+        return _requested(context, name, chain_id)
     context.say(f"Started {name} as chain {chain_id}; a worker or the next tick runs it")
     if machines := list(dict.fromkeys(s.machine for s in context.hub.chain(name).steps.values() if s.machine)):
         context.say(plan.machines_words(sorted(machines, key=natural_order)))
@@ -117,6 +123,20 @@ def start(context: Context) -> int:
     if context["--wait"]:
         return status.wait_for(context, name, chain_id)
     return context.result({"chain": chain_id, "name": name})
+
+
+def _requested(context: Context, name: str, request: JobRequest) -> int:
+    result = own_jobs.told(context, name, request, f"start {name}")
+    if (paused := context.hub.jobs.existing(name).paused) is not None:
+        context.warn(f"the job is paused by {paused}, so that waits: {context.command_line(['resume'], name)}")
+    if not context["--wait"]:
+        return context.result(result)
+    outcomes, health = own_jobs.wait_for(context, name, request)
+    if not context.json:
+        shown = ((machine, (word, word)) for machine, word in outcomes.items() if word != "done" or not context.quiet)
+        context.terminal.table(list(shown), "  ")
+    context.result(result | {"outcomes": outcomes})
+    return status.EXIT_CODES[health]
 
 
 def remove(context: Context) -> int:
@@ -132,21 +152,11 @@ def warn_if_still_going(context: Context, chain: Chain | None) -> None:
     """Say how to stop the chain of a job that has been removed."""
     if not chain:
         return
-    if steps := _steps_to_cancel(chain):
+    if steps := revisions.steps_that_end(chain):
         command = context.command_line(["cancel", *steps], chain.name)
         context.warn(f"{chain.label} is still going. To stop it: {command}")
     else:  # It has a lost step, which nothing can cancel, or a fault.
         context.warn(f"{chain.label} may still be going: {context.command_line(['status'], chain.name)}")
-
-
-def _steps_to_cancel(chain: Chain) -> list[str]:
-    """Return the steps and groups whose cancelling ends a chain. Clean-ups are spared, unless only they are left."""
-    active = [*chain.having("running"), *chain.ready()]
-    cleanups = {step.id for step in chain.having("pending", "running") if step.is_cleanup}
-    released = [step for step in chain.having("pending") if not step.is_group and cleanups.intersection(step.needs)]
-    if work := [step for step in (*active, *released) if not step.is_cleanup]:
-        return list(dict.fromkeys(step.member.group or step.id for step in work))
-    return [step.id for step in active]
 
 
 def _warn_of_a_fast_clock(context: Context, view: JobView) -> None:
@@ -161,8 +171,10 @@ def _next(view: JobView) -> str:
     return view.job.schedule.local(view.next_times[0]) if view.next_times else "by hand"
 
 
-def _result(row: ChainRow | None) -> Part:
-    if row is None:
+def _result(view: JobView) -> Part:
+    if view.machines:
+        return tallied(own_views.counted(view.machines)), "red" if view.problem else ""
+    if (row := view.last) is None:
         return "never run"
     return f"{row.state}" + ("" if row.seconds is None else f" in {span(row.seconds)}"), row.state
 

@@ -14,6 +14,7 @@ from ..model.steering import revisions
 from ..model.step import Step
 from ..model.words import printed
 from ..views.steps import where_output_is
+from . import on_machine
 from .context import Context
 
 _PULL_EVERY = 3
@@ -41,7 +42,7 @@ class _Printer:
 
 def output(context: Context) -> int:
     wanted = context.number("--attempt", least=1)
-    context.refresh(context.name)
+    context, _ = on_machine.refreshed(context)
     chosen = context.chosen_chain(must_exist=True)
     chain_id = chosen.id
     path_of = functools.partial(outputs.path_of, context.hub.state_directory, str(chain_id), context["STEP"])

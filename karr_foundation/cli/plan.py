@@ -73,6 +73,8 @@ def read(context: Context) -> tuple[Plan, str]:
     checked = planning.check(context.actor, inputs.chain_of(context), inputs.parameters_of(context), context.name)
     if "schedule" in checked.timing:
         context.warn(f"{context.command} ignores the schedule; `job add` stores the chain as a job that keeps to it")
+    if "each_machine" in checked.timing:
+        context.warn(f"{context.command} ignores each_machine, so the chain runs once, on any machine")
     return checked, context.name or checked.header.name or ""
 
 

@@ -7,19 +7,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..documents.writer import dump
+from ..errors import KarrError
 from ..git import backoff
 from ..machine import output
 from ..model import graph
-from ..model.chain import Chain
+from ..model.chain import Chain, Header
 from ..model.reporting.reasons import USUAL_HEADING, Reason
 from ..model.stamps import span, took
 from ..model.steering import revisions
-from ..model.step import Step
+from ..model.step import STATES, Step
 from ..model.summary import ChainSummary, Health
 from ..model.words import listed
 from ..views import history, step_table
 from ..views.jobs import problem
 from ..views.steps import StepView, output_path, step_views, where_output_is
+from . import on_machine, own_jobs
 from .context import Context
 from .terminal import Part
 
@@ -35,8 +37,8 @@ def summary_of(chain: Chain) -> ChainSummary:
 
 def list_chains(context: Context) -> int:
     fresh, hub, now = context.refresh(), context.hub, time.time()
-    chains = hub.summaries()
-    troubled = {job.name: why for job in hub.jobs.all() if (why := problem(job, now))} | hub.jobs.broken()
+    chains, records = hub.summaries(), hub.machines.all()
+    troubled = {job.name: why for job in hub.jobs.all() if (why := problem(job, now, records))} | hub.jobs.broken()
     healths = {chain.health() for chain in chains} | ({Health.FAILED} if troubled else set())
     if context.json:
         context.result([_chain_json(chain) for chain in chains])
@@ -58,21 +60,33 @@ def list_chains(context: Context) -> int:
 
 def status(context: Context) -> int:
     max_age = context.seconds("--max-age")
-    fresh = context.refresh(context.name)
-    chain = context.chosen_chain()
-    summary = summary_of(chain)
-    health = summary.health(max_age)
-    if context.json or not context.quiet or health is Health.FAILED:
-        report(context, chain)
-    if max_age is not None and (summary.age or 0) > max_age:
-        context.warn(f"{chain.label} was planned more than {span(max_age)} ago (--max-age)")
+    context, fresh = on_machine.refreshed(context, or_all=context["--chain"] is None)
+    if job := on_machine.own_job(context):
+        no_chain = _chain_json(
+            ChainSummary(job.name, Header(), "empty", dict.fromkeys(STATES, 0), None, False, None, False)
+        )
+        health = own_jobs.status(context, job, max_age, no_chain | {"steps": [], "others": []})
+    else:
+        health = _status_of_chain(context, max_age)
     if not context["--check"] and max_age is None:
         return 0
     return EXIT_CODES[health] if fresh else 1
 
 
+def _status_of_chain(context: Context, max_age: float | None) -> Health:
+    chain = context.chosen_chain()
+    summary = summary_of(chain)
+    health = summary.health(max_age)
+    if context.json or not context.quiet or health is Health.FAILED:
+        report(context, chain)
+        context.tell_age()
+    if max_age is not None and (summary.age or 0) > max_age:
+        context.warn(f"{chain.label} was planned more than {span(max_age)} ago (--max-age)")
+    return health
+
+
 def show(context: Context) -> int:
-    context.refresh(context.name)
+    context, _ = on_machine.refreshed(context)
     chain = context.chosen_chain(must_exist=True)
     step = revisions.find(chain, context["STEP"])
     view = next(step_views(context.machine, chain, [step]))
@@ -118,7 +132,9 @@ def wait_for(context: Context, name: str, chain_id: str | None = None) -> int:
     context.hub.repository.patience.retry_for(limit - time.monotonic())
     while True:
         fresh = context.refresh(name)
-        chain = context.hub.chain(name)
+        chain, job = context.hub.chain(name), context.hub.jobs.find(name)
+        if job and job.each_machine and not (chain_id or chain.is_still_going()):
+            raise KarrError(f"each machine runs the job {name} by itself; use `job start --wait`, or `status --check`")
         if chain_id and chain.id != chain_id:
             chain = history.find(context.hub, chain_id, name)
         summary, left = summary_of(chain), limit - time.monotonic()
@@ -171,7 +187,8 @@ def report(context: Context, chain: Chain, *, unfinished_only: bool = False) -> 
         terminal.line("Other chains (--name NAME):")
         terminal.table([(c.name or "(default)", (c.state, c.state), _line(c)) for c in others[:_MOST_OTHERS]], "  ")
         if len(others) > _MOST_OTHERS:
-            terminal.line(f"  and {len(others) - _MOST_OTHERS} more: {context.command_line(['list'])}")
+            listing = context.command_line(["history" if hub.is_own else "list"])
+            terminal.line(f"  and {len(others) - _MOST_OTHERS} more: {listing}")
 
 
 def _step_table(context: Context, chain: Chain, steps: Sequence[Step]) -> None:
@@ -196,7 +213,7 @@ def _step_table(context: Context, chain: Chain, steps: Sequence[Step]) -> None:
 
 def _fix(context: Context, chain: Chain, reason: Reason | None) -> str | None:
     commands = (reason.fix, reason.then) if reason else ()
-    return " && ".join(context.command_line(command, chain.name) for command in commands if command) or None
+    return " && ".join(dict.fromkeys(context.command_line(one, chain.name) for one in commands if one)) or None
 
 
 def _counted(chain: ChainSummary) -> str:

@@ -6,7 +6,10 @@ from typing import Any
 from ..model.reporting.reasons import Reason
 from ..model.steering.commands import SteeringCommand
 from ..model.words import listed
+from ..operations import own_jobs as requests
 from ..operations.steer import Revised, steer
+from . import own_jobs
+from .arguments import UsageError
 from .context import Context
 
 
@@ -31,6 +34,12 @@ def skip(context: Context) -> int:
 
 
 def cancel(context: Context) -> int:
+    if (machine := context["--on"]) is not None:
+        return _cancel_on(context, machine)
+    if context["--chain"] is not None:
+        raise UsageError("--chain goes with --on", context.command)
+    if not context["STEP"]:
+        raise UsageError("give the steps to cancel; or --on MACHINE, for a job with each_machine", context.command)
     revised = _steer(context, SteeringCommand("cancel", context["STEP"]))
     for step in revised.revision.steps:
         until = f"; it stays running until {step.claim.holder} has stopped it" if step.state == "running" else ""
@@ -42,12 +51,22 @@ def cancel(context: Context) -> int:
     return _result(context, revised)
 
 
+def _cancel_on(context: Context, machine: str) -> int:
+    if not context.name:
+        raise UsageError("--on needs --name, for a job with each_machine", context.command)
+    request = requests.cancel(context.actor, context.name, machine, context["STEP"], context["--chain"])
+    of_steps = f"{listed(request.steps)} in " if request.steps else ""
+    return context.result(own_jobs.told(context, context.name, request, f"cancel {of_steps}chain {request.chain}"))
+
+
 def pause(context: Context) -> int:
     revised = _steer(context, SteeringCommand("pause"))
     running = listed(step.id for step in revised.after.having("running"))
     context.say(f"Paused {revised.after.label}" + (f"; still running: {running}" if running else ""))
     if revised.changed_job:
         context.say("Its job's schedule is held too, and the times that pass meanwhile never start.")
+        if going_on := [record.name for record in context.hub.machines.all() if context.name in record.own_jobs]:
+            context.say(f"The pause holds on each machine once it has heard of it: {listed(going_on, 20)}")
     return _result(context, revised)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import time
+from pathlib import Path
 from typing import Any
 
 from ..execution.engine import Ticked
@@ -24,7 +25,11 @@ class TickDisplay:
     An `endless` display is a worker's. It draws no progress, and prints one line of JSON for each event.
     """
 
-    def __init__(self, context: Context, *, summaries: bool = True, endless: bool = False) -> None:
+    def __init__(
+        self, context: Context, *, summaries: bool = True, endless: bool = False, state: Path | None = None
+    ) -> None:
+        """`state` is the directory that has the steps' output, if that is not the hub's own."""
+        self._state = state
         self.events: list[dict[str, Any]] = []
         self._context = context
         self._terminal = context.terminal
@@ -100,7 +105,7 @@ class TickDisplay:
             f" -- {event.text}{excuse}" if event.text else "",
         )
         if event.kind == "failed" and step.ran_command and not context["--verbose"]:
-            for line in output.last_lines(context.machine.state, step, _TAIL_LINES):
+            for line in output.last_lines(self._state or context.machine.state, step, _TAIL_LINES):
                 context.say((f"    | {line}", "dim"))
 
     def _first_time(self, event: TickEvent, step_id: str) -> bool:

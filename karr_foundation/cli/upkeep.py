@@ -8,6 +8,7 @@ from ..execution.upkeep.retention import Retention
 from ..hub import folding, runlog
 from ..model.words import listed, plural
 from ..operations import clear as clearing
+from . import own_jobs
 from .arguments import UsageError
 from .context import Context
 
@@ -29,7 +30,7 @@ def prune(context: Context) -> int:
 
 def clear(context: Context) -> int:
     name, forget = context.name, context["--forget"]
-    removed, had_history = clearing.clear(context.actor, name, force=context["--force"], forget=forget)
+    removed, had_history, request = clearing.clear(context.actor, name, force=context["--force"], forget=forget)
     result: dict[str, object] = {"name": name or None, "removed": removed}
     words = f"Cleared the chain: {plural(removed, 'ref')} removed" if removed else "There was no chain to clear."
     if forget:
@@ -42,6 +43,9 @@ def clear(context: Context) -> int:
                 if had_history
                 else "There was no chain to clear, and no history to forget."
             )
+    if request:
+        asked = own_jobs.told(context, name, request, f"forget their runs of {name}")
+        return context.result(result | {key: asked[key] for key in ("request", "machines", "expires")})
     return context.result(result, words)
 
 

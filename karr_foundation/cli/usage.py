@@ -27,7 +27,8 @@ COMMON = """\
 _NAME = "--name NAME  A named chain instead of the default one.\n"
 _NO_SYNC = "--no-sync  Show this clone as it is, without a pull.\n"
 _READ = _NAME + _NO_SYNC
-_PAST = _READ + "--chain ID  A past chain, by its id or the start of it, such as its date.\n"
+_ON = "--on MACHINE  For a job with each_machine: the runs of this machine.\n"
+_PAST = _READ + "--chain ID  A past chain, by its id or the start of it, such as its date.\n" + _ON
 _SIGN = "--sign  Sign the chain with git's user.signingkey.\n"
 _SIGN_JOBS = "--sign  Sign each job with git's user.signingkey.\n"
 _PARAM = "-p, --param NAME=VALUE  Give a parameter its value. Repeat it for each.\n"
@@ -133,7 +134,9 @@ GROUPS: dict[str, dict[str, Command]] = {
             "jobs.start",
             "NAME",
             "Start a job now",
-            _PARAM + "--wait  Block until its chain is done, has failed or is overdue.\n",
+            _PARAM
+            + "--on MACHINE  For a job with each_machine: only on this machine.\n"
+            + "--wait  Block until its chain is done, has failed or is overdue.\n",
         ),
         "job remove": Command("jobs.remove", "NAME", "Remove a job, and keep its history"),
     },
@@ -191,6 +194,7 @@ GROUPS: dict[str, dict[str, Command]] = {
             "Chains, live and past; with --name, how each step did",
             "--name NAME  Only the chains of this name.\n"
             + _NO_SYNC
+            + _ON
             + "--limit N  At most that many. Default: 20, or all with --json.\n",
         ),
         "audit": Command(
@@ -254,7 +258,14 @@ GROUPS: dict[str, dict[str, Command]] = {
             + "--note TEXT  Send a ticket step's card back to the agent, with this note.\n",
         ),
         "skip": Command("steer.skip", "STEP...", "Mark steps done without running them", _NAME),
-        "cancel": Command("steer.cancel", "STEP...", "Fail steps, and stop them wherever they run", _NAME),
+        "cancel": Command(
+            "steer.cancel",
+            "[STEP...]",
+            "Fail steps, and stop them wherever they run",
+            _NAME
+            + "--on MACHINE  For a job with each_machine: ask this machine. Without STEP, all is cancelled.\n"
+            + "--chain ID  With --on: the chain, if it has begun since the machine's last news.\n",
+        ),
         "pause": Command("steer.pause", "", "Let no machine start a step of the chain", _NAME),
         "resume": Command("steer.resume", "", "Undo a pause", _NAME),
     },

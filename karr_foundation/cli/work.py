@@ -5,8 +5,10 @@ import os
 import signal
 import sys
 
+from ..execution.own.link import OwnDisplay
 from ..execution.scheduler.loop import TickOptions
 from ..execution.worker.loop import Worker
+from ..hub import own_refs
 from ..machine import locks
 from .context import Context
 from .tick import ticking
@@ -23,7 +25,8 @@ def work(context: Context) -> int:
         return 0
     display = TickDisplay(context, endless=True)
     options = TickOptions(None, jobs or 0, math.inf if seconds is None else seconds, echo=context["--verbose"])
-    worker = Worker(machine, options, display.show, display.print_news)
+    own = TickDisplay(context, endless=True, state=machine.state / own_refs.FOLDER)
+    worker = Worker(machine, options, display.show, display.print_news, OwnDisplay(own.show, own.print_news))
     signal.signal(signal.SIGUSR1, lambda *_: worker.call())
     with ticking(context):
         context.say(f"Working as {machine.config.name} on {machine.hub.directory}")

@@ -28,9 +28,13 @@ _RECENT = 30  # Seconds for which a pull stays fresh, for a step that only check
 class OpenBoards:
     """Caches the boards that one tick or command has opened, each with its own git processes."""
 
-    def __init__(self, config: Config, home: Git, warn: Warn) -> None:
-        """`home` is a repository that is open already. Its board reuses that repository's git processes."""
+    def __init__(self, config: Config, home: Git, warn: Warn, *, offline: bool = False) -> None:
+        """`home` is a repository that is open already. Its board reuses that repository's git processes.
+
+        Boards that are `offline` are read as this machine has them, and are neither pulled nor pushed.
+        """
         self.config = config
+        self._offline = offline
         self._home, self._warn = home, warn
         self._open: dict[tuple[Path, bool], Board | None] = {}
         self._pulled_at: dict[Path, float] = {}
@@ -55,6 +59,9 @@ class OpenBoards:
 
     def refresh(self, board: Board, *, needed: bool) -> None:
         """Pull a board. If its cards are `needed`, a failure raises; if not, it is pulled rarely and may fail."""
+        if self._offline:
+            board.refs.catch_up()
+            return
         root, now = board.git.directory, time.monotonic()
         old = now - self._pulled_at.get(root, -math.inf) > _RECENT
         if root not in self.unreachable and (needed or (old and board.refs.remote and board.config())):
@@ -91,7 +98,7 @@ class OpenBoards:
 
     def publish_pending(self) -> None:
         """Push the boards whose last push has failed."""
-        for directory in state.read(self._unpushed):
+        for directory in () if self._offline else state.read(self._unpushed):
             self.publish(Path(directory), is_retry=True)
 
     def link_state(self, link: Link) -> str:

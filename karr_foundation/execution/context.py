@@ -19,6 +19,7 @@ from ..machine.trouble import Trouble
 from ..model import approvals
 from ..model.chain import Chain
 from ..model.environment import secrets_in
+from ..model.job import Job
 from ..model.question import Question
 from ..model.step import DEFAULT_GRACE, Approval, Claim, Step
 from ..recent import Recent
@@ -30,6 +31,7 @@ from .wakeup import StopRequest, Wakeup
 
 if TYPE_CHECKING:
     from ..machine.agents import Roster
+    from ..model.planning.plan import Plan
     from .scheduler.pool_turns import PoolTurns
 
 _AFTER_SIGNAL = 10  # Seconds for which we still wait for the remote after a signal.
@@ -67,22 +69,28 @@ def private_hub() -> Git:
 class MachineContext:
     """Holds what all of `execution` and `views` need of this machine: its hub, config, boards, agents and trust."""
 
-    def __init__(self, hub: Hub, config: Config, agent_command: str | None = None) -> None:
+    def __init__(self, hub: Hub, config: Config, agent_command: str | None = None, *, takes_steps: bool = True) -> None:
         """`agent_command` works every card, in place of the configured agents."""
         self.hub = hub
+        self.takes_steps = takes_steps
+        """Whether the hub's steps could run here, so that this machine's directories and locks say why one waits."""
         self.config = config
         self.lease = config.lease
         """The lease of this tick's claims. Like `LeaseKeeper`, it follows a config change only between ticks."""
         self.agent_command = agent_command
         self.warn = hub.warn
         self.state = hub.state_directory
+        self.clone_state = hub.repository.clone_state
+        """Where the locks, the trusted sequences and the events lie. A machine's own hub shares them with the real."""
         self.boards = OpenBoards(config, hub.repository, hub.warn)
         self.housekeeper = Housekeeper(hub)
         self.wakeup = Wakeup()
         self.stop = StopRequest(self.wakeup)
         self._extra_grace = 0.0
         self.deferrals = Deferrals()
-        self.courier = notify.Courier(self.state, self._notify_command, self.warn, lambda: bool(self.stop))
+        self.followers: list[MachineContext] = []
+        """Contexts of other threads, which a signal must stop too."""
+        self.courier = notify.Courier(self.clone_state, self._notify_command, self.warn, lambda: bool(self.stop))
         self.trouble = Trouble(self.state)
         self.unsaved_journals: list[Journal] = []
         """Journals of earlier ticks of this process, still locked, that hold a result which no file would take."""
@@ -175,8 +183,11 @@ class MachineContext:
             return None
         version = chain.plan_version, chain.header.signature, chain.header.plan
         if self._trust.get(chain.name, (None,))[0] != version:
-            self._trust[chain.name] = version, trust.refusal(chain, signers, self.state)
+            self._trust[chain.name] = version, trust.refusal(chain, signers, self.clone_state, is_own=self.hub.is_own)
         return self._trust[chain.name][1]
+
+    def vet(self, job: Job, plan: "Plan") -> None:
+        """Raise if this machine must not start a job with that plan. Whoever takes a step checks the chain itself."""
 
     def approver_of(self, approval: Step, proof: Approval) -> str | None:
         """Return which of a step's approvers has signed the proof, by this machine's `trust.approvers`."""
@@ -194,13 +205,15 @@ class MachineContext:
         """Note a signed chain before its first claim, so that older chains of its name are refused from then on."""
         version = chain.id, chain.header.sequence  # An amendment keeps the id.
         if self.config.allowed_signers and self._remembered.get(chain.name) != version:
-            trust.remember(chain, self.state)
+            trust.remember(chain, self.clone_state)
             self._remembered[chain.name] = version
 
     def interrupt(self, signal: int) -> None:
         """Make the tick end its commands, publish, and return soon. Signal handlers and other threads may call this."""
         self._cut_patience()
         self.stop.make(signal)
+        for follower in self.followers:
+            follower.interrupt(signal)
 
     def allow_for_grace(self, longest: float) -> None:
         """Note the longest `grace` of the running commands. After a signal, the remote is needed until they end."""

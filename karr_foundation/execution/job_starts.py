@@ -20,13 +20,26 @@ from .remote_watch import NoAnswerYet
 
 T = TypeVar("T")
 PlanOf = Callable[[Job], Plan]
+Vet = Callable[[Job, Plan], None]
+"""Raises KarrError if the job must not start with that plan."""
 
 
-def by_hand(hub: Hub, name: str, given: Mapping[str, str], find: Finder, by: str | None, after: str | None) -> str:
-    """Start a job now, and return its chain's id. Unless `after` is None, it must be the id of the job's last chain."""
+def _any_plan(job: Job, plan: Plan) -> None:
+    """Let every plan start."""
+
+
+def by_hand(
+    hub: Hub, name: str, given: Mapping[str, str], find: Finder, by: str | None, after: str | None, vet: Vet = _any_plan
+) -> str:
+    """Start a job now, and return its chain's id. Unless `after` is None, it must be the id of the job's last chain.
+
+    The caller has pulled.
+    """
 
     def start(plan_of: PlanOf) -> str:
         job, last, live = hub.jobs.existing(name), hub.summary(name), hub.live_chain(name)
+        if job.each_machine:
+            raise KarrError(f"the job {name} has just been given `each_machine`; start it again")
         if after not in (None, last.header.id or ""):
             raise KarrError(f"the job {name} has been started since you looked, as {last.label}")
         if live and (lost := [step.id for step in live.having("failed") if step.may_be_running]):
@@ -35,11 +48,12 @@ def by_hand(hub: Hub, name: str, given: Mapping[str, str], find: Finder, by: str
             raise KarrError(f"{last.label} is still going. Wait for it, or cancel its steps")
         return _write_chain(hub, rules.started_by_hand(job, time.time()), plan_of(job), by=by)
 
-    hub.pull()
-    return _decide(hub, start, given, find)
+    return _decide(hub, start, given, find, vet)
 
 
-def at_due_time(hub: Hub, name: str, find: Finder, *, needs_signature: bool = False) -> rules.Turnout | None:
+def at_due_time(
+    hub: Hub, name: str, find: Finder, vet: Vet = _any_plan, *, needs_signature: bool = False
+) -> rules.Turnout | None:
     """Start, skip or pass over a job's due time, unless another machine has. After a lost race, decide again.
 
     If the time cannot start, the job gets the reason, so that every clone can tell it.
@@ -73,7 +87,7 @@ def at_due_time(hub: Hub, name: str, find: Finder, *, needs_signature: bool = Fa
             hub.jobs.store(turnout.job)
         return turnout
 
-    return _decide(hub, start, {}, find, tolerant=True)
+    return _decide(hub, start, {}, find, vet, tolerant=True)
 
 
 class _Unplannable(Exception):
@@ -88,7 +102,13 @@ class _NotExpanded(Exception):
 
 
 def _decide(
-    hub: Hub, decision: Callable[[PlanOf], T], given: Mapping[str, str], find: Finder, *, tolerant: bool = False
+    hub: Hub,
+    decision: Callable[[PlanOf], T],
+    given: Mapping[str, str],
+    find: Finder,
+    vet: Vet,
+    *,
+    tolerant: bool = False,
 ) -> T:
     """Run a decision under the hub's lock, but expand the job outside it.
 
@@ -114,7 +134,8 @@ def _decide(
             job = wanted.job
         key = version(job)  # Read the version first, since expanding may pull.
         try:
-            plans[key] = job_plans.plan_of(job, given, find)
+            vet(job, plan := job_plans.plan_of(job, given, find))
+            plans[key] = plan
         except KarrError as error:
             if not tolerant or isinstance(error, NoAnswerYet):
                 raise

@@ -25,7 +25,7 @@ class CloneLock:
 
     def __init__(self, git: Git, name: str) -> None:
         self._git = git
-        self._path: Path = git.state_directory / f"{name}.lock"
+        self._path: Path = git.clone_state / f"{name}.lock"
         self._descriptor: int | None = None
         self._is_prepared = False
 

@@ -46,7 +46,7 @@ class Layout(NamedTuple):
 
 
 class Rider(Protocol):
-    """Has refs of another namespace that should go in the push of a person's change, but must never hold it up."""
+    """Has refs of another namespace that should go in the push of a change, but must never hold it up."""
 
     def updates(self) -> list[RefUpdate]:
         """Return those refs. This is called for each try to publish the change."""
@@ -64,6 +64,9 @@ class Namespace:
 
     holds_back = True
     """Whether a folder of recorded refs that the remote turns down is held back, so that it stops no other push."""
+
+    keeps_logs = True
+    """Whether runs write their logs here."""
 
     def __init__(self, git: Git, layout: Layout, warn: Warn) -> None:
         self.git = git
@@ -170,9 +173,14 @@ class Namespace:
         """List the local refs again."""
         self._load()
 
+    @property
+    def is_stale(self) -> bool:
+        """Whether another of our processes has written in this clone since the view was made."""
+        return self._lock.mark() != self._mark
+
     def catch_up(self) -> bool:
         """Reload if another of our processes has written in this clone, and say whether one had."""
-        behind = self._lock.mark() != self._mark
+        behind = self.is_stale
         if behind:
             self.catch_ups += 1
             self._load()
@@ -241,18 +249,23 @@ class Namespace:
             self._apply(new)
 
     def publish(
-        self, changes: Changes, guards: Collection[str] = (), witnesses: Collection[str] = (), what: str | None = None
+        self,
+        changes: Changes,
+        guards: Collection[str] = (),
+        witnesses: Collection[str] = (),
+        what: str | None = None,
+        rider: Rider | None = None,
     ) -> None:
         """Land `changes`, and all that is unpublished, provided that `guards` have not moved either.
 
         `witnesses` are changes that nobody else could have made: they show whether a push landed when its
         reply was lost. Raises LostRace or RemoteError, with nothing changed. `what` names a person's change, so that
-        they can be told what became of it if they interrupt the command.
+        they can be told what became of it if they interrupt the command. A `rider` goes along with this change.
 
         What is `held_back` does not go along with changes. A call with no changes tries it again, once that is due.
         """
         new = self._store(changes)
-        rider = self.rider if what and new else None
+        rider = rider or (self.rider if what and new else None)
         riding = rider.updates() if rider else []
         with landing.tracked(what, self.git.hurry):
             self._land(new, guards, witnesses, riding)
@@ -411,11 +424,15 @@ class Namespace:
             "than this clone can fetch and push, so this change was not made"
         )
 
+    def list_refs(self, *prefixes: str) -> dict[str, str]:
+        """Return the refs from which the view is made. A subclass may have them from elsewhere."""
+        return self.git.list_refs(*prefixes)
+
     def _load(self, *more: str) -> dict[str, str]:
         """Refresh the view. If `more` names an extra prefix, return the refs under that prefix."""
         mark, layout = self._lock.mark(), self.layout
         prefixes = (layout.shared, layout.mirror, layout.tombstones, *more)
-        listed = self.git.list_refs(*prefixes, *filter(None, [layout.seals]))
+        listed = self.list_refs(*prefixes, *filter(None, [layout.seals]))
         self._seals = {ref.rpartition("/")[2] for ref in listed if layout.seals and ref.startswith(layout.seals)}
         found = [{ref[len(p) :]: oid for ref, oid in listed.items() if ref.startswith(p)} for p in prefixes]
         changed = {name for name, _ in self.refs.items() ^ found[0].items()}

@@ -102,10 +102,10 @@ class Writer:
         except GitError:
             return self._write(payloads)  # `git gc` may remove an object directory just as it is written to.
 
-    def write_files(self, files: Mapping[str, bytes], parent: str | None) -> str:
-        """Store several files as one commit, on `parent` if that is given, and return its id."""
+    def write_files(self, files: Mapping[str, bytes], parents: Sequence[str]) -> str:
+        """Store several files as one commit on these parents, and return its id."""
         _check_sizes(files.values())
-        return self._commits([files], parent)[0]
+        return self._commits([files], parents)[0]
 
     def close(self) -> None:
         for writer in self._writers:
@@ -115,17 +115,17 @@ class Writer:
     def _write(self, payloads: Sequence[bytes]) -> list[str]:
         if len(payloads) >= _IMPORT_FROM:
             return self._import(payloads)
-        return self._commits([{"data": payload} for payload in payloads], None)
+        return self._commits([{"data": payload} for payload in payloads], ())
 
-    def _commits(self, contents: Sequence[Mapping[str, bytes]], parent: str | None) -> list[str]:
+    def _commits(self, contents: Sequence[Mapping[str, bytes]], parents: Sequence[str]) -> list[str]:
         """Store one commit for each set of files, and return their ids once git has stored every object."""
         (blobs, trees, commits), who, ids = self._writers, self._author(), []
-        parents = f"parent {parent}\n" if parent else ""
+        lineage = "".join(f"parent {parent}\n" for parent in parents)
         try:
             for files in contents:
                 blob_ids = {name: bytes.fromhex(blobs.begin(files[name])) for name in sorted(files)}
                 tree = trees.begin(b"".join(f"100644 {name}\0".encode() + id for name, id in blob_ids.items()))
-                commit = f"tree {tree}\n{parents}author {who}\ncommitter {who}\n\n{_MESSAGE}"
+                commit = f"tree {tree}\n{lineage}author {who}\ncommitter {who}\n\n{_MESSAGE}"
                 ids.append(commits.begin(commit.encode()))
             for writer in self._writers:
                 writer.finish()

@@ -36,7 +36,7 @@ def pack(git: Git, *, thorough: bool = False) -> None:
 
     A failure raises, and the next hour's calls do nothing. A `thorough` call tries at once, and waits for git's gc.
     """
-    failure = git.state_directory / _FAILURE
+    failure = git.clone_state / _FAILURE
     is_resting = abs(time.time() - state.number(state.read(failure), "at")) < _RETRY_AFTER
     if (limit := _loose_limit(git)) <= 0 or (is_resting and not thorough):
         return
@@ -61,7 +61,7 @@ def pack(git: Git, *, thorough: bool = False) -> None:
 
 def trouble(git: Git) -> str | None:
     """Say why the clone does not stay packed, if it does not although the user has left that on."""
-    why = str(state.read(git.state_directory / _FAILURE).get("why") or "")
+    why = str(state.read(git.clone_state / _FAILURE).get("why") or "")
     if not why and (packs := sum(name.endswith(".pack") for name in _names(_objects(git) / "pack"))) > _MOST_PACKS:
         lock, log = _objects(git) / "maintenance.lock", git.common_directory / "gc.log"
         why = f"{git.directory} has {packs} packs, which git's gc does not merge"

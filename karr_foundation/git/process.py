@@ -1,6 +1,7 @@
 """The only module that starts git."""
 
 import contextlib
+import copy
 import os
 import signal
 import tempfile
@@ -62,6 +63,12 @@ class Launcher:
             self._git = sh.Command("git")
         except sh.CommandNotFound:
             raise GitError("git is not on PATH") from None
+
+    def with_setting(self, setting: str) -> "Launcher":
+        """Return a launcher that gives git one more `NAME=VALUE`."""
+        other = copy.copy(self)
+        other._settings = (*self._settings, setting)
+        return other
 
     def start(
         self,

@@ -1,12 +1,13 @@
 """One git repository: its directory, its config, its refs and the documents behind them."""
 
+import contextlib
 import copy
 import functools
 import math
 import os
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -93,7 +94,7 @@ class Git:
         if not self.has_work_tree and bare == "false" and self.directory.name == ".git":
             self.has_work_tree, self.directory = True, self.directory.parent  # Receiving hooks start in .git.
         self.common_directory = Path(common)
-        self.state_directory = self.common_directory / "karr-chain"
+        self.state_directory = self.clone_state = self.common_directory / "karr-chain"
         self.launcher = Launcher(self.directory, trusts_bare=trusts_bare or self.has_work_tree)
         self.patience = Patience()
         self._open_plumbing()
@@ -102,6 +103,17 @@ class Git:
         """Return a Git on the same repository for another thread. On shutdown, the twin's waits time out first."""
         other = copy.copy(self)
         other.patience = Patience(self.patience)
+        other._open_plumbing()
+        return other
+
+    def apart(self, folder: str) -> "Git":
+        """Return a twin for refs that no remote backs up. Its writes are synced to disk.
+
+        Its `state_directory` is that folder within `clone_state`, which keeps what the whole clone shares.
+        """
+        other = copy.copy(self)
+        other.state_directory, other.patience = self.clone_state / folder, Patience()
+        other.launcher = self.launcher.with_setting("core.fsync=all")
         other._open_plumbing()
         return other
 
@@ -159,7 +171,8 @@ class Git:
 
     def make_state_directory(self) -> None:
         """Make the directory for this clone's own files, if need be, and share it as the repository is shared."""
-        files.make_state_directory(self.state_directory, self.config.get("core.sharedrepository", ""))
+        files.make_state_directory(self.clone_state, self.config.get("core.sharedrepository", ""))
+        files.make_folder(self.state_directory)
 
     def read(self, target: str) -> bytes | None:
         """Return the payload behind a commit id or ref name, or None if there is none."""
@@ -175,7 +188,26 @@ class Git:
 
     def store_files(self, files: Mapping[str, bytes], parent: str | None) -> str:
         """Store several files as one commit, on `parent` if that is given, and return its id."""
-        return self._open_writer().write_files(files, parent)
+        return self._open_writer().write_files(files, [parent] if parent else [])
+
+    def store_holding(self, payload: bytes, commits: Sequence[str]) -> str:
+        """Store a document whose commit has these as its parents, so that one ref keeps them all. Returns its id."""
+        return self._open_writer().write_files({"data": payload}, commits)
+
+    def size_beyond(self, commit: str, known: str | None) -> int:
+        """Return about how many bytes a push of a commit takes, to a remote that has `known`."""
+        excluded = ["--not", known] if known else []
+        return int(self.launcher.output("rev-list", "--objects", "--disk-usage", commit, *excluded, "--"))
+
+    def sync_folders_of(self, refs: Iterable[str]) -> None:
+        """Make the last change of these refs outlast a power cut. Git syncs a ref's file, but not its renaming."""
+        for folder in {"reftable", *map(os.path.dirname, refs)}:
+            with contextlib.suppress(OSError):
+                descriptor = os.open(self.common_directory / folder, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
 
     def read_file(self, commit: str, file: str) -> bytes | None:
         """Return one file of a commit that `store_files` has made, or None if there is none."""

@@ -15,12 +15,12 @@ class ExtraRefs(Namespace):
     """One folder of those refs. No pull of the hub fetches it.
 
     It has its own lock, so a long transfer holds up no claim. Take that lock and the hub's one after the other, and
-    never together.
+    never together. A subfolder shares the lock of its folder.
     """
 
     def __init__(self, git: Git, folder: str, warn: Warn) -> None:
         layout = Layout(
-            name=f"extra-{folder}",
+            name=f"extra-{folder.partition('/')[0]}",
             shared=f"{EXTRA}{folder}/",
             mirror=f"refs/karr-local/extra-remote/origin/{folder}/",
             fetched=f"refs/karr-local/extra-fetched/origin/{folder}/",

@@ -48,12 +48,17 @@ class Hub:
     the other modules of this package, which alone use `refs`. Only one thread may use a Hub; see `twin`.
     """
 
-    def __init__(self, repository: Git, warn: Warn = log_warning) -> None:
+    def __init__(
+        self, repository: Git, warn: Warn = log_warning, refs: Callable[[Git, Warn], HubRefs] = HubRefs
+    ) -> None:
+        """`refs` makes the view. It is given only for a machine's own hub; see `own_hubs.py`."""
         self.repository = repository
         self.directory = repository.directory
         self.state_directory = repository.state_directory
         self.warn = warn
-        self.refs = HubRefs(repository, warn)
+        self._make_refs = refs
+        self.refs = refs(repository, warn)
+        self.is_own = self.refs.is_own
         self.logs = RunLogs(self.refs)
         self.mailbox = Mailbox(self.refs, lambda name: self.header(name).id)
         self.history = History(self.refs)
@@ -68,7 +73,7 @@ class Hub:
 
     def twin(self, warn: Warn) -> "Hub":
         """Return a Hub on the same clone for another thread, with a view of its own."""
-        return Hub(self.repository.twin(), warn)
+        return Hub(self.repository.twin(), warn, self._make_refs)
 
     def close(self) -> None:
         """End the plumbing processes. They start again on the next use."""
@@ -202,6 +207,11 @@ class Hub:
         return self.refs.catch_up()
 
     @property
+    def is_stale(self) -> bool:
+        """Whether `catch_up` would renew the view."""
+        return self.refs.is_stale
+
+    @property
     def catch_ups(self) -> int:
         """How often `catch_up` has renewed the view, for any caller."""
         return self.refs.catch_ups
@@ -240,7 +250,7 @@ class Hub:
     def unused_remotes(self) -> list[str]:
         """The names of the clone's remotes, if it has some but none is `origin`."""
         keys = [key for key in self.repository.config if key.startswith("remote.") and key.endswith(".url")]
-        return [] if self.refs.remote else sorted(key[len("remote.") : -len(".url")] for key in keys)
+        return [] if self.refs.remote or self.is_own else sorted(key[len("remote.") : -len(".url")] for key in keys)
 
     def check_remote(self) -> None:
         """Raise unless the remote, if any, can be fetched, and lets us create, replace, read and delete refs."""

@@ -12,7 +12,7 @@ from ..model.record import replace
 # These keys define a job or depend on its definition, so `job add` replaces them.
 # Every other key survives it, and needs no entry here.
 FROM_JOB_ADD = (
-    "document format by token sequence signature source set expressions timezone catch_up overlap blocked"
+    "document format by token sequence signature source set expressions timezone catch_up overlap each_machine blocked"
 ).split()
 _MOST_COUNTED = 1000
 

@@ -13,12 +13,13 @@ def up_to_date(hub: Hub, job: Job) -> Job:
 
     This usually reads one chain. It also finds those that were cleared, or replaced by a release that remembers none.
     """
-    for result in reversed(list(job_results.worth_reading(job, _newest_first(hub, job.name)))):
+    for result in reversed(list(job_results.worth_reading(job, newest_first(hub, job.name)))):
         job = job_results.remembering(job, *result)
     return job
 
 
-def _newest_first(hub: Hub, name: str) -> Iterator[JobResult]:
+def newest_first(hub: Hub, name: str) -> Iterator[JobResult]:
+    """Yield what each chain of a name has come to, beginning with the present one."""
     present, live = hub.header(name), hub.live_chain(name)
     if present and live:
         yield JobResult(present, live.state(), live.seconds())

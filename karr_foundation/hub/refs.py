@@ -11,7 +11,7 @@ from ..documents import checking
 from ..documents.writer import dump_json
 from ..errors import GitError, InvalidDocument, LostRace, Warn
 from ..git import segments
-from ..git.namespace import Changes, Namespace, Review
+from ..git.namespace import Changes, Layout, Namespace, Review, Rider
 from ..git.reconcile import Reconciliation, Refs
 from ..git.remote import Remote
 from ..git.repository import Git, RefUpdate
@@ -49,8 +49,11 @@ _SECOND_LOOK = 0.3  # Seconds for a push in progress to end, before a pull is to
 class HubRefs(Namespace):
     """The hub's refs. Only this package uses it; the layers above go through `Hub`."""
 
-    def __init__(self, git: Git, warn: Warn) -> None:
-        super().__init__(git, LAYOUT, warn)
+    is_own = False
+    """Whether these are the refs of one machine's own hub. See `own_refs.py`."""
+
+    def __init__(self, git: Git, warn: Warn, layout: Layout = LAYOUT) -> None:
+        super().__init__(git, layout, warn)
         self.folders: dict[str, Folder] = {}
         """The refs of each chain, of the mailbox and of each shelf, by prefix. A prefix with no refs is dropped."""
         self._needs_histories = False
@@ -154,7 +157,12 @@ class HubRefs(Namespace):
             self._needs_histories = before
 
     def publish(
-        self, changes: Changes, guards: Collection[str] = (), witnesses: Collection[str] = (), what: str | None = None
+        self,
+        changes: Changes,
+        guards: Collection[str] = (),
+        witnesses: Collection[str] = (),
+        what: str | None = None,
+        rider: Rider | None = None,
     ) -> None:
         """Publish, unless the clone can no longer tell its own unpublished work from what others have deleted."""
         if self.remote and (self._seal_is_broken() or self._is_a_fresh_copy()):
@@ -162,7 +170,7 @@ class HubRefs(Namespace):
             raise LostRace("the clone's bookkeeping had to be rebuilt first")
         # If the push fails, the pull after it must show whether a history has moved, as when one is deleted by hand.
         with self._fetching_histories(any(name.startswith(HISTORY) for name in (*changes, *self.unpublished))):
-            super().publish(changes, guards, witnesses, what)
+            super().publish(changes, guards, witnesses, what, rider)
 
     def review(self, remote: Refs, plan: Reconciliation) -> Reconciliation:
         """Refuse a pull that would delete the whole hub, or take it back in time."""

@@ -128,7 +128,7 @@ class RunWriter:
     def writes(self, entries: Iterable[LogEntry]) -> dict[str, bytes]:
         """Return the writes that add these entries, to be stored along with the change that they describe."""
         entries = list(entries)
-        if not entries:
+        if not (entries and self._refs.keeps_logs):
             return {}
         if not self.opened:
             pid = os.getpid() if self._host else None

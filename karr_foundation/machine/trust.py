@@ -81,8 +81,11 @@ def approver(text: bytes, signature: str, principals: Sequence[str], approvers: 
     return None
 
 
-def refusal(chain: Chain, allowed_signers: Path, folder: Path) -> str | None:
-    """Say why the chain may not run here, if it may not. A signature that cannot be checked counts as missing."""
+def refusal(chain: Chain, allowed_signers: Path, folder: Path, *, is_own: bool = False) -> str | None:
+    """Say why the chain may not run here, if it may not. A signature that cannot be checked counts as missing.
+
+    `is_own` says that the chain is in this machine's own hub.
+    """
     job = {} if chain.header.signature else chain.header.job
     if not (job or chain.header.signature is not None) or chain.header.sequence is None:
         return "it is not signed, and this machine runs only signed chains"
@@ -92,7 +95,7 @@ def refusal(chain: Chain, allowed_signers: Path, folder: Path) -> str | None:
         return f"its signature cannot be checked: {allowed_signers} cannot be read"
     try:
         if job:
-            _verify_job(chain, allowed_signers)
+            _verify_job(chain, allowed_signers, is_own)
         else:
             text = signed_text(chain.name, chain.header, chain.steps.values())
             _verify(text, str(chain.header.signature), allowed_signers)
@@ -131,7 +134,7 @@ def _series(chain: Chain) -> str:
     return chain.name if chain.header.signature else f"job {chain.name}"
 
 
-def _verify_job(chain: Chain, allowed_signers: Path) -> None:
+def _verify_job(chain: Chain, allowed_signers: Path, is_own: bool) -> None:
     """Raise unless the chain is just what its signed job expands to."""
     from ..model import job  # Planning takes a while to import, and only this needs it in a tick.
     from ..model.planning import job_plans
@@ -139,7 +142,7 @@ def _verify_job(chain: Chain, allowed_signers: Path) -> None:
     proof = chain.header.job
     text = job.signed_text(chain.name, proof["document"], chain.header.sequence, chain.header.source)
     _verify(text, proof["signature"], allowed_signers)
-    if why := job_plans.difference(chain):
+    if why := job_plans.difference(chain, is_own=is_own):
         raise KarrError(why)
 
 

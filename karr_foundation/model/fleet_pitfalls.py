@@ -78,6 +78,21 @@ def untaken(steps: Iterable[Step], workers: Workers, *, signed: bool, format: in
     return found
 
 
+def of_own_job(job: Job, steps: Iterable[Step], records: Sequence[MachineRecord], *, signed: bool) -> Iterator[str]:
+    """Warn of a job with `each_machine` that no worker is meant by, and of each worker that could not run it."""
+    meant = [record for record in records if record.has_labels(job.each_machine)]
+    if not meant:
+        hint = suggestion(job.each_machine[0], sorted(label for record in records for label in record.labels))
+        yield f"no known worker has the label {listed(job.each_machine)}{hint or '; it needs `work` on its machine'}"
+    if old := [record.name for record in meant if not record.reads_format(3)]:
+        yield f"it does not run on {listed(old)} until release 0.2 is upgraded there"
+    if strict := [record.name for record in meant if record.trust and not signed]:
+        yield f"only signed jobs run on {listed(strict)}; add --sign"
+    for secret in sorted({secret for step in steps for secret in secrets_in(step.env).values()}):
+        if lacking := [record.name for record in meant if secret not in record.secrets]:
+            yield f"the secret {shown(secret)} is not in the config of {listed(lacking)}"
+
+
 def unverifiable(steps: Iterable[Step], workers: Sequence[MachineRecord], *, signed: bool) -> Iterator[str]:
     """Warn of signed approvals that no machine could verify, so that the steps after them would never run."""
     if ids := [step.id for step in steps if step.approvers]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from .canonical import canonical_json
+from .job_requests import JobRequest
 from .lineage import Lineage
 from .record import Record, part, record, replace, stored_as
 from .schedule import Schedule
@@ -50,6 +51,9 @@ class Job(Record):
     timezone: str = "UTC"
     catch_up: int = 3600
     overlap: Literal["skip", "wait"] = "skip"
+    each_machine: tuple[str, ...] = ()
+    """The labels of the workers that each run the job by themselves. The hub then starts none of its times."""
+    requests: tuple[Mapping[str, Any], ...] = ()
     paused: str | None = None
     handled: tuple[Sequence[int], ...] = ()
     """Ranges of time, as [first, last], in which nothing is left to start.
@@ -76,6 +80,11 @@ class Job(Record):
     def schedule(self) -> Schedule:
         return Schedule(self.expressions, self.timezone)
 
+    @property
+    def asked(self) -> list[JobRequest]:
+        """The requests to the job's machines, oldest first. Some may be answered, or have expired."""
+        return [JobRequest.of(fields) for fields in self.requests]
+
     def passed(self, now: float) -> list[Passed]:
         """Return the missed and skipped times, oldest first. Future times, recorded by a fast clock, are left out."""
         found = (Passed(**{key: entry[key] for key in Passed._fields if key in entry}) for entry in self.passed_over)
@@ -90,7 +99,7 @@ class Job(Record):
 
     def due_time(self, now: float) -> int | None:
         """Return the latest scheduled time up to `now`, unless it has been dealt with."""
-        if self.paused is not None or not self.expressions or (cursor := self.cursor(now)) is None:
+        if self.paused is not None or self.each_machine or not self.expressions or (cursor := self.cursor(now)) is None:
             return None
         latest = self.schedule.latest(now)
         return latest if latest is not None and latest > cursor else None
@@ -101,7 +110,7 @@ class Job(Record):
 
     def last_passed(self, now: float) -> Passed | None:
         """Return the record of the last time that was dealt with, if it was passed over and nobody has made it up."""
-        passed = self.passed(now) if self.paused is None and self.expressions else []
+        passed = self.passed(now) if self.paused is None and self.expressions and not self.each_machine else []
         is_last = passed and passed[-1].last in (self.cursor(now), self.schedule.latest(now))
         return passed[-1] if is_last and not passed[-1].made_up else None
 
@@ -140,7 +149,7 @@ def at_due_time(job: Job, time: int, now: float, *, still_going: bool, held_by: 
         why: Literal["missed", "skipped"] = "skipped" if still_going else "missed"
         rows = _with_row(job, rows, Passed(why, time, time, 1, held_by if still_going else job.blocked))
     job = replace(job, waiting=False, blocked=None, passed_over=_stored(rows))
-    return Turnout(_handling(job, time if older else cursor, time), None if still_going or too_late else time)
+    return Turnout(handling(job, time if older else cursor, time), None if still_going or too_late else time)
 
 
 def blocked(job: Job, time: int, now: float, why: str) -> Job:
@@ -152,7 +161,7 @@ def blocked(job: Job, time: int, now: float, why: str) -> Job:
     older = _older_times(job, time, now)
     assert older
     job = replace(job, passed_over=_stored(_with_row(job, job.passed(now), older)))
-    return _handling(job, older.last if older.times > 1 else job.cursor(now) or 0, older.last)
+    return handling(job, older.last if older.times > 1 else job.cursor(now) or 0, older.last)
 
 
 def started_by_hand(job: Job, now: float) -> Job:
@@ -170,7 +179,7 @@ def is_settled(job: Job, time: int, until: float) -> bool:
 
 def from_now_on(job: Job, now: float) -> Job:
     """Return the job with all times up to `now` marked as dealt with, as when it is added or resumed."""
-    return _handling(replace(by_this_clock(job, now), waiting=False, blocked=None), int(now), int(now))
+    return handling(replace(by_this_clock(job, now), waiting=False, blocked=None), int(now), int(now))
 
 
 def by_this_clock(job: Job, now: float) -> Job:
@@ -214,7 +223,7 @@ def _reopened(job: Job, now: float) -> Job:
     return replace(job, handled=tuple(ranges))
 
 
-def _handling(job: Job, first: int, last: int) -> Job:
+def handling(job: Job, first: int, last: int) -> Job:
     """Mark a range as dealt with. Past the limit, merge the two closest ranges, so that a fast clock's gap survives."""
     ranges: list[list[int]] = []
     for start, end in sorted([*map(list, job.handled), [first, last]]):

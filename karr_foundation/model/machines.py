@@ -1,5 +1,6 @@
 """What the fleet knows of its machines, and which of them can take a step."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -9,7 +10,8 @@ from .declines import Decline
 from .environment import secrets_in
 from .job import CLOCK_SLACK
 from .lineage import Lineage
-from .record import Record, part, record, replace
+from .own_summary import OwnSummary, Summaries
+from .record import Record, mapping, part, record, replace
 from .step import Step
 
 SILENT_AFTER = 3
@@ -33,6 +35,7 @@ class MachineRecord(Record):
     jobs: int = 1
     per_chain: bool = False
     declines: tuple[Mapping[str, Any], ...] = ()
+    own_jobs: Mapping[str, Mapping[str, Any]] = mapping()
     version: str | None = None
     host: str | None = None
     clone: str | None = None
@@ -44,6 +47,11 @@ class MachineRecord(Record):
     paused_until: str | None = None
     token: str | None = None
     lineage: Lineage = part(Lineage)
+
+    @functools.cached_property
+    def summaries(self) -> Summaries:
+        """How each job stands that the machine runs by itself."""
+        return {name: OwnSummary.of(fields) for name, fields in self.own_jobs.items()}
 
     def age(self, now: float) -> float | None:
         """Return the seconds since its worker was last seen, if one ever was."""

@@ -21,6 +21,8 @@ def rescheduled(before: Job, job: Job, now: float) -> Rescheduled:
     A changed schedule starts nothing for the past, unless a time is due that both schedules have.
     """
     job = job_results.inheriting(replace(job, added=before.added, paused=before.paused), before)
+    if job.each_machine or before.each_machine:
+        return _with_own_times(before, job, now)
     if job.schedule == before.schedule and before.cursor(now + CLOCK_SLACK) is not None:
         return Rescheduled(replace(by_this_clock(_with_times_of(before, job), now), waiting=before.waiting))
     if (due := before.due_time(now)) is None:
@@ -31,6 +33,13 @@ def rescheduled(before: Job, job: Job, now: float) -> Rescheduled:
     if earlier := before.due_time(due - 1):
         before = _missing(before, earlier, now)
     return Rescheduled(replace(from_now_on(_with_times_of(before, job), due - 1), waiting=waiting))
+
+
+def _with_own_times(before: Job, job: Job, now: float) -> Rescheduled:
+    """Replace a job if either version has `each_machine`. Its machines have the times, so the hub starts none late."""
+    due, requests = before.due_time(now), before.requests if job.each_machine else ()
+    before = _missing(before, due, now) if due else before
+    return Rescheduled(replace(from_now_on(_with_times_of(before, job), now), requests=requests), due)
 
 
 def _with_times_of(before: Job, job: Job) -> Job:

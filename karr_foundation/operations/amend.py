@@ -19,8 +19,8 @@ from ..model.record import replace, updated
 from ..model.reporting.replanning import fruitless_replans
 from ..model.steering import amending, coordinator_rules, mending
 from ..model.words import listed
+from . import own_jobs, prospects
 from . import plan as planning
-from . import prospects
 from .actor import Actor
 
 
@@ -56,6 +56,7 @@ def check(actor: Actor, name: str, document: Document, given: Mapping[str, str])
     hub = actor.begin("amend")
     if not actor.dry_run:
         hub.pull(name)
+    own_jobs.refuse_steering(hub, name)
     chain = hub.existing(name)
     plan = planning.check(actor, document, given, name, chain)
     amending.check_parameters(chain, plan.header.params)
@@ -68,6 +69,7 @@ def check_job(actor: Actor, name: str) -> Draft:
     hub = actor.begin("amend")
     if not actor.dry_run:
         hub.pull(name)
+    own_jobs.refuse_steering(hub, name)
     job, chain = hub.jobs.existing(name), hub.existing(name)
     if not job_results.is_started_by_job(chain.header):
         raise KarrError(f"{chain.label} was planned by hand, and not started by the job; give `plan --amend` a file")

@@ -4,8 +4,11 @@ from typing import NamedTuple
 
 from ..errors import GitError, KarrError
 from ..hub import replacing
+from ..hub.hub import Hub
 from ..model import job_results
 from ..model.audit_entry import AuditEntry
+from ..model.job_requests import JobRequest
+from . import own_jobs
 from .actor import Actor
 
 
@@ -14,6 +17,8 @@ class Cleared(NamedTuple):
 
     refs: int
     had_history: bool
+    request: JobRequest | None = None
+    """For a job with `each_machine`, this asks its machines to forget their histories too."""
 
 
 def clear(actor: Actor, name: str, *, force: bool, forget: bool) -> Cleared:
@@ -30,6 +35,9 @@ def clear(actor: Actor, name: str, *, force: bool, forget: bool) -> Cleared:
     with actor.audited(entries):
         refs = replacing.clear_chain(hub, name, actor.person, force=force, forget=forget)
 
+    if not (forget or refs):
+        own_jobs.refuse_steering(hub, name)
+
     def forget_results() -> None:
         if (job := hub.jobs.find(name)) and (blank := job_results.forgetting(job)) != job:
             hub.jobs.store(blank)
@@ -40,4 +48,11 @@ def clear(actor: Actor, name: str, *, force: bool, forget: bool) -> Cleared:
             had_history |= hub.audit.forget(name)
         except GitError as error:
             raise KarrError(f"the history is forgotten, but the audit may still hold its documents: {error}") from None
-    return Cleared(refs, had_history)
+    has_machines = any(name in record.own_jobs for record in hub.machines.all())
+    return Cleared(
+        refs, had_history, own_jobs.forget(actor, name) if forget and has_machines and _is_own(hub, name) else None
+    )
+
+
+def _is_own(hub: Hub, name: str) -> bool:
+    return bool((job := hub.jobs.find(name)) and job.each_machine)

@@ -3,7 +3,8 @@
 import time
 from typing import NamedTuple
 
-from ..errors import KarrError
+from ..errors import GitError, KarrError
+from ..hub import own_hubs
 from ..hub.pool_places import PlaceView, places
 from ..model import stamps
 from ..model.chain import Chain
@@ -73,6 +74,10 @@ def forget_machine(actor: Actor, name: str) -> Forgotten:
         failed = [StepAddress(one.before.name, step.id) for one in revised for step in one.revision.steps]
         if not failed or hub.machines.find(name):  # Release 0.2 removed the record, and left the steps waiting.
             hub.machines.forget(name)
+    try:
+        own_hubs.forget_machine(hub, name)
+    except GitError as error:
+        actor.warn(f"the results of its own jobs may be left on the remote: {error}")
     begun = ((chain.name, step) for chain in hub.live_chains() for step in chain.having("running", "failed"))
     return Forgotten(failed, [StepAddress(one, s.id) for one, s in begun if s.may_be_running and s.claim.is_by(name)])
 

@@ -15,6 +15,7 @@ from ..model.planning import sizes
 from ..model.record import NOTHING, replace
 from ..model.reporting.alerts import job_changed_alerts
 from ..model.rescheduling import Rescheduled, rescheduled
+from . import own_jobs
 from .actor import Actor
 
 
@@ -51,7 +52,8 @@ class JobUpdate:
         hub.jobs.change(stored, removed, along=along, kept=kept, what=what)
 
     def warn_of_losses(self) -> None:
-        """Name the unreadable jobs that are replaced, and the times that a new schedule drops."""
+        """Name the unreadable jobs that are replaced, the times that a new schedule drops, and who has yet to hear."""
+        own_jobs.warn_of_unheard(self._actor, self.changes)
         for name in self._unreadable:
             self._actor.warn(f"the stored job {name} was unreadable, so it begins afresh and may have lost a pause")
         for job, dropped in self._scheduled:

@@ -11,9 +11,10 @@ from ..machine.trust import Signer
 from ..model.audit_entry import AuditEntry
 from ..model.chain import Chain
 from ..model.job_changes import JobChange
+from ..model.job_requests import JobRequest
 from ..model.planning import job_checks
 from ..model.planning.job_checks import CheckedJob
-from . import job_changes, prospects
+from . import job_changes, own_jobs, prospects
 from .actor import Actor
 from .job_changes import JobUpdate
 
@@ -67,6 +68,7 @@ def remove(actor: Actor, name: str) -> Chain | None:
 
     with actor.audited(lambda: [_entry("job remove", changes[0])]):
         hub.decide(write)
+    own_jobs.warn_of_unheard(actor, changes)
     if (job := changes[0].before) and job.set_name is not None:
         actor.warn(f"the next `job sync` of the set {job.set_name} adds the job again, unless it has left the folder")
     return still_going(actor, name)
@@ -77,12 +79,17 @@ def still_going(actor: Actor, name: str) -> Chain | None:
     return chain if (chain := actor.hub.live_chain(name)) and chain.is_still_going() else None
 
 
-def start(actor: Actor, name: str, given: Mapping[str, str], after: str | None = None) -> str:
-    """Start a job now, and return its chain's id.
+def start(
+    actor: Actor, name: str, given: Mapping[str, str], after: str | None = None, on: str | None = None
+) -> str | JobRequest:
+    """Start a job now, and return its chain's id. For a job with `each_machine`, ask its machines or the one `on`.
 
     `after` is the expected id of its last chain, or "" for no chain. It keeps a resent form from starting a second.
     """
     hub, values = actor.begin("job start"), shlex.join(map("=".join, given.items()))
+    hub.pull()
+    if on is not None or hub.jobs.existing(name).each_machine:
+        return own_jobs.start(actor, name, given, on)
 
     def entries() -> list[AuditEntry]:
         source = hub.jobs.existing(name).source

@@ -20,7 +20,10 @@ from .actor import Actor
 
 def warn_of_chain(actor: Actor, name: str, plan: Plan, *, signed: bool) -> None:
     """Warn of a chain that takes a job's name, and of its steps that nobody may take."""
-    if actor.hub.jobs.find(name) and not actor.is_coordinator:
+    job = None if actor.is_coordinator else actor.hub.jobs.find(name)
+    if job and job.each_machine:
+        actor.warn(f"{name} is also a job that each machine runs by itself. This chain is no run of it")
+    elif job:
         actor.warn(
             f"{name} is also a job. This chain does not count as a run of it, and holds up its scheduled times while "
             "it is going. `job start` runs the job, and --name gives this chain another name"
@@ -47,7 +50,7 @@ def warn_of_steps(actor: Actor, steps: Sequence[Step], *, signed: bool, format: 
 def warn_of_jobs(actor: Actor, checked: Sequence[CheckedJob], *, signed: bool) -> None:
     """Warn of the jobs' steps that nobody may take, and of jobs that share a lock. Each warning is given once."""
     records = _workers(actor)
-    known: dict[str, Sequence[Step]] = {one.job.name: one.plan.steps for one in checked}
+    known: dict[str, Sequence[Step]] = {one.job.name: _placed(one.job, one.plan.steps) for one in checked}
     jobs = {job.name: job for job in (*actor.hub.jobs.all(), *(one.job for one in checked))}
     names_by_warning: dict[str, list[str]] = {}
 
@@ -58,10 +61,17 @@ def warn_of_jobs(actor: Actor, checked: Sequence[CheckedJob], *, signed: bool) -
 
     for job, plan in checked:
         found: list[str] = []
-        steps = list(_on_todays_machines(plan.steps, records))
-        warn_of_steps(dataclasses.replace(actor, warn=found.append), steps, signed=signed, format=formats.of_plan(plan))
+        steps, collector = (
+            list(_on_todays_machines(known[job.name], records)),
+            dataclasses.replace(actor, warn=found.append),
+        )
+        if job.each_machine:
+            found += fleet_pitfalls.of_own_job(job, steps, records, signed=signed)
+            _warn_of_directories(collector, steps, records)
+        else:
+            warn_of_steps(collector, steps, signed=signed, format=formats.of_plan(plan))
         others = (other for other in jobs.values() if other.name != job.name)
-        found += fleet_pitfalls.lock_rivalries(plan.steps, others, steps_of, fleet_pitfalls.Workers(records))
+        found += fleet_pitfalls.lock_rivalries(known[job.name], others, steps_of, fleet_pitfalls.Workers(records))
         for warning in found:
             names_by_warning.setdefault(warning, []).append(job.name)
     for warning, names in names_by_warning.items():
@@ -100,8 +110,13 @@ def _workers(actor: Actor) -> list[MachineRecord]:
 
 def _steps_of(job: Job) -> Sequence[Step]:
     with contextlib.suppress(InvalidDocument):  # A later release may have stored it.
-        return job_plans.job_of(job_plans.parsed(job.name, job.document), 0, job.source)[1].steps
+        return _placed(job, job_plans.job_of(job_plans.parsed(job.name, job.document), 0, job.source)[1].steps)
     return ()
+
+
+def _placed(job: Job, steps: Sequence[Step]) -> Sequence[Step]:
+    """Return a job's steps with the labels of the machines that would run them."""
+    return [replace(step, runs_on=job.each_machine) for step in steps] if job.each_machine else steps
 
 
 def _on_todays_machines(steps: Sequence[Step], records: Sequence[MachineRecord]) -> Iterator[Step]:

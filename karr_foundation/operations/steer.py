@@ -17,6 +17,7 @@ from ..model.steering import cancel_parts
 from ..model.steering.commands import Action, SteeringCommand
 from ..model.steering.revisions import Revision
 from ..model.words import listed
+from . import own_jobs
 from .actor import Actor
 
 
@@ -61,6 +62,8 @@ def revise(hub: Hub, name: str, action: Action, who: str, decide: Callable[[Chai
 
     def write() -> Revised:
         job = hub.jobs.find(name) if action in ("pause", "resume") else None
+        if not job:
+            own_jobs.refuse_steering(hub, name)
         changed = _with_pause(job, who if action == "pause" else None) if job else None
         if job and not (absent := hub.chain(name)).header and not absent.fault:
             if changed:

@@ -250,7 +250,7 @@ def _stuck(machine: MachineContext, chain: Chain) -> Iterator[str]:
 def _jobs(machine: MachineContext) -> Findings:
     yield from (("warn", why) for why in machine.hub.jobs.broken().values())
     for job in machine.hub.jobs.all():
-        if why := problem(job, time.time()):
+        if why := problem(job, time.time(), machine.hub.machines.all()):
             yield "warn", f"job {job.name}: {why}"
         if machine.config.allowed_signers and not job.signature:
             yield "warn", f"job {job.name} is not signed, so this machine will not run it"

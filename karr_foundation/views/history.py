@@ -75,10 +75,15 @@ def whole(hub: Hub, row: ChainRow) -> Chain:
     return hub.history.chain(row.entry) if row.entry and not row.is_present else hub.chain(row.name)
 
 
-def find(hub: Hub, given: str, only: str | None) -> Chain:
-    """Return the one chain whose id starts with what a person has given. A date may be written with dashes."""
+def matching(hub: Hub, given: str, only: str | None) -> list[ChainRow]:
+    """Return the chains whose id starts with what a person has given. A date may be written with dashes."""
     starts = (given, given.replace("-", "", 2))
-    found = [row for row in rows(hub, only) if str(row.header.id).startswith(starts)]
+    return [row for row in rows(hub, only) if str(row.header.id).startswith(starts)]
+
+
+def find(hub: Hub, given: str, only: str | None) -> Chain:
+    """Return the one chain that is `matching`, or raise."""
+    found = matching(hub, given, only)
     if len(found) == 1:
         return whole(hub, found[0])
     if not found:

@@ -1,13 +1,18 @@
 """Says where each job stands."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..hub.hub import Hub
 from ..model import job_results
+from ..model.chain import Header
 from ..model.job import CLOCK_SLACK, Job
+from ..model.machines import MachineRecord
+from ..model.own_summary import OwnRun
 from ..model.stamps import stamp
-from . import history
+from . import history, own_jobs
 from .history import ChainRow
+from .own_jobs import MachineRow
 
 _RECENT_CHAINS = 20  # A last success among these is read from the history, which knows more of it than the job does.
 
@@ -20,13 +25,24 @@ class JobView(NamedTuple):
     last: ChainRow | None
     last_success: ChainRow | None
     now: float
+    problem: str | None
+    machines: Sequence[MachineRow] = ()
+    """For a job with `each_machine`. Its `last` is then the worst of theirs, and its `last_success` the oldest."""
 
     @classmethod
     def of(cls, hub: Hub, job: Job, now: float) -> "JobView":
+        times, records = (
+            [] if job.paused is not None else job.next_times(now, 3),
+            hub.machines.all() if job.each_machine else (),
+        )
+        if job.each_machine:
+            machines = own_jobs.rows(job, records, now)
+            last, success = (_of_run(job, pick(machines)) for pick in (own_jobs.worst_last, own_jobs.oldest_success))
+            return cls(job, times, last, success, now, problem(job, now, records), machines)
         rows = list(job_results.worth_reading(job, history.of_name(hub, job.name), _RECENT_CHAINS))
         last = rows[0] if rows else _remembered(job, "last")
         success = rows[-1] if rows and rows[-1].state == "done" else _remembered(job, "success")
-        return cls(job, [] if job.paused is not None else job.next_times(now, 3), last, success, now)
+        return cls(job, times, last, success, now, problem(job, now))
 
     def plain(self) -> dict[str, Any]:
         """Return the job as `--json` and the library give it."""
@@ -37,6 +53,8 @@ class JobView(NamedTuple):
             "timezone": job.timezone,
             "catch_up": job.catch_up,
             "overlap": job.overlap,
+            "each_machine": list(job.each_machine),
+            "machines": [row.plain() for row in self.machines],
             "paused": job.paused,
             "signed": job.signature is not None,
             "by": job.by,
@@ -48,7 +66,7 @@ class JobView(NamedTuple):
             "passed_over": [
                 {**p._asdict(), "first": stamp(p.first), "last": stamp(p.last)} for p in job.passed(self.now)
             ],
-            "problem": problem(job, self.now),
+            "problem": self.problem,
             "claimed_ahead": stamp(ahead) if (ahead := job.claimed_ahead(self.now)) else None,
             "document": job.document,
         }
@@ -60,8 +78,17 @@ def _remembered(job: Job, which: job_results.Which) -> ChainRow | None:
     return ChainRow(job.name, result.header, result.state, {}, result.seconds) if result else None
 
 
-def problem(job: Job, now: float) -> str | None:
-    """Say why the job's last scheduled time has not started, if it should have."""
+def _of_run(job: Job, run: OwnRun) -> ChainRow | None:
+    return ChainRow(job.name, Header(id=run.id, created=run.created), run.state, {}, run.seconds) if run else None
+
+
+def problem(job: Job, now: float, records: Sequence[MachineRecord] = ()) -> str | None:
+    """Say why the job's last scheduled time has not started, if it should have.
+
+    For a job with `each_machine`, say where it needs a person, going by the machines' `records`.
+    """
+    if job.each_machine:
+        return own_jobs.problem(job, records, now)
     if job.paused is not None or not job.expressions:
         return None
     if job.cursor(now + CLOCK_SLACK) is None:

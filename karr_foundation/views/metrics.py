@@ -11,7 +11,7 @@ from .history import ChainRow
 from .jobs import JobView
 
 _NEVER_PROBLEMS = {"question_waiting", "chain_done", "cleanup_dropped", "agent_failing", "clock_ahead"}
-_NEVER_PROBLEMS |= {"machine_recovered", "chain_paused", "job_paused", "machine_paused"}
+_NEVER_PROBLEMS |= {"machine_recovered", "chain_paused", "job_paused", "machine_paused", "job_unheard", "request_unmet"}
 
 
 class Gauge(NamedTuple):

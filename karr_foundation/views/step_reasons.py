@@ -27,6 +27,7 @@ class Explainer:
 
     def __init__(self, machine: MachineContext, chain: Chain, now: float, *, probing: bool) -> None:
         self._machine, self._chain, self._now = machine, chain, now
+        probing = probing and machine.takes_steps
         self._probing, self._probes_left = probing, _MOST_PROBED if probing else 0
         self._questions, self._effects = machine.questions(), reasons.failure_effects(chain)
         self._last_tick = obstacles.recall(machine)
@@ -66,7 +67,8 @@ class Explainer:
 
     def _if_distrusted(self, step: Step) -> Reason | None:
         chain = self._chain
-        if step.id in chain.progress.ready and not chain.fault and (why := self._machine.distrust(chain)):
+        is_ready = step.id in chain.progress.ready and not chain.fault
+        if is_ready and self._machine.takes_steps and (why := self._machine.distrust(chain)):
             return Reason(f"{host_name()} will not run this chain: {why}", ("plan", "FILE", "--sign"))
         return None
 

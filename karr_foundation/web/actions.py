@@ -68,8 +68,8 @@ def answer(number: int) -> Response:
 def start_job(name: str) -> Response:
     given = {key.removeprefix(_PARAMETER): _text(key) for key in request.form if key.startswith(_PARAMETER)}
     with viewer().acting(guard().who) as actor:
-        chain_id = jobs.start(actor, name, given, after=request.form.get("last", ""))
-    return flask.redirect(links.chain(name, chain_id), 303)
+        started = jobs.start(actor, name, given, after=request.form.get("last", ""), on=request.form.get("on") or None)
+    return flask.redirect(links.chain(name, started) if isinstance(started, str) else links.job(name), 303)
 
 
 def _command(action: str, fields: MultiDict[str, str]) -> SteeringCommand:

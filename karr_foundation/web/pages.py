@@ -17,7 +17,7 @@ from ..model.step import ID
 from ..model.summary import ChainSummary
 from ..views import fleet, history, overview, step_table
 from ..views.chains import badge_word
-from ..views.jobs import JobView, problem
+from ..views.jobs import JobView
 from ..views.report import AgentReport
 from ..views.steps import attempt_output, step_views, where_output_is
 from ..views.timeline import Timeline
@@ -100,7 +100,6 @@ def job(name: str) -> str:
             "job.html",
             name=name,
             view=JobView.of(hub, stored, now) if stored else None,
-            problem=problem(stored, now) if stored else None,
             parameters=job_plans.parameters_of(stored) if stored else {},
             present=hub.summary(name),
             rows=rows,

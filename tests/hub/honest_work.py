@@ -226,6 +226,7 @@ class HonestWork:
             self._work.add((turnout.job.added, name, turnout.starts))
 
     def start(self, name):
+        self.hub.pull()
         job_starts.by_hand(self.hub, name, {}, find_nothing, "me", None)
 
     def _document(self, name, **header):

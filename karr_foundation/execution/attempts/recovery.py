@@ -88,6 +88,9 @@ class Recovery:
         found = []
         for chain in (chain for chain in chains if not chain.fault):
             held = [step for step in chain.having("running") if step.claim.lease and step.token not in ours]
+            if self._machine.hub.is_own:
+                found += self._left_by_an_earlier_worker(chain, held, run)
+                continue
             silent = silent_steps(self._machine, chain, held)
             # A tick of this clone that still lives may be slow or frozen, but its command is not lost.
             alive = Journal.open_tokens(self._machine.state) if silent else ()
@@ -116,6 +119,12 @@ class Recovery:
                 self._machine.unsaved_journals.append(journal)
             else:
                 journal.close()
+
+    def _left_by_an_earlier_worker(self, chain: Chain, held: Sequence[Step], run: str) -> list[Transition]:
+        """Find the claims in a machine's own hub that no journal has, as after a power cut. No other tick has them."""
+        alive = Journal.open_tokens(self._machine.state) if held else ()
+        lost = Outcome("lost", f"lost: its worker on {host_name()} died while it ran")
+        return [Transition(chain, attempt.settled(s, lost, run, time.time())) for s in held if s.token not in alive]
 
     def _proves_death(self, journal: Journal, entry: JournalEntry) -> bool:
         """Say whether an unlocked journal shows that its tick is dead, and not merely that it was copied.

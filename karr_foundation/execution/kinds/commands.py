@@ -28,7 +28,9 @@ def lock_and_precheck(ready: ReadyStep) -> Board | Defer | GoStale | None:
         busy = f"the source of {chain.name} is locked by another step"
         held.take(locks.local(machine.state, f"source {chain.name}", busy, shared=shared))
     elif not step.worktree:
-        held.take(locks.local(machine.state, str(directory), f"{directory} is locked by another step", shared=shared))
+        held.take(
+            locks.local(machine.clone_state, str(directory), f"{directory} is locked by another step", shared=shared)
+        )
     board = facts.board_of(ready)
     config = board.config() if board else None
     if config and config.disabled:

@@ -36,7 +36,7 @@ def _with_due_time(machine: MachineContext, only: str | None) -> list[Job]:
 
 
 def _may_start(machine: MachineContext, job: Job) -> bool:
-    return bool(job.signature or not machine.config.allowed_signers)
+    return bool(job.signature or not machine.config.allowed_signers or machine.hub.is_own)
 
 
 def _is_left_by_all(machine: MachineContext, job: Job) -> bool:
@@ -50,10 +50,10 @@ def _deal_with(machine: MachineContext, job: Job, report: Report) -> None:
     from .. import job_starts  # Planning takes a while to import, and most ticks start nothing.
     from ..items import finder
 
-    needs_signature = machine.config.allowed_signers is not None
+    needs_signature = machine.config.allowed_signers is not None and not machine.hub.is_own
     try:
         turnout = job_starts.at_due_time(
-            machine.hub, job.name, finder(machine, job.name), needs_signature=needs_signature
+            machine.hub, job.name, finder(machine, job.name), machine.vet, needs_signature=needs_signature
         )
     except NoAnswerYet:
         return

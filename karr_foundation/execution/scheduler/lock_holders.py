@@ -27,7 +27,7 @@ def explain(machine: MachineContext, step: Step, lock: locks.Resource) -> Explai
         if other.claim.is_by(machine.config.name)
     ]
     directory = _directory(machine, step)
-    if not (lock.perl or lock.path == locks.local(machine.state, str(directory), "").path):
+    if not (lock.perl or lock.path == locks.local(machine.clone_state, str(directory), "").path):
         return Explained(lock.busy, bool(own))
     holders = [f"step {s.id} of chain {c.name or c.id}" for c, s in own if _directory(machine, s) == directory]
     return Explained(f"{lock.busy}: {listed(holders, 3)}" if holders else lock.busy, bool(holders))

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ...hub import notices, waits
 from ...hub.hub import Hub
@@ -13,7 +13,7 @@ from ...model.chain import Chain
 from ...model.declines import Decline
 from ...model.job import CLOCK_SLACK
 from ...model.question import Question
-from ...model.reporting import alerts, chain_health, job_health, machine_health, reasons, untaken
+from ...model.reporting import alerts, chain_health, job_health, machine_health, own_health, reasons, untaken
 from ...model.reporting.findings import Finding, Findings
 from ...model.reporting.reasons import Reason
 from ...model.step import Step
@@ -23,13 +23,18 @@ from . import declines
 _QUOTED_LINES = 10
 _NOTICE_LISTED_FOR = 86400
 
+Quote = Callable[[Step], Sequence[str]]
 
-def findings(machine: MachineContext, only: str | None = None, *, observe: bool = False) -> Findings:
+
+def findings(
+    machine: MachineContext, only: str | None = None, *, observe: bool = False, quote: Quote | None = None
+) -> Findings:
     """Return the findings in the present view, for the whole hub or `only` one name. It pulls nothing.
 
-    With `observe`, this clone notes which questions it now knows, as a tick must.
+    With `observe`, this clone notes which questions it now knows, as a tick must. `quote` gives the end of a failed
+    step's output, in place of `last_lines`.
     """
-    survey = _Survey(machine, only, machine.questions(observe=observe))
+    survey = _Survey(machine, only, machine.questions(observe=observe), quote or functools.partial(last_lines, machine))
     return survey.notices() | survey.chains() | survey.jobs() | (survey.machines() if only is None else {})
 
 
@@ -59,7 +64,8 @@ def last_lines(machine: MachineContext, step: Step) -> Sequence[str]:
 class _Survey:
     """Reads the hub for the pure rules in `model/reporting/`, at one moment."""
 
-    def __init__(self, machine: MachineContext, only: str | None, questions: Sequence[Question]) -> None:
+    def __init__(self, machine: MachineContext, only: str | None, questions: Sequence[Question], quote: Quote) -> None:
+        self._quote = quote
         self._machine, self._hub, self._only, self._questions = machine, machine.hub, only, questions
         self._now, self._stuck_after = time.time(), machine.config.stuck_after
         self._confirm_after = min(self._stuck_after / 4, machine_health.LONGEST_CONFIRMATION)
@@ -81,9 +87,7 @@ class _Survey:
             found |= chain_health.of_questions(name, hub.header(name).id, chain, questions, self._now)
             found |= chain_health.of_left_files(name, hub.header(name).id, hub.left_files(name))
             if chain:
-                found |= chain_health.of_chain(
-                    chain, questions, self._now, functools.partial(last_lines, self._machine)
-                )
+                found |= chain_health.of_chain(chain, questions, self._now, self._quote)
                 found |= self._stuck(chain) | self._unrenewed(chain)
         return found
 
@@ -95,7 +99,9 @@ class _Survey:
             last, last_id = hub.live_chain(job.name), hub.header(job.name).id
             found |= job_health.of_job(job, self._now)
             found |= job_health.blocked(job, last, last_id, refusals, self._now, self._confirm_after)
-        return found
+            found |= own_health.of_job(job, self._records, self._now) if job.each_machine else {}
+        strays = own_health.of_strays({job.name: job for job in hub.jobs.all()}, self._records)
+        return found | {key: one for key, one in strays.items() if self._wants(one.alert.name or "")}
 
     def machines(self) -> Findings:
         config, now = self._machine.config, self._now

@@ -65,7 +65,8 @@ class Housekeeper:
         hub, in_use = self._hub, None
         with contextlib.suppress(OSError):
             observations.forget_other_names(hub.state_directory, hub.names())
-        if time.monotonic() >= self._worktrees_due_at and (state_folder() / "worktrees").exists():
+        is_due = time.monotonic() >= self._worktrees_due_at and not hub.is_own
+        if is_due and (state_folder() / "worktrees").exists():
             from ..kinds.workplaces import abandoned  # Most machines never have a worktree.
 
             self._worktrees_due_at = time.monotonic() + _WORKTREES_EVERY

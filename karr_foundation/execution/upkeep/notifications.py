@@ -8,7 +8,7 @@ from ...local import observations
 from ...machine import notify
 from ...model.chain import Chain
 from ...model.record import replace
-from ...model.reporting import alerts
+from ...model.reporting import alerts, own_health
 from ...model.reporting.alerts import Alerts
 from ...model.reporting.findings import command_line
 from ..context import MachineContext
@@ -33,6 +33,8 @@ class Notifier:
         with past_alerts.unseen(machine, self._only, functools.partial(health.last_lines, machine)) as past:
             self._past = dict(list((self._past | past).items())[-notify.MAX_WAITING :])
             self.alerts = self._past | standing
+            if machine.hub.is_own:
+                self.alerts = own_health.alerts_on_machine(machine.config.name, self.alerts)
             has_news = _enqueue(machine, self.alerts)
         if has_news or (machine.config.notify and not self._has_retried):
             machine.courier.start()
@@ -75,7 +77,7 @@ def tell_of_recovery(machine: MachineContext) -> None:
 
 def _enqueue(machine: MachineContext, found: Alerts) -> bool:
     wanted = {key: alert for key, alert in found.items() if machine.config.wants_notice_of(alert.event)}
-    return bool(machine.config.notify) and notify.enqueue(machine.state, wanted)
+    return bool(machine.config.notify) and notify.enqueue(machine.clone_state, wanted)
 
 
 def warn_of_problems(machine: MachineContext, chain: Chain) -> None:

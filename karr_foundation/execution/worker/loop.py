@@ -19,6 +19,7 @@ from ..attempts.recovery import give_up_unsaved
 from ..context import MachineContext
 from ..engine import Engine, Ticked
 from ..events import Report
+from ..own.link import OwnDisplay, OwnLink
 from ..remote_watch import RemoteWatch
 from ..scheduler.loop import TickOptions
 from ..scheduler.publisher import StepPublisher
@@ -39,7 +40,12 @@ class Worker:
     """Runs the ordinary scheduler again and again, and decides how long to rest in between."""
 
     def __init__(
-        self, machine: MachineContext, options: TickOptions, report: Report, after_tick: Callable[[Ticked], None]
+        self,
+        machine: MachineContext,
+        options: TickOptions,
+        report: Report,
+        after_tick: Callable[[Ticked], None],
+        own_display: OwnDisplay | None = None,
     ) -> None:
         """`options.jobs` is 0 to follow the config, and `options.seconds` is how long the worker claims steps."""
         self._machine, self._hub = machine, machine.hub
@@ -48,6 +54,8 @@ class Worker:
         self._pace, self._changes = Pace(machine), Changes(machine)
         load_everything()
         self._heartbeat = Heartbeat(machine.hub, self._record())
+        own_display = own_display or OwnDisplay(report, after_tick)
+        self._own = OwnLink(machine, self._heartbeat, options._replace(is_over=self.is_over), own_display)
         self._publisher = StepPublisher(machine, report)
         self._is_called = self._is_busy = False
         self._down_since: float | None = None
@@ -65,8 +73,10 @@ class Worker:
         watch = RemoteWatch(self._hub.remote_url, self.call)
         self._machine.boards.require_answer = watch.require_answer
         try:
+            self._own.start()
             return self._work()
         finally:
+            self._own.finish(publishes=not self._failures)
             give_up_unsaved(self._machine)
             watch.close()
             self._machine.courier.finish()
@@ -82,7 +92,7 @@ class Worker:
                 ends_at = time.monotonic() + _RUN_LASTS
                 while self._goes_on() and time.monotonic() < ends_at and self._heartbeat.own == own:
                     self._rest(self._tick(tick))
-                    if self._until == math.inf and self._changes.new_program_is_ready():
+                    if self._until == math.inf and self._is_upgraded():
                         return "stopped" if self._machine.stop else "upgraded"
         return "stopped"
 
@@ -100,8 +110,9 @@ class Worker:
         setbacks, has_failed = self._machine.setbacks, self._has_failed_since_pull
         self._has_failed_since_pull = False
         setbacks.review()
-        self._heartbeat.declines = declines.of_machine(self._machine)
-        setbacks.attempt(HEARTBEAT, self._heartbeat.beat)
+        self._own.after_pull()
+        self._heartbeat.declines = [*self._own.declines(), *declines.of_machine(self._machine)]
+        setbacks.attempt(HEARTBEAT, self._own.beat)
         # A remote may serve fetches and fail pushes, so a busy worker has recovered only once nothing fails or waits.
         if self._is_busy and not (has_failed or (self._hub.unpublished and not waits.held_back(self._hub))):
             self._answered()
@@ -120,11 +131,14 @@ class Worker:
     def pause(self, ours: Collection[str]) -> float:
         """Return the seconds from the last pull to the next, given the tokens of the steps that run here."""
         self._is_busy = bool(ours)
-        return 0 if self._is_called else min(self._pace.pause(ours), self._heartbeat.own.heartbeat)
+        if self._is_called or self._own.has_news():
+            return 0
+        return min(self._pace.pause(ours), self._heartbeat.own.heartbeat)
 
     def failed(self, error: Exception) -> None:
         """Report a failure. An outage of the remote is reported only once."""
         self._has_failed_since_pull = True
+        self._own.after_failure()
         if not will_pass(error):
             self._machine.warn(str(error))
         elif self._down_since is None and not self._machine.stop:
@@ -136,7 +150,12 @@ class Worker:
         return time.monotonic() >= self._until
 
     def _goes_on(self) -> bool:
-        return not (self._machine.stop or self.is_over())
+        """Say whether to tick again. Once the time is up, ticks only keep a running own job in touch with the hub."""
+        return not self._machine.stop and (not self.is_over() or self._own.is_busy)
+
+    def _is_upgraded(self) -> bool:
+        """Say whether a new version takes over now. Like any step, a running own job puts that off."""
+        return not self._own.is_busy and self._changes.new_program_is_ready() and self._own.end_if_idle()
 
     def _tick(self, tick: Callable[[bool], Ticked]) -> float:
         """Tick once, and return the monotonic time for the next tick."""
@@ -157,10 +176,10 @@ class Worker:
         return time.monotonic() + backoff.outage_pause(self._failures)
 
     def _rest(self, until: float) -> None:
-        while self._goes_on() and not self._is_called and (left := min(until, self._until) - time.monotonic()) > 0:
+        while self._goes_on() and not self._is_called and (left := until - time.monotonic()) > 0:
             self._machine.wakeup.sleep(min(left, _LISTEN_EVERY))
             with contextlib.suppress(KarrError):
-                if self._hub.catch_up() and not self._failures:
+                if (self._hub.catch_up() or self._own.has_news()) and not self._failures:
                     return
 
     def _answered(self) -> None:

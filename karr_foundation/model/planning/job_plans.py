@@ -42,7 +42,8 @@ def job_of(document: Document, now: float, source: Source = Job.source) -> tuple
         found.append(Problem((), f"a job stores the whole file, and {why}"))
     refuse(document, found)
     timing = {"expressions" if key == "schedule" else key: value for key, value in checked.timing.items()}
-    newer = {"format": number} if (number := formats.of_plan(checked)) > 2 else {}
+    number = max(formats.of_plan(checked), 3 if "each_machine" in timing else 1)
+    newer = {"format": number} if number > 2 else {}
     job = Job.of({**timing, **newer, "name": checked.header.name, "document": text, "added": stamp(now)})
     return replace(job, source=source), checked
 
@@ -92,14 +93,19 @@ def parameters_of(job: Job) -> Mapping[str, Parameter]:
     return {name: Parameter.of(declared) for name, declared in options.get("params", {}).items()}
 
 
-def difference(chain: Chain) -> str | None:
-    """Say how a chain differs from the job document in its header, if it does. The caller verifies the signature."""
+def difference(chain: Chain, *, is_own: bool = False) -> str | None:
+    """Say how a chain differs from the job document in its header, if it does. The caller verifies the signature.
+
+    `is_own` says that the chain is in a machine's own hub, where only a job with `each_machine` belongs.
+    """
     try:
         find = keeping(chain.steps, lambda group, selector: Found(()))
         document = parsed(chain.name, chain.header.job["document"])
         expected = plans.check(document, chain.header.params, find=find, source=chain.header.source)
     except InvalidDocument as error:
         return error.problems[0]
+    if ("each_machine" in expected.timing) != is_own:
+        return "its job's key 'each_machine' was added or removed"
     if why := why_unbounded(expected.parameters, chain.header.params):
         return why
     if {step.id: step.plan for step in expected.steps} != {step.id: step.plan for step in chain.steps.values()}:

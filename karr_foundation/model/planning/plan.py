@@ -17,7 +17,7 @@ from ..record import replace
 from ..schedule import Schedule
 from ..source import Source
 from ..step import RUNTIME_FIELDS, Step
-from . import all_needs, fan_out, labels, need_pitfalls, parameters, pitfalls, shorthand, sizes, step_checks
+from . import all_needs, fan_out, labels, need_pitfalls, own_checks, parameters, pitfalls, shorthand, sizes, step_checks
 from .graph_checks import cycle_words, graph_problems, group_problems, id_of
 from .parameters import Parameter
 from .shorthand import STEP_SCHEMA
@@ -105,6 +105,7 @@ def check(
         entries = _with_plain_labels(document, entries, defaults, known)
     typed = [[draft.typed(has_source=bool(source)) for draft in entry.drafts] for entry in entries]
     refuse(document, _too_large(entries, values))
+    refuse(document, _beyond_one_machine(entries, typed) if "each_machine" in options else ())
     items_of = functools.partial(fan_out.items_of, parameters=values, find=find, may_lack=lacking_values)
     steps = _expanded(document, entries, typed, items_of, meter)
     kept = {key: value for key, value in options.items() if key in header_keys.FROM_DOCUMENT}
@@ -233,6 +234,14 @@ def _too_large(entries: Sequence[_Entry], values: Mapping[str, str]) -> Iterator
             yield from draft.located([Problem(("env",), why)])
         elif why := sizes.why_unstorable(draft.full):
             yield from draft.located([Problem(("script" if "script" in draft.full else "command",), why)])
+
+
+def _beyond_one_machine(entries: Sequence[_Entry], typed: Sequence[Sequence[Step]]) -> Iterator[Problem]:
+    """Find what a job with `each_machine` may not have. `typed` has the checked steps of each entry."""
+    for entry, own in zip(entries, typed, strict=True):
+        yield from entry.own.located(own_checks.in_group(entry.group) if entry.group else ())
+        for draft, step in zip(entry.drafts, own, strict=True):
+            yield from draft.located(own_checks.in_step(step))
 
 
 def _doubts(

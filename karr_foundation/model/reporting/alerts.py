@@ -39,6 +39,8 @@ AlertKind = Literal[
 ListedKind = Literal[
     "hub_unreachable",
     "job_waiting",
+    "job_unheard",
+    "request_unmet",
     "machine_problem",
     "record_broken",
     "chain_paused",
@@ -172,7 +174,7 @@ def job_changed_alerts(changes: Iterable["JobChange"], who: str) -> list[Alert]:
 
 def trouble_alert(machine: str, why: str, since: float) -> Alert:
     """Return the alert for a machine that cannot pull or claim."""
-    message = f"machine {machine} has been unable to pull or claim since {stamp(since)}, so it starts nothing: {why}"
+    message = f"machine {machine} has been unable to pull or claim since {stamp(since)}, so it takes no work: {why}"
     return replace(about(None, None, "machine_trouble", message), host=machine, reason=why, since=stamp(since))
 
 

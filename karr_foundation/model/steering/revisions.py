@@ -115,6 +115,16 @@ def cancel(chain: Chain, ids: Sequence[str], who: str, now: float) -> Revision:
     return Revision(cancelled)
 
 
+def steps_that_end(chain: Chain) -> list[str]:
+    """Return the steps and groups whose cancelling ends a chain. Clean-ups are spared, unless only they are left."""
+    active = [*chain.having("running"), *chain.ready()]
+    cleanups = {step.id for step in chain.having("pending", "running") if step.is_cleanup}
+    released = [step for step in chain.having("pending") if not step.is_group and cleanups.intersection(step.needs)]
+    if work := [step for step in (*active, *released) if not step.is_cleanup]:
+        return list(dict.fromkeys(step.member.group or step.id for step in work))
+    return [step.id for step in active]
+
+
 def pause(chain: Chain, who: str) -> Revision:
     """Keep every machine from claiming a step of the chain."""
     return Revision() if chain.paused else Revision(header=replace(chain.header, paused=who))

@@ -1,0 +1,105 @@
+"""Brings a machine's own hub into line with what its worker has heard from the real one."""
+
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ...hub import own_hubs, replacing, revising
+from ...hub.hub import Hub
+from ...machine.config import Config
+from ...model import own_jobs, stamps
+from ...model.job import Job
+from ...model.record import replace
+from ...model.steering import revisions
+from ..context import MachineContext
+
+_HISTORY_OUTLASTS_JOB = 14 * 86400
+
+
+class Heard(NamedTuple):
+    """All that the own hub needs of the real one. The worker's thread hands it over, so no view is shared."""
+
+    config: Config
+    jobs: Mapping[str, Job]
+    """The jobs that are meant for this machine, by name."""
+    unreadable: frozenset[str]
+    sources: Mapping[str, str]
+    """The commit that holds each of the jobs' trees."""
+    pause: tuple[str | None, str | None]
+    """Who has paused the machine, and until when."""
+    is_pulled: bool
+    """Whether the hub has answered since the worker began. Until then a request may have been carried out already."""
+
+
+def heard_from(real: MachineContext, *, is_pulled: bool) -> Heard:
+    """Return what the real hub's present view has for this machine."""
+    hub, config = real.hub, real.config
+    jobs = {
+        job.name: job for job in hub.jobs.all() if job.each_machine and all(map(config.has_label, job.each_machine))
+    }
+    trees = {job.source.tree for job in jobs.values() if job.source}
+    sources = {tree: commit for tree in trees if (commit := own_hubs.source_commit(hub, tree))}
+    record = hub.machines.find(config.name)
+    pause = (record.paused, record.paused_until) if record else (None, None)
+    return Heard(config, jobs, frozenset(hub.jobs.broken()), sources, pause, is_pulled)
+
+
+def follow(own: MachineContext, heard: Heard) -> None:
+    """Store the jobs, their sources and the pauses as they were heard, and remove the jobs that have gone."""
+    hub = own.hub
+
+    def write() -> None:
+        now = time.time()
+        own_hubs.keep_sources(hub, heard.sources)
+        before = {job.name: job for job in hub.jobs.all()}
+        after = {name: own_jobs.following(before.get(name), job, now) for name, job in heard.jobs.items()}
+        for name in heard.unreadable & before.keys():  # Its definition may have changed in any way.
+            after[name] = replace(before[name], paused=before[name].paused or "an unreadable job in the hub")
+        changed = [job for name, job in after.items() if job != before.get(name)]
+        if (gone := sorted({*before, *hub.jobs.broken()} - after.keys())) or changed:
+            hub.jobs.change(changed, gone, along={}, kept=(), what="the own jobs")
+        for job in after.values():
+            _follow_pause(hub, job)
+
+    hub.decide(write, pull=False)
+    _follow_machine_pause(own, heard)
+
+
+def retire(hub: Hub) -> None:
+    """Clear the chains of removed jobs once they have ended, and drop their histories after two weeks."""
+    jobs = {job.name for job in hub.jobs.all()}
+    for name in {*hub.names(), *hub.history.tips()} - jobs:
+        if hub.header(name):
+            if not hub.summary(name).is_still_going or _is_stranded(hub, name):
+                replacing.clear_chain(hub, name, None)
+        elif (entry := next(hub.history.all_entries(name), None)) is None or (
+            time.time() - (stamps.seconds(entry.ended_at) or 0) > _HISTORY_OUTLASTS_JOB
+        ):
+            replacing.clear_chain(hub, name, None, forget=True)
+
+
+def _is_stranded(hub: Hub, name: str) -> bool:
+    """Say whether a chain is paused and idle. Without its job, nothing can resume it."""
+    chain = hub.chain(name)
+    return chain.paused and not chain.having("running")
+
+
+def _follow_pause(hub: Hub, job: Job) -> None:
+    """Pause or resume a job's chain along with the job. The next chain would inherit a pause, even of a done one."""
+    if (header := hub.header(job.name)) and (header.paused is None) != (job.paused is None):
+        chain = hub.chain(job.name)
+        if job.paused is None:
+            revising.store_revision(hub, chain, revisions.resume(chain), "resume", "")
+        else:
+            revising.store_revision(hub, chain, revisions.pause(chain, job.paused), "pause", job.paused)
+
+
+def _follow_machine_pause(own: MachineContext, heard: Heard) -> None:
+    machines, name, (who, until) = own.hub.machines, own.config.name, heard.pause
+    record = machines.find(name)
+    if who is not None and (not record or (record.paused, record.paused_until) != heard.pause):
+        machines.pause(name, who, stamps.seconds(until))
+    elif who is None and record and record.paused is not None:
+        machines.resume(name)
+    for other in (other for other in machines.all() if other.name.casefold() != name.casefold()):
+        machines.forget(other.name)  # The config has given the machine another name.

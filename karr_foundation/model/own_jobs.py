@@ -1,0 +1,94 @@
+"""Decides how a machine follows a job with `each_machine`, and how that job stands on each machine.
+
+The job in the hub only defines the work. Each machine keeps a copy, its *own job*, which has that machine's times.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from . import stamps
+from .canonical import canonical_json
+from .job import Job, from_now_on
+from .job_requests import JobRequest
+from .machines import MachineRecord
+from .own_summary import OwnRun, OwnSummary
+from .record import replace
+from .rescheduling import rescheduled
+
+_DEFINITION = "name document sequence signature source expressions timezone catch_up overlap".split()
+
+
+def version(job: Job) -> str:
+    """Return a short text that a job shares with each copy of its present definition."""
+    return hashlib.sha256(canonical_json(_definition(job))).hexdigest()[:12]
+
+
+def following(own: Job | None, shared: Job, now: float) -> Job:
+    """Return a machine's own job once it has heard of the hub's. A new one starts no time that has passed."""
+    if own is None:
+        own = from_now_on(Job.of(_definition(shared) | {"added": stamps.stamp(now)}), now)
+    elif version(own) != version(shared):
+        own = rescheduled(own, Job.of(_definition(shared) | {"added": own.added}), now).job
+    if own.paused is not None and shared.paused is None:
+        own = from_now_on(own, now)
+    return replace(own, paused=shared.paused)
+
+
+def is_rare(job: Job, moment: float, heartbeat: float) -> bool:
+    """Say whether the job's next time after its last one up to `moment` is more than a heartbeat later."""
+    if not job.expressions or (latest := job.schedule.latest(moment)) is None:
+        return True
+    return next(job.schedule.after(latest), latest) - latest > heartbeat
+
+
+def is_ahead(published: OwnSummary, own: OwnSummary) -> bool:
+    """Say whether a machine has published more of a job than it now knows, as after a restore of its disk."""
+    theirs, ours = published.newest, own.newest
+    if theirs.id == ours.id:
+        return bool(own.going) and (not published.going or theirs.attempts > ours.attempts)
+    return bool(theirs) and theirs.id != own.last.id and (theirs.created or "") > (ours.created or "")
+
+
+def _definition(job: Job) -> dict[str, Any]:
+    return {key: value for key, value in job.fields.items() if key in _DEFINITION}
+
+
+class OnMachine(NamedTuple):
+    """One job on one machine that has its labels, or that still runs it."""
+
+    job: Job
+    record: MachineRecord
+
+    @property
+    def summary(self) -> OwnSummary:
+        return self.record.summaries.get(self.job.name) or OwnSummary()
+
+    @property
+    def is_meant(self) -> bool:
+        return bool(self.job.each_machine) and self.record.has_labels(self.job.each_machine)
+
+    @property
+    def needs_upgrade(self) -> bool:
+        return not self.record.reads_format(3)
+
+    @property
+    def has_heard(self) -> bool:
+        """Whether the machine is known to follow the job's present definition and pause."""
+        heard = self.summary.version, self.summary.paused
+        return self.is_meant and heard == (version(self.job), self.job.paused is not None)
+
+    @property
+    def newest(self) -> OwnRun:
+        return self.summary.newest
+
+    def open_requests(self, now: float) -> list[JobRequest]:
+        """Return the requests that the machine may still carry out."""
+        ours = (one for one in self.job.asked if one.is_for(self.record.name))
+        return [one for one in ours if now <= one.expires and one.id not in self.summary.answers]
+
+
+def on_machines(job: Job, records: Sequence[MachineRecord]) -> list[OnMachine]:
+    """Return the job on each worker that should run it, or that has yet to hear that it should not."""
+    found = (OnMachine(job, record) for record in records if record.seen)
+    return [one for one in found if one.is_meant or job.name in one.record.own_jobs]

@@ -1,0 +1,112 @@
+"""Finds what a person should know of the jobs that machines run by themselves, from the machines' records alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .. import stamps
+from ..job import Job
+from ..machines import MachineRecord
+from ..own_jobs import OnMachine, on_machines
+from ..record import replace
+from ..words import listed
+from . import alerts
+from .alerts import Alert, Alerts
+from .findings import Finding, Findings
+
+_LONGEST_TEXT = 600
+_MENDED_BY_A_START = ("step_failed", "step_stale", "job_missed")
+_TOLD_FOR = 86400  # Seconds for which a failure is still an event, once a later run has succeeded.
+
+
+def on_machine(machine: str, key: str, finding: Finding) -> tuple[str, Finding]:
+    """Turn a finding of a machine's own hub into one for the fleet. It names the machine, and has its kind of mend."""
+    alert = finding.alert
+    message = alert.message if alert.host and alert.event == "step_failed" else f"on {machine}: {alert.message}"
+    command = ["job", "start", alert.name or ""] if alert.event in _MENDED_BY_A_START else ["status"]
+    fix = [] if alert.event == "chain_done" else [[*command, "--on", machine]]
+    alert = replace(alert, host=machine, message=message, fix=None)
+    return f"on {machine.casefold()} {key}", finding._replace(alert=alert, fix=fix)
+
+
+def alerts_on_machine(machine: str, found: Alerts) -> Alerts:
+    """Do what `on_machine` does for alerts. Those about no job are dropped, since the real hub has them too."""
+    turned = (on_machine(machine, key, Finding(alert, None)) for key, alert in found.items() if alert.name)
+    return {key: finding.event() for key, finding in turned}
+
+
+def as_stored(key: str, finding: Finding) -> dict[str, Any]:
+    """Return a finding of a machine's own hub as its summary holds it."""
+    texts = {name: text[:_LONGEST_TEXT] for name, text in finding.alert.fields.items() if isinstance(text, str)}
+    rest = {"severity": finding.severity, "is_event": finding.is_event, "confirm_after": finding.confirm_after}
+    return {"key": key, "alert": finding.alert.fields | texts, **{name: one for name, one in rest.items() if one}}
+
+
+def of_job(job: Job, records: Sequence[MachineRecord], now: float) -> Findings:
+    """Return the findings for a job with `each_machine`, on all of its machines."""
+    places = on_machines(job, records)
+    found = {key: finding for place in places for key, finding in of_place(place, now).items()}
+    if is_due(job, now) and not any(place.is_meant for place in places):
+        why = f"no known worker has the label {listed(job.each_machine)}; such a job needs `work` on its machine"
+        alert = alerts.about(job.name, None, "job_blocked", f"job {job.name} runs nowhere: {why}")
+        found[f"job {job.name} nowhere {job.each_machine}"] = Finding(
+            replace(alert, reason=why), "problem", [["machine", "list"]]
+        )
+    return found
+
+
+def of_place(place: OnMachine, now: float) -> Findings:
+    """Return the findings for a job on one machine."""
+    job, machine, summary = place.job, place.record.name, place.summary
+    if place.needs_upgrade:
+        why = f"its worker has release {place.record.version}, and must be upgraded"
+        alert = alerts.about(job.name, None, "job_blocked", f"job {job.name} cannot start on {machine}: {why}")
+        alert, is_late = replace(alert, host=machine, reason=why), is_due(job, now)
+        return {f"job {job.name} upgrade {machine}": Finding(alert, "problem" if is_late else "note", is_event=is_late)}
+    found = [_restored(job.name, stored) for stored in summary.findings]
+    for key, finding in (_restored(job.name, stored) for stored in summary.failure):
+        if summary.last.state != "done":
+            found.append((key, finding._replace(severity="problem")))
+        elif now - (stamps.seconds(finding.alert.since) or 0) < _TOLD_FOR:
+            found.append((key, finding))
+    turned = dict(on_machine(machine, *pair) for pair in (*found, *_unmet_requests(place, now)))
+    return turned if place.has_heard else turned | _unheard(job.name, machine, "of its present definition or pause")
+
+
+def of_strays(jobs: Mapping[str, Job], records: Sequence[MachineRecord]) -> Findings:
+    """Return a note for each machine that still runs a job which has been removed, or is now for the whole fleet."""
+    found: Findings = {}
+    for record in records:
+        for name in (name for name in record.own_jobs if not (name in jobs and jobs[name].each_machine)):
+            found |= _unheard(name, record.name, "that it is no longer to run this job by itself")
+    return found
+
+
+def _unheard(name: str, machine: str, what: str) -> Findings:
+    alert = alerts.about(name, None, "job_unheard", f"job {name}: {machine} has yet to hear {what}")
+    return {f"job {name} unheard {machine}": Finding(replace(alert, host=machine), "note", is_event=False)}
+
+
+def _unmet_requests(place: OnMachine, now: float) -> Iterator[tuple[str, Finding]]:
+    """Find the requests that the machine has refused or let expire. A start is a problem until a later run begins."""
+    job, newest = place.job, stamps.seconds(place.newest.created) or 0
+    for request in (one for one in job.asked if one.is_for(place.record.name)):
+        answer = place.summary.answer(request.id)
+        why = answer.refused if answer else "it did not answer in time" if now > request.expires else None
+        if why and now < request.expires + _TOLD_FOR:
+            message = f"job {job.name}: the {request.action} that {request.by or 'somebody'} asked for was not carried out: {why}"
+            is_start = request.action == "start"
+            alert = alerts.about(job.name, None, "job_missed" if is_start else "request_unmet", message)
+            is_open = is_start and newest < request.made
+            finding = Finding(replace(alert, reason=why), "problem" if is_open else "note", is_event=is_start)
+            yield f"job {job.name} request {request.id}", finding
+
+
+def _restored(name: str, stored: Mapping[str, Any]) -> tuple[str, Finding]:
+    alert = replace(Alert.of(stored["alert"]), name=name)
+    rest = {"is_event": stored.get("is_event", False), "confirm_after": stored.get("confirm_after", 0)}
+    return stored["key"], Finding(alert, stored.get("severity"), **rest)
+
+
+def is_due(job: Job, now: float) -> bool:
+    """Say whether a scheduled time has come since the job was stored or resumed, and it is not paused."""
+    return bool(job.expressions) and job.paused is None and (job.schedule.latest(now) or 0) > (job.cursor(now) or now)
