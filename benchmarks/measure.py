@@ -10,6 +10,7 @@ import crowd
 import five_weeks
 import growth
 import jobs
+import own_jobs
 import peers
 import releases
 import web
@@ -31,6 +32,7 @@ WORKLOADS = {
     "idle-worker": workers.idle,
     "worker-memory": workers.memory,
     "exec": workers.exec_on_many,
+    "each-machine": own_jobs.hundred_workers,
     "prechecks": workloads.prechecks,
     "scale": growth.scale,
     "big-remote": growth.big_remote,

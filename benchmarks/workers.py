@@ -26,7 +26,7 @@ _PATIENCE = 300
 
 
 @contextlib.contextmanager
-def _working(bench: Bench, clones: Sequence[Path]) -> Iterator[list[int]]:
+def working(bench: Bench, clones: Sequence[Path]) -> Iterator[list[int]]:
     """Run the workers w0, w1 and so on in these clones, and yield their process ids once all are known."""
     workers: list[subprocess.Popen[bytes]] = []
     try:
@@ -64,7 +64,7 @@ def hop(bench: Bench) -> Figures:
         for clone in clones:
             command(clone, "git", "remote", "add", "origin", remote)
         chain = steps(line(_HOPS + 2), command=f"date +%s.%N >>'{starts}'")
-        with _working(bench, clones):
+        with working(bench, clones):
             command(clones[0], PROGRAM, "plan", bench.file([s | {"runs_on": f"w{n % 2}"} for n, s in enumerate(chain)]))
             limit = time.monotonic() + _PATIENCE
             # `wait` would pull in a worker's clone, and so tell it the news.
@@ -90,11 +90,11 @@ def idle(bench: Bench) -> Figures:
     clone = bench.repository(bench.repository(bare=True))
     bench.run(clone, steps(line(10)))
     bench.count_trips(clone)
-    with _working(bench, [clone]) as (pid,):
+    with working(bench, [clone]) as (pid,):
         time.sleep(5)
-        trips, used = len(bench.trips()), _processor_seconds(pid)
+        trips, used = len(bench.trips()), processor_seconds(pid)
         time.sleep(_IDLE_SECONDS)
-        trips, used = len(bench.trips()) - trips, _processor_seconds(pid) - used
+        trips, used = len(bench.trips()) - trips, processor_seconds(pid) - used
     yield "requests a minute", f"{trips * 60 / _IDLE_SECONDS:.1f}"
     yield "share of a core", f"{used / _IDLE_SECONDS:.2%}"
 
@@ -103,12 +103,12 @@ def memory(bench: Bench, early: int = 2_000, late: int = 20_000) -> Figures:
     """One worker without a remote runs chain after chain of the same length."""
     clone, length = bench.repository(), min(early, _CHAIN_LENGTH)
     chain, resident = bench.file(steps(line(length))), {}
-    with _working(bench, [clone]) as (pid,):
+    with working(bench, [clone]) as (pid,):
         for count in range(length, late + 1, length):
             command(clone, PROGRAM, "plan", chain)
             command(clone, PROGRAM, "wait", "--timeout", _PATIENCE)
             require_done(clone, length)
-            resident[count] = _resident_megabytes(pid)
+            resident[count] = resident_megabytes(pid)
     yield f"resident after {early:,} steps", f"{resident[early]:.1f} MB"
     yield f"resident after {late:,} steps", f"{resident[late]:.1f} MB ({resident[late] / resident[early]:.2f}x)"
 
@@ -121,7 +121,7 @@ def exec_on_many(bench: Bench) -> Figures:
         command(
             clone, "git", "config", "remote.origin.receivepack", f"echo >>'{counts / clone.name}'; git receive-pack"
         )
-    with _working(bench, clones):
+    with working(bench, clones):
         time.sleep(5)
         for clone in clones:
             (counts / clone.name).write_text("")
@@ -134,10 +134,10 @@ def exec_on_many(bench: Bench) -> Figures:
     yield "time until all have answered", f"{ran.seconds:.1f} s"
 
 
-def _processor_seconds(pid: int) -> float:
+def processor_seconds(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")  # User and system, its own and its children's.
 
 
-def _resident_megabytes(pid: int) -> float:
+def resident_megabytes(pid: int) -> float:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20

@@ -1,6 +1,8 @@
 """Opens a machine's own hub, and makes the writes that only such a hub has."""
 
+import contextlib
 import functools
+import time
 from collections.abc import Mapping
 
 from ..documents.writer import dump_json
@@ -11,6 +13,8 @@ from .extra import ExtraRefs
 from .hub import Hub
 from .layout import ANSWERS, JOB_COPIES, SETS, SOURCES, chain_prefix, history_refs
 from .own_refs import FOLDER, OwnRefs, PublishedRefs, ResultsRef
+
+_STALE_LOCK = 60  # Seconds. The user's own `git gc` holds such a lock for a moment.
 
 
 def of_this_clone(real: Hub, warn: Warn) -> Hub:
@@ -61,6 +65,14 @@ def is_empty(own: Hub) -> bool:
 
 def wipe(own: Hub) -> None:
     own.decide(lambda: own.refs.publish(dict.fromkeys(own.refs.refs)))
+
+
+def drop_stale_locks(own: Hub) -> None:
+    """Delete the lock files that a power cut has left. One worker alone writes these refs, so an old lock is dead."""
+    for lock in (own.repository.common_directory / own.refs.layout.shared).glob("**/*.lock"):
+        with contextlib.suppress(OSError):
+            if abs(time.time() - lock.stat().st_mtime) > _STALE_LOCK:
+                lock.unlink()
 
 
 def source_commit(real: Hub, tree: str) -> str | None:

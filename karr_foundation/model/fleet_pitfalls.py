@@ -84,6 +84,12 @@ def of_own_job(job: Job, steps: Iterable[Step], records: Sequence[MachineRecord]
     if not meant:
         hint = suggestion(job.each_machine[0], sorted(label for record in records for label in record.labels))
         yield f"no known worker has the label {listed(job.each_machine)}{hint or '; it needs `work` on its machine'}"
+    for label in job.each_machine:
+        on_host = [
+            r.name for r in meant if label.casefold() in ((host := (r.host or "").casefold()), host.partition(".")[0])
+        ]
+        if len(on_host) > 1:
+            yield f"the host {label} has several workers, and each runs the job: {listed(on_host)}. Name one of them"
     if old := [record.name for record in meant if not record.reads_format(3)]:
         yield f"it does not run on {listed(old)} until release 0.2 is upgraded there"
     if strict := [record.name for record in meant if record.trust and not signed]:

@@ -41,6 +41,7 @@ def home() -> str:
             problems=[finding for finding in found if finding.severity == "problem"],
             notes=[f for f in found if f.severity == "note" and f.alert.event != "question_waiting"],
             names=overview.name_rows(hub, viewer().histories, now),
+            own_jobs={job.name for job in hub.jobs.all() if job.each_machine},
         )
 
 

@@ -84,6 +84,10 @@ class Evidence:
     uptime: Uptime = field(default_factory=lambda: Uptime(Bounds(lease=4, slack=20)))
     times: dict = field(default_factory=dict)
     """The range of each job's scheduled times."""
+    own_times: range = range(0)
+    """The times of the own job, from when all workers had heard of it."""
+    own_starts: list = field(default_factory=list)
+    """The (time seen, machine, scheduled time or mark of a request) of each run of the own job."""
     watched_until: float = 0
     """When the jobs were removed, and the workers began to be stopped."""
     waits: list = field(default_factory=list)
@@ -117,9 +121,14 @@ class Evidence:
         for attempts in self.attempts.values():
             attempts.sort(key=lambda attempt: attempt.number)
 
+    def read_own_trace(self, lines):
+        for at, text in lines:
+            machine, cause = text.split()
+            self.own_starts.append((at, machine, seconds_of(cause) if cause[0].isdigit() else cause))
+
     def read_history(self, remote, text):
         """`text` is what the remote's post-receive hook was given."""
-        updates = [line.split() for line in text.splitlines() if "refs/karr-extra/audit/" not in line]
+        updates = [line.split() for line in text.splitlines() if not re.search("refs/karr-extra/(audit|own)/", line)]
         payloads = _payloads(remote, {oid for update in updates for oid in update[:2] if oid.strip("0")}, "data")
         archives = _payloads(remote, {new for _, new, ref in updates if ref.endswith("/new")}, "steps-0")
         steps, runs = {}, collections.defaultdict(set)

@@ -11,6 +11,7 @@ RERUNS = 3
 
 
 def violations(evidence):
+    yield from _own_repeats(evidence)
     for check in (_repeats, _order, _results, _transitions, _times, _pool, _windows, _cleanups, _alerts, _exits):
         yield from check(evidence)
     yield from progress_check.violations(evidence)
@@ -35,6 +36,13 @@ def _repeats(evidence):
                 yield f"attempt {again.number} of {step} overlapped the one before it"
             else:
                 yield f"{step} started again, as attempt {again.number}, though nothing allowed it"
+
+
+def _own_repeats(evidence):
+    counts = collections.Counter((machine, cause) for _, machine, cause in evidence.own_starts)
+    for (machine, cause), count in counts.items():
+        if count > 1:
+            yield f"the own job started twice on {machine}, for {cause}"
 
 
 def _order(evidence):

@@ -27,7 +27,7 @@ from tests.faults.plans import CANARIES, JOB_STEP
 from tests.faults.progress_check import debts
 from tests.faults.recorder import Recorder
 from tests.faults.strikes import FAULTS, Strikes
-from tests.faults.uptime import SLACKS, Bounds, Uptime
+from tests.faults.uptime import SLACKS, WORKERS, Bounds, Uptime
 from tests.support.fleet import Fleet
 from tests.support.servers import HttpServer
 
@@ -45,8 +45,9 @@ class FaultRun:
         self._recorder = Recorder(fleet.remote, self.evidence.uptime.gauge)
         self._trace = self._recorder.follow(fleet.trace)
         self._operator = Operator(fleet, graphs, dice, bounds.lease, plain)
+        self._own_trace = self._recorder.follow(self._operator.plans.own_trace)
         self._machines = Machines(fleet, server, dice, self.evidence, self._recorder, self._operator.plans.agent)
-        self._strikes = Strikes(self._machines, self._operator, dice, self._trace)
+        self._strikes = Strikes(self._machines, self._operator, dice, self._trace, self._own_trace)
         self._started, self._read = set(), 0
 
     def run(self, steps, faults, kinds=FAULTS):
@@ -55,6 +56,7 @@ class FaultRun:
         self._machines.hosts[0].tick()  # A machine reports nothing from before its first tick.
         with contextlib.closing(operator.hub), self._recorder:
             booting = evidence.uptime.strike("boot")
+            first_own_time = self._begin_the_own_job()
             operator.add_jobs(evidence.uptime.bounds.slack)
             booting.lift()
             try:
@@ -64,6 +66,7 @@ class FaultRun:
                 self._strikes.wake_all()
                 operator.plans.calm.touch()
             evidence.watched_until = time.time()
+            evidence.own_times = range(first_own_time, int(evidence.watched_until), evidence.uptime.bounds.slack)
             evidence.times = operator.remove_jobs()
             found += self._calm_down()
         self._count_starts()
@@ -71,11 +74,21 @@ class FaultRun:
         evidence.plans, evidence.replaced = operator.plans.known, operator.replaced
         evidence.alerts, evidence.erased = alerts_in(self._machines.alerts), self._strikes.lasting.erased
         evidence.read_trace(self._trace)
+        evidence.read_own_trace(self._own_trace)
         evidence.read_history(self.fleet.remote.path, self._history.read_text())
         evidence.read_samples(self.fleet.remote.path, self._recorder.samples)
         evidence.read_alarms(operator.heard)
         evidence.read_branches(operator.app)
         return self._figures(time.monotonic() - began), [*found, *self._damage(), *violations(evidence)]
+
+    def _begin_the_own_job(self):
+        """Store the own job, and return its first time after every worker has heard of it."""
+        slack, limit = self.evidence.uptime.bounds.slack, time.monotonic() + STALL
+        self._operator.add_own_job(slack)
+        while self._operator.own_job_is_heard_by() != set(WORKERS):
+            assert time.monotonic() < limit, "the workers have not taken up their own job"
+            self._go_on_idly()
+        return int(time.time() // slack + 1) * slack
 
     def _work(self, steps, faults, kinds):
         moved = looked = time.monotonic()
@@ -192,6 +205,7 @@ class FaultRun:
             "claims taken over after a lease": sum("silent" in result for result in losses),
             "late results": sum(is_lost(before) and "exit" in after.get("result", {}) for before, after in changes),
             "rewind alarms": len(evidence.alarms),
+            "runs of the own job": len(evidence.own_starts),
             "canary times": sum(len(evidence.times[name]) for name in CANARIES),
             "canary times started": sum(job in CANARIES for job, _ in evidence.scheduled),
             **{name: value for sort in sorted(owed) for name, value in _figures_of(sort, owed[sort]).items()},

@@ -7,7 +7,8 @@ import subprocess
 import time
 
 from tests.faults.evidence import TickRecord
-from tests.faults.uptime import BUSY_WORKER, MACHINES, NOTIFIER
+from tests.faults.plans import OWN
+from tests.faults.uptime import BUSY_WORKER, MACHINES, NOTIFIER, WORKERS
 from tests.faults.wires import ROOM, FileWire, HttpWire
 from tests.support.fleet import Machine
 
@@ -69,6 +70,8 @@ class Machines:
             if host.name == NOTIFIER:
                 notify = {"notify": f"test ! -e {self.deaf} && cat >>{inbox}"}
             times = {"poll": 2, "heartbeat": 60, "lease": self._lease, "stuck_after": self.uptime.bounds.stuck_after}
+            times |= {"labels": [OWN]} if host.name in WORKERS else {}
+            host.env["FAULT_MACHINE"] = host.name
             host.configure(machine=host.name, dirs=[str(app)], default_command=agent, **times, **notify)
             host.env["XDG_STATE_HOME"] = str(app.parent)
 

@@ -4,7 +4,7 @@ import itertools
 import json
 import time
 
-from tests.faults.plans import CANARIES, JOB, Plans
+from tests.faults.plans import CANARIES, JOB, OWN, Plans
 from tests.support.boards import make_board, put_card
 from tests.support.command_line import call
 
@@ -26,6 +26,7 @@ class Operator:
         self.hub = fleet.remote.store().hub
         self._documents = {name: [] for name in CHAINS}
         self._mended, self._jobs = set(), {}
+        self._requests = itertools.count()
         self.heard = []
         """The (time, text) of what each command has printed as errors."""
 
@@ -34,10 +35,21 @@ class Operator:
             self.command("", "job", "add", self._file(document), code=0)
             self._jobs[document["name"]] = int(time.time() // period + 1) * period, period
 
+    def add_own_job(self, period):
+        self.command("", "job", "add", self._file(self.plans.own_job(period)), code=0)
+
+    def own_job_is_heard_by(self):
+        self.hub.reload()
+        return {record.name for record in self.hub.machines.all() if OWN in record.own_jobs}
+
+    def request(self):
+        """Ask the workers to start their own job. The mark tells this request's runs from any other's."""
+        return self.command("", "job", "start", OWN, "-p", f"MARK=request{next(self._requests)}")
+
     def remove_jobs(self):
         """Remove the jobs, and return the range of the times that each has had."""
         end = int(time.time())
-        for name in self._jobs:
+        for name in (*self._jobs, OWN):
             self.command("", "job", "remove", name, code=0)
         return {name: range(first, end, period) for name, (first, period) in self._jobs.items()}
 

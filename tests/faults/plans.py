@@ -11,6 +11,8 @@ JOB, JOB_PERIOD = "backup", 10  # Its name comes before the canaries', so a tick
 CANARIES = {"canary2": BUSY_WORKER, "canary3": MACHINES[3]}
 """The jobs that no fault is aimed at, each with the worker that alone can run it."""
 JOB_STEP = "job-"
+OWN = "own"
+"""The job that each worker runs by itself, and their label."""
 
 # The token of the attempt is in the name of $KARR_OUTPUT. A job's steps have the same ids in each of its chains.
 _OPENING = """{room}; t=${{KARR_OUTPUT##*/}}; t=${{t%.*}}; note() {{ echo "$*" >>{trace}; }}
@@ -35,6 +37,8 @@ class Plans:
         self.calm = trace.with_name("calm")
         """The long steps run until this file exists."""
         self._long = _LONG.format(calm=shlex.quote(str(self.calm)), trace=shlex.quote(str(trace)))
+        self.own_trace = trace.with_name("own-trace")
+        """Each run of the own job notes its machine here, and its scheduled time or the mark of its request."""
         self._numbers = itertools.count()
         self._sorts = [self._plain] * plain + [self._cleaned_up] * 2
         self._sorts += [self._pooled, self._approved, self._ticket, self._fan_out]
@@ -60,6 +64,12 @@ class Plans:
         for name, period, steps in jobs:
             seconds = ",".join(map(str, range(0, 60, period)))
             yield {"name": name, "schedule": f"{seconds} * * * * *", "steps": steps}, period
+
+    def own_job(self, period):
+        note = f'echo "$FAULT_MACHINE ${{KARR_SCHEDULED:-$MARK}}" >>{shlex.quote(str(self.own_trace))}'
+        schedule = f"{','.join(map(str, range(0, 60, period)))} * * * * *"
+        job = {"name": OWN, "schedule": schedule, "each_machine": OWN, "params": {"MARK": {"default": "none"}}}
+        return job | {"command": f"{ROOM}; {note}; sleep 0.3"}
 
     def long_step(self):
         """A step that keeps the first worker busy, so that no fresh tick makes up for what that worker has dropped."""

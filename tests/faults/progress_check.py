@@ -1,10 +1,12 @@
 """Holds the evidence of a fault run against "Work runs, or somebody is told". It uses none of the product's code."""
 
+import itertools
 import math
 from typing import NamedTuple
 
 from tests.faults.evidence import key_of, seconds_of
 from tests.faults.plans import CANARIES, JOB_STEP
+from tests.faults.uptime import WORKERS
 
 _JOB_EVENTS = ("job_blocked", "job_missed", "job_skipped")
 
@@ -29,7 +31,7 @@ def violations(evidence):
 
 def debts(evidence):
     """Yield what the fleet has owed and met, and what it still owed at its deadline."""
-    for find in (_canaries, _due_times, _waits, _full_disks):
+    for find in (_canaries, _own_times, _due_times, _waits, _full_disks):
         yield from find(evidence)
 
 
@@ -51,6 +53,23 @@ def _canaries(evidence):
             end = min(ran, deadline)
             if end <= evidence.watched_until and uptime.was_up(machine, time - slack / 2, end):
                 yield Debt(sort, f"{name} did not run, though {machine} was up,", time, deadline, ran)
+
+
+def _own_times(evidence):
+    """A time of the own job is owed if the worker lives from a quarter of the slack before it, whatever the hub does.
+
+    A requested run may be going at that time, which is then skipped. So such a run, close to the time, counts for it.
+    """
+    uptime, slack = evidence.uptime, evidence.uptime.bounds.slack
+    for machine, time in itertools.product(WORKERS, evidence.own_times):
+        starts = ((at, cause) for at, where, cause in evidence.own_starts if where == machine)
+        fits = (at for at, cause in starts if cause == time or (isinstance(cause, str) and abs(at - time) < slack / 4))
+        ran, deadline = min(fits, default=math.inf), time + slack
+        is_excused = ran > deadline and uptime.was_overloaded(time - slack, deadline)
+        end = min(ran, deadline)
+        if end <= evidence.watched_until and uptime.has_lived(machine, time - slack / 4, end) and not is_excused:
+            sort = "own times" if uptime.was_up(machine, time, end) else "own times beside a fault of the hub"
+            yield Debt(sort, f"the own job did not run, though {machine} lived,", time, deadline, ran)
 
 
 def _due_times(evidence):

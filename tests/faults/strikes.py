@@ -15,7 +15,7 @@ from tests.support.fleet import HUB
 FAULTS = (
     "kill kill kill kill term freeze outage partition lost_reply late_push throttle gc copy clock rewind deaf "
     "retry cancel amend replace refusal torn_fetch sleep slow_clock "
-    "deleted_ref deleted_step job_lock step_lock claim_lock"
+    "deleted_ref deleted_step job_lock step_lock claim_lock request long_outage"
 ).split() + ["full_disk"] * processes.CAN_FILL_DISKS
 _LATEST_PUSH = 1.5
 
@@ -26,7 +26,8 @@ class Strikes:
     A fault that keeps a machine from working notes that in the `Uptime`. The others excuse nothing.
     """
 
-    def __init__(self, machines, operator, dice, trace):
+    def __init__(self, machines, operator, dice, trace, own_trace):
+        self._own_trace = own_trace
         self._machines, self._operator, self._dice = machines, operator, dice
         self._remote, self._uptime, self._lease = machines.fleet.remote, machines.uptime, machines.uptime.bounds.lease
         self._timers = Timers()
@@ -36,6 +37,7 @@ class Strikes:
         self._backup = None
         self.retry, self.cancel = operator.force_retry, operator.cancel
         self.amend, self.replace = operator.amend, operator.replace
+        self.request = operator.request
         self.lasting = lasting = LastingFaults(machines, operator, dice, self._timers, trace)
         self.job_lock, self.step_lock, self.claim_lock = lasting.job_lock, lasting.step_lock, lasting.claim_lock
         self.deleted_ref, self.deleted_step = lasting.deleted_ref, lasting.deleted_step
@@ -83,6 +85,25 @@ class Strikes:
 
     def outage(self):
         self._cut("outage", self._machines.hosts, (0.1, 1.2))
+        return True
+
+    def long_outage(self):
+        """A worker is restarted as it loses the hub, and stays cut off until it has run its own job or is too late."""
+        if not (host := self._sound_host(self._machines.hosts[2:4])):
+            return False
+        began, limit = time.time(), 2 * self._uptime.bounds.slack + 3 * self._lease
+        for process in self._machines.processes_of(host):
+            process.terminate()
+            self._machines.running[process][1].terminated = True
+            self._fell(process, "term")
+        host.wire.cut()
+        strike = self._uptime.strike("long_outage", host.name)
+
+        def is_over():
+            runs = (at for at, text in self._own_trace if text.startswith(host.name) and "request" not in text)
+            return max(runs, default=0) > began + 1 or time.time() > began + limit
+
+        self._timers.once(is_over, host.wire.reconnect, strike.lift)
         return True
 
     def partition(self):

@@ -23,6 +23,7 @@ def test_the_guarantees_hold_through_every_kind_of_fault(fleet):
     assert figures["steps started"] >= 30
     assert all(figures[f"  {kind}"] for kind in FAULTS)
     assert figures["canary times started"]
+    assert figures["runs of the own job"]
 
 
 def lines(trace):
@@ -89,6 +90,26 @@ def found_in(*strikes, **facts):
     evidence = Evidence(**{"watched_until": 1000, **facts})
     evidence.uptime.strikes += [Strike(kind, (f"machine{number}",), *span) for kind, number, *span in strikes]
     return " / ".join(violations(evidence))
+
+
+@pytest.mark.parametrize(
+    ("starts", "strikes", "expected"),
+    [
+        ([(101, 100)], [], ""),
+        ([(101, 100), (110, 100)], [], "started twice on machine2, for 100"),
+        ([(101, 100), (110, "request1"), (130, "request1")], [], "started twice on machine2, for request1"),
+        ([(121, 100)], [], "did not run, though machine2 lived"),
+        ([], [("outage", 2, 0, 500), ("rewind", 2, 90, 110)], "did not run, though machine2 lived"),
+        ([], [("kill", 2, 99, 130)], ""),
+        ([], [("kill", 2, 60, 70), ("kill", 3, 99, 130)], "did not run, though machine2 lived"),
+        ([(99.9, "request1")], [], ""),
+    ],
+)
+def test_a_time_of_the_own_job_starts_once_on_a_living_worker_whatever_the_hub_does(starts, strikes, expected):
+    own_starts = [(101, "machine3", 100), *((at, "machine2", cause) for at, cause in starts)]
+    found = found_in(*strikes, own_times=range(100, 101), own_starts=own_starts)
+    assert expected in found
+    assert bool(found) == bool(expected)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,9 @@ from typing import NamedTuple
 MACHINES = tuple(f"machine{number}" for number in range(4))
 NOTIFIER = MACHINES[0]
 BUSY_WORKER = MACHINES[2]  # It works alone: a tick beside it would run its canary, and so hide that it has stalled.
+WORKERS = MACHINES[2:]
 SLACKS = (10, 15, 20, 30, 60)  # Each divides a minute, so that a schedule can have it as its period.
+_ON_THE_MACHINE = {"kill", "term", "freeze", "sleep", "slow_clock", "full_disk"}  # All else concerns the hub.
 _GITS_PER_SLACK = 600  # A computer on which fewer git commands fit into the slack, one after another, is overloaded.
 _GAUGED = 8  # That is judged by this many commands.
 
@@ -101,6 +103,11 @@ class Uptime:
 
     def was_up(self, machine, begin, end):
         return not _overlaps(self.downs(machine), begin, end)
+
+    def has_lived(self, machine, begin, end):
+        """Say whether the machine's worker has lived and could write, whatever the hub did. It has a lease to boot."""
+        local = (s for s in self.strikes if machine in s.machines and s.kind in _ON_THE_MACHINE)
+        return not _overlaps([(s.begin, s.end + self.bounds.lease) for s in local], begin, end)
 
     def was_overloaded(self, begin, end):
         return _overlaps(self.overloads, begin, end)

@@ -5,8 +5,8 @@ import threading
 import time
 from collections.abc import Callable, Collection
 
-from ...errors import KarrError
-from ...hub import runlog
+from ...errors import GitError, KarrError
+from ...hub import own_hubs, runlog
 from ...hub.heartbeat import Heartbeat
 from ...machine import output_retention
 from ...model import stamps
@@ -134,6 +134,8 @@ class OwnLoop:
     def failed(self, error: Exception) -> None:
         self.trouble, self._has_failed = failing(error, self.trouble), True
         self._own.warn(f"own jobs: {self.trouble.why}")
+        if isinstance(error, GitError) and error.ref_locked:
+            own_hubs.drop_stale_locks(self._own.hub)
 
     def _work(self) -> None:
         own = self._own

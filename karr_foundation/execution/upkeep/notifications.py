@@ -56,6 +56,8 @@ class Notifier:
 
 def tell_of_trouble(machine: MachineContext, why: str) -> None:
     """Note that this machine has failed to pull or to claim, and tell its own `notify` once that has lasted."""
+    if machine.hub.is_own:  # The worker's record tells of that, as a task that fails.
+        return
     config = machine.config
     episode = None if machine.stop else machine.trouble.failed(why, config.trouble_after)
     with contextlib.suppress(OSError, RuntimeError):  # The trouble may be a lack of disk space, or of threads.

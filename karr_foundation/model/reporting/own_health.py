@@ -93,7 +93,8 @@ def _unmet_requests(place: OnMachine, now: float) -> Iterator[tuple[str, Finding
         answer = place.summary.answer(request.id)
         why = answer.refused if answer else "it did not answer in time" if now > request.expires else None
         if why and now < request.expires + _TOLD_FOR:
-            message = f"job {job.name}: the {request.action} that {request.by or 'somebody'} asked for was not carried out: {why}"
+            what = f"the {request.action} that {request.by or 'somebody'} asked for"
+            message = f"job {job.name}: {what} was not carried out: {why}"
             is_start = request.action == "start"
             alert = alerts.about(job.name, None, "job_missed" if is_start else "request_unmet", message)
             is_open = is_start and newest < request.made
