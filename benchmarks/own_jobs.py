@@ -27,9 +27,9 @@ def hundred_workers(bench: Bench, count: int = 100, minutes: int = 30) -> Figure
     with working(bench, clones) as pids:
         command(laptop, PROGRAM, "job", "add", job)
         time.sleep(_SETTLING + (30 - time.time() - _SETTLING) % 60)
-        began, before = time.time(), [_cost(pid)[0] for pid in pids]
+        began, before = time.time(), [cost[0] for cost in _costs(pids)]
         time.sleep(minutes * 60)
-        used, own, whole = zip(*map(_cost, pids), strict=True)
+        used, own, whole = zip(*_costs(pids), strict=True)
         ended = time.time()
         status = command(laptop, PROGRAM, "status", "--name", "minutely", "--json")
         history = command(laptop, PROGRAM, "history", "--name", "minutely", "--limit", 20, "--json")
@@ -75,19 +75,21 @@ def _git(repository: Path, *words: str) -> list[str]:
     return command(repository, "git", *words).output.split()
 
 
-def _cost(pid: int) -> tuple[float, float, float]:
+def _cost(pid: int, children: Sequence[int]) -> tuple[float, float, float]:
     """Return a worker's processor seconds with its git's, its own resident megabytes, and both's proportional ones."""
     seconds, whole = processor_seconds(pid), _megabytes(pid, "Pss")
-    for child in _children(pid):
+    for child in children:
         with contextlib.suppress(OSError, StopIteration):  # A fetch may have ended.
             seconds, whole = seconds + processor_seconds(child), whole + _megabytes(child, "Pss")
     return seconds, _megabytes(pid, "Rss"), whole
 
 
-def _children(pid: int) -> Iterator[int]:
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+def _costs(pids: Sequence[int]) -> list[tuple[float, float, float]]:
+    children = collections.defaultdict(list)
+    for stat in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
-            yield from map(int, listing.read_text().split())
+            children[int(stat.read_text().rpartition(")")[2].split()[1])].append(int(stat.parent.name))
+    return [_cost(pid, children[pid]) for pid in pids]
 
 
 def _megabytes(pid: int, key: str) -> float:
