@@ -74,6 +74,8 @@ FORGED = {
         **each("expressions", ["0 0 29 2 *"]),
         **each("timezone", "Asia/Tokyo"),
         **each("overlap", "wait"),
+        **each("each_machine", ["evil"]),
+        **each("requests", [{"id": "evil", "action": "start", "machines": ["evil"], "made": 1, "expires": 2}]),
         **each("handled", [[1, 2]]),
         **each("passed_over", [{"why": "missed", "first": 1, "last": 2, "times": 1}]),
         **each("waiting", True),

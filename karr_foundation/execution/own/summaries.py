@@ -68,15 +68,20 @@ def of_runs(own: MachineContext, job: Job, before: OwnSummary) -> OwnSummary:
 
 def _with_ended(hub: Hub, name: str, live: Chain | None, before: OwnSummary) -> OwnSummary:
     """Return a summary of the chains that have ended: the last one, the last success and the last failure."""
-    kept = OwnSummary(last=before.last, success=before.success, failure=before.failure)
     if not live and before.last and hub.header(name).id == before.last.id:
-        return kept
+        return OwnSummary(last=before.last, success=before.success, failure=before.failure)
     ended = (one for one in job_results.newest_first(hub, name) if not (live and one.header.id == live.id))
     if (newest := next(ended, None)) is None:
         return OwnSummary()
-    new = list(itertools.takewhile(lambda one: one.header.id != before.last.id, itertools.chain([newest], ended)))
+    new: list[JobResult] = []
+    earlier_failure: tuple[Mapping[str, Any], ...] = ()  # It goes with its history, as after `clear --forget`.
+    for one in itertools.chain([newest], ended):
+        if one.header.id == before.last.id:
+            earlier_failure = before.failure
+            break
+        new.append(one)
     success = next((_run(one) for one in new if one.state == "done"), before.success)
-    failure = next((_failure(hub, name, one) for one in new if one.state != "done"), before.failure)
+    failure = next((_failure(hub, name, one) for one in new if one.state != "done"), earlier_failure)
     return OwnSummary(last=_run(newest), success=success, failure=failure)
 
 
