@@ -1,13 +1,16 @@
 """Imported jobs leave the same files as a real cron does with their crontab."""
 
+import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import yaml
 
 from karr_foundation.errors import InvalidDocument
+from tests.support.command_line import call_json
 from tests.support.cron import HOMES, PrivateHost, why_no_cron
 from tests.support.crontabs import imported
+from tests.support.fleet import finish, wait_for
 
 pytestmark = pytest.mark.skipif(bool(why_no_cron()), reason=why_no_cron() or "")
 
@@ -66,10 +69,19 @@ EXPECTED = {
 }
 
 
-def run_jobs(machine, file):
-    """Run each job of a file once, and return when all have ended."""
-    for name in yaml.safe_load(file.read_bytes())["jobs"]:
-        machine.run("run", file, "--name", name)
+def run_jobs(machine, files):
+    """Have a worker run each job of these files once, and return when all are done."""
+    count = sum(len(machine.json("job", "add", file)) for file in files)
+    worker = machine.start("work", "--quiet")
+
+    def states():
+        return [row["state"] for job in call_json(machine, "job", "list") for row in job["machines"]]
+
+    # The schedule is cron's, so all jobs start in the same minute. The worker must be gone before the next.
+    wait_for(lambda: {*states()} - {"never run"})
+    wait_for(lambda: states() == ["done"] * count)
+    worker.terminate()
+    finish(worker, 128 + signal.SIGTERM)
 
 
 def test_the_jobs_leave_the_same_files_as_cron(solo, tmp_path):
@@ -78,9 +90,11 @@ def test_the_jobs_leave_the_same_files_as_cron(solo, tmp_path):
     solo.program = by_jobs.program()
     for name, crontab, options in (("own.yml", OWN, ()), ("system.yml", SYSTEM, ("--system",))):
         (tmp_path / name).write_text(solo.run("job", "import", *options, stdin=crontab).stdout, encoding="utf-8")
-        run_jobs(solo, tmp_path / name)
 
-    by_cron.run_cron(OWN, SYSTEM, EXPECTED)
+    with ThreadPoolExecutor() as pool:  # Both wait for the next minute.
+        cron = pool.submit(by_cron.run_cron, OWN, SYSTEM, EXPECTED)
+        run_jobs(solo, [tmp_path / "own.yml", tmp_path / "system.yml"])
+        cron.result()
 
     files = by_cron.files()
     assert files.keys() == EXPECTED

@@ -4,6 +4,7 @@ from tests.support.command_line import call, call_json
 from tests.support.fleet import finish, shell, wait_for
 from tests.support.jobs import add_job
 from tests.support.library import question, tick
+from tests.support.workers import put_record
 
 GATE = question("gate", ask={"question": "Ship?", "options": ["yes", "no"]})
 
@@ -129,3 +130,19 @@ def test_an_order_that_makes_no_sense_is_explained(solo, site):
         assert "names no step" in web.get(f"/chains/_default/{action}", 400).text
     web.send(page, "/chains/_default/skip", 400, step=[])
     assert solo.refs() == before
+
+
+def test_a_job_of_each_machine_shows_its_machines_and_is_started_on_one(fleet, a, site):
+    alert = {"event": "step_failed", "message": "the disk is full", "chain": "c1"}
+    failed = {"last": {"id": "c1", "created": "2026-01-01T00:00:00Z", "state": "failed"}}
+    put_record(fleet, "web1", "web", own_jobs={"report": failed | {"failure": [{"key": "k", "alert": alert}]}})
+    put_record(fleet, "web2", "web")
+    add_job(a, each_machine="web")
+    web = site(a)
+    assert 'href="/chains/report"' not in web.get("/").text
+    page = web.get("/jobs/report")
+    assert "the disk is full" in page.text and "It has not run yet" not in page.text
+    web.send(page, "/jobs/report", on="web2")
+    assert "still open on web2" in web.send(page, "/jobs/report", 409, on="web2").text
+    notes = {row["machine"]: row["note"] for row in call_json(a, "status", "--name", "report")["machines"]}
+    assert ["to start it" in note for note in notes.values()] == [False, True]

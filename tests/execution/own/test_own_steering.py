@@ -1,0 +1,210 @@
+"""People start, cancel, pause, move and remove a job that each machine runs by itself."""
+
+import json
+
+import pytest
+
+from karr_foundation import Git, Jobs, KarrError
+from tests.support.alerts import health, problems
+from tests.support.command_line import call, call_json
+from tests.support.fleet import HUB, finish, wait_for
+from tests.support.own_jobs import (
+    EACH_SECOND,
+    NAME,
+    add_own_job,
+    has_ended,
+    noting,
+    rows,
+    run_again,
+    runs_of,
+    start_and_wait,
+    stop,
+    summary_of,
+    web_worker,
+)
+from tests.support.wire import Wire
+from tests.support.workers import put_record, record_of
+
+
+def test_a_start_reaches_the_machines_that_it_names_once_each(fleet, a, b, laptop):
+    worker = web_worker(a)
+    web_worker(b)
+    add_own_job(laptop, params={"WORD": {"pattern": "[a-z]+"}}, command=noting(fleet, "$WORD"))
+    assert "WORD" in call(laptop, "job", "start", NAME, "-p", "WORD=1", code=1).stderr
+    assert "it runs on a, b" in call(laptop, "job", "start", NAME, "-p", "WORD=x", "--on", "zzz", code=1).stderr
+    assert start_and_wait(laptop, "-p", "WORD=all") == {"a": "done", "b": "done"}
+    assert start_and_wait(laptop, "-p", "WORD=one", "--on", "B") == {"b": "done"}
+
+    stop(worker)
+    call(laptop, "job", "start", NAME, "-p", "WORD=later", "--on", "a")
+    assert "still open on a" in call(laptop, "job", "start", NAME, "-p", "WORD=no", "--on", "a", code=1).stderr
+    assert "has yet to start it" in rows(laptop)["a"]["note"]
+    a.start("work")
+    wait_for(lambda: [one.get("state") for one in summary_of(a)["answers"].values()] == ["done", "done"])
+    assert (runs_of(a), runs_of(b)) == (["all", "later"], ["all", "one"])
+    entry = call_json(laptop, "audit", "--name", NAME)[0]
+    assert entry["action"] == "job start" and "asked a to start" in entry["detail"]
+    assert call_json(laptop, "status", "--name", NAME, "--check")["state"] == "done"
+
+
+def test_a_start_that_has_expired_never_runs_and_is_a_problem(fleet, a, laptop):
+    worker = web_worker(a)
+    add_own_job(laptop, catch_up=1)
+    wait_for(lambda: summary_of(a))
+    stop(worker)
+    call(laptop, "job", "start", NAME)
+    (missed,) = wait_for(lambda: problems(laptop))
+    assert (missed["kind"], missed["host"]) == ("job_missed", "a")
+    a.start("work")
+    (answer,) = wait_for(lambda: summary_of(a).get("answers")).values()
+    assert "catch_up" in answer["refused"] and not runs_of(a)
+    call(laptop, "status", "--name", NAME, "--check", code=3)
+    call(laptop, "list", "--check", code=3)
+
+    add_own_job(laptop)
+    assert start_and_wait(laptop) == {"a": "done"}
+    assert not problems(laptop)
+
+
+def test_a_cancel_stops_one_chain_on_one_machine_and_a_start_waits_for_it(fleet, a, laptop, held):
+    web_worker(a)
+    add_own_job(laptop, steps=[held.step("work"), fleet.traced("tidy", needs="work", when="always")])
+    assert "was not going on a" in call(laptop, "cancel", "--name", NAME, "--on", "a", code=1).stderr
+    call(laptop, "job", "start", NAME)
+    first = wait_for(lambda: summary_of(a).get("going"))["id"]
+    held.pid()
+    assert "has no step 'wrok'" in call(laptop, "cancel", "wrok", "--name", NAME, "--on", "a", code=1).stderr
+    call(laptop, "job", "start", NAME)
+    assert call_json(laptop, "cancel", "--name", NAME, "--on", "a")["chain"] == first
+    wait_for(lambda: fleet.ran() == ["work", "tidy", "work"])
+
+    late = call_json(laptop, "cancel", "--name", NAME, "--on", "a", "--chain", first)["request"]
+    assert "had ended" in wait_for(lambda: summary_of(a)["answers"].get(late))["refused"]
+    held.release()
+    has_ended(a, "done")
+    shown = call_json(laptop, "show", "work", "--name", NAME, "--chain", first)
+    assert shown["state"] == "failed" and "cancelled by Tester" in shown["result"]["detail"]
+
+
+@pytest.mark.parametrize(
+    "words", [("retry", "run"), ("skip", "run"), ("cancel", "run"), ("clear",), ("plan", "--amend", "--job", NAME)]
+)
+def test_other_steering_is_refused_with_the_hint_to_start_it_again(fleet, laptop, words):
+    add_own_job(laptop)
+    before = fleet.remote.refs()
+    named = () if words[0] == "plan" else ("--name", NAME)
+    assert f"job start {NAME} --on" in call(laptop, *words, *named, code=1).stderr
+    assert fleet.remote.refs() == before
+
+
+def test_a_pause_holds_from_when_it_is_heard_and_its_times_never_start(fleet, a, laptop):
+    web_worker(a)
+    add_own_job(laptop, schedule=EACH_SECOND)
+    has_ended(a, "done")
+    assert "once it has heard of it: a" in call(laptop, "pause", "--name", NAME).stdout
+    wait_for(lambda: summary_of(a).get("paused"))
+    add_own_job(laptop, name="clock", schedule=EACH_SECOND, command=f"echo $KARR_SCHEDULED >>{fleet.trace}")
+    wait_for(lambda: len(fleet.ran()) > 2)
+    call(laptop, "resume", "--name", NAME)
+    paused_times = fleet.ran()[1:3]
+    run_again(a, 2)
+    assert set(paused_times).isdisjoint(runs_of(a))
+
+
+def test_a_paused_machine_holds_its_own_steps_and_says_so(fleet, a, laptop):
+    web_worker(a)
+    add_own_job(laptop)
+    call(laptop, "machine", "pause", "a")
+    call(laptop, "job", "start", NAME)
+    assert "paused by Tester" in wait_for(lambda: summary_of(a).get("waits"))
+    assert not runs_of(a)
+    call(laptop, "machine", "resume", "a")
+    has_ended(a, "done")
+
+
+def test_a_removal_names_the_machine_that_goes_on_until_it_hears(fleet, a, laptop):
+    wire = Wire(a)
+    worker = web_worker(a)
+    add_own_job(laptop, schedule=EACH_SECOND)
+    has_ended(a, "done")
+    wire.cut()
+    wait_for(lambda: wire.refused_fetches)
+    assert "it still runs on a" in call(laptop, "job", "remove", NAME).stderr
+    assert [entry["host"] for entry in health(laptop) if entry["kind"] == "job_unheard"] == ["a"]
+    run_again(a)
+    wire.mend()
+    wait_for(lambda: not summary_of(a))
+    assert not health(laptop)
+    assert not a.refs("refs/karr-local/own/jobs/")
+    assert call_json(laptop, "history", "--name", NAME, "--on", "a")
+
+    stop(worker)
+    call(laptop, "machine", "forget", "a")
+    assert not fleet.remote.refs("refs/karr-extra/own/")
+
+
+def test_a_job_that_moves_to_the_fleet_starts_none_of_the_times_that_its_machines_had(fleet, a, laptop):
+    worker = web_worker(a)
+    add_own_job(laptop, schedule=EACH_SECOND)
+    run_again(a, 3)
+    stop(worker)
+    assert "it still runs on a" in add_own_job(laptop, schedule=EACH_SECOND, each_machine=None).stderr
+    wait_for(lambda: laptop.tick() and runs_of(laptop))
+    assert min(runs_of(laptop)) > max(runs_of(a))
+    passed = call_json(laptop, "job", "show", NAME)["passed_over"]
+    assert all(row["first"][:19] > max(runs_of(a))[:19] for row in passed)
+
+
+def test_a_job_that_is_unreadable_in_the_hub_rests_until_it_is_mended(fleet, a, laptop):
+    web_worker(a)
+    add_own_job(laptop, schedule=EACH_SECOND)
+    has_ended(a, "done")
+    fleet.remote.write(f"{HUB}jobs/{NAME}", "{")
+    wait_for(lambda: summary_of(a).get("paused"))
+    assert "job_broken" in [entry["kind"] for entry in problems(laptop)]
+    add_own_job(laptop, schedule=EACH_SECOND)
+    run_again(a, 2)
+
+
+def test_forgetting_takes_a_value_out_of_all_that_the_machine_has_published(fleet, a, laptop):
+    web_worker(a)
+    (a.path / "leak").write_text("hunter2\n")
+    add_own_job(laptop, command="cat leak; false", share_output=True)
+    assert start_and_wait(laptop, code=3) == {"a": "failed"}
+
+    def published():
+        return json.dumps(record_of(fleet, "a")) + fleet.remote.git("log", "--patch", "--glob=refs/karr-extra/own")
+
+    assert published().count("hunter2") > 1
+    assert call_json(laptop, "clear", "--name", NAME, "--forget")["machines"] == ["a"]
+    wait_for(lambda: "hunter2" not in published())
+    assert rows(laptop)["a"]["state"] == "never run"
+
+
+def test_silent_machines_and_those_on_0_2_have_rows_and_do_not_hold_a_wait(fleet, laptop):
+    put_record(fleet, "dead", "web", age=9000, version="0.3.0")
+    put_record(fleet, "old", "web", version="0.2.0")
+    put_record(fleet, "other", "db")
+    assert "until release 0.2 is upgraded" in add_own_job(laptop, schedule=EACH_SECOND).stderr
+    assert {name: row["state"] for name, row in rows(laptop).items()} == {"dead": "silent", "old": "needs upgrade"}
+    assert wait_for(lambda: [entry["host"] for entry in problems(laptop) if entry["kind"] == "job_blocked"]) == ["old"]
+    asked = finish(laptop.start("job", "start", NAME, "--wait"), 3)
+    assert "must be upgraded first: old" in asked.stderr and "dead  silent" in asked.stdout
+    assert "picks one of: dead, old" in call(laptop, "output", "run", "--name", NAME, code=1).stderr
+    assert "did you mean 'dead'" in call(laptop, "status", "--on", "deda", code=1).stderr
+    assert "1 silent" in call(laptop, "job", "list").stdout
+
+
+def test_a_program_does_the_same(fleet, a, laptop, held):
+    web_worker(a)
+    with Git(laptop.path) as git:
+        jobs = Jobs(git)
+        jobs.add({"name": NAME, "each_machine": "web", "steps": [held.step("work")]})
+        jobs.add({"name": "plain", "command": "true"})
+        with pytest.raises(KarrError, match="has none"):
+            jobs.start("plain", on="a")
+        request = jobs.start(NAME, on="a")
+        chain = wait_for(lambda: summary_of(a).get("answers"))[request]["chain"]
+        jobs.cancel(NAME, on="a")
+        has_ended(a, "failed")
+        assert [(row["chain"], row["state"]) for row in jobs.history(NAME, on="a")] == [(chain, "failed")]
