@@ -50,7 +50,7 @@ def _tell_of_one(context: Context, change: JobChange, view: JobView, checked: Pl
         context.say(f"The job {job.name} is valid: {size}. Nothing was stored.")
     else:
         context.say(f"Stored the job {job.name}: {size}{', signed' if job.signature else ''}; {change.words}")
-    if meant := [row.name for row in view.machines if row.place.is_meant]:
+    if meant := [row.name for row in view.machines if row.place.is_meant and not row.place.needs_upgrade]:
         context.say(f"Each of these runs it by itself: {listed(meant, 20)}")
     if view.next_times:
         context.say(f"It starts at {', '.join(map(job.schedule.local, view.next_times))}, ...")

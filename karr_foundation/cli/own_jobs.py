@@ -105,7 +105,7 @@ def _outcome(context: Context, name: str, request: JobRequest, machine: str) -> 
         return "silent"
     if request.id not in (one.id for one in job.asked):
         return "no longer lists the request"
-    return "did not answer in time" if not answer and now > request.expires + CLOCK_SLACK else None
+    return "not started: the request has expired" if not answer and now > request.expires + CLOCK_SLACK else None
 
 
 def _print_rows(context: Context, job: Job, rows: Sequence[MachineRow]) -> None:

@@ -65,7 +65,7 @@ def pause(context: Context) -> int:
     context.say(f"Paused {revised.after.label}" + (f"; still running: {running}" if running else ""))
     if revised.changed_job:
         context.say("Its job's schedule is held too, and the times that pass meanwhile never start.")
-        if going_on := [record.name for record in context.hub.machines.all() if context.name in record.own_jobs]:
+        if going_on := [record.name for record in context.hub.machines.all() if record.runs_by_itself(context.name)]:
             context.say(f"The pause holds on each machine once it has heard of it: {listed(going_on, 20)}")
     return _result(context, revised)
 

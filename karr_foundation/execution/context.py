@@ -186,6 +186,12 @@ class MachineContext:
             self._trust[chain.name] = version, trust.refusal(chain, signers, self.clone_state, is_own=self.hub.is_own)
         return self._trust[chain.name][1]
 
+    def read_secrets(self, names: frozenset[str]) -> dict[str, bytes]:
+        """Return the value of each of these secrets, or raise if one cannot be read."""
+        from ..machine import secrets  # Only a step with a secret needs this.
+
+        return {name: secrets.read(self.config, name, self.environment) for name in names}
+
     def vet(self, job: Job, plan: "Plan") -> None:
         """Raise if this machine must not start a job with that plan. Whoever takes a step checks the chain itself."""
 

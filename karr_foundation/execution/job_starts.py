@@ -8,7 +8,7 @@ from ..errors import KarrError
 from ..hub import job_results, replacing
 from ..hub.hub import Hub
 from ..model import job as rules
-from ..model import stamps
+from ..model import own_jobs, stamps
 from ..model.job import Job
 from ..model.planning import job_plans
 from ..model.planning.fan_out import Finder
@@ -69,13 +69,21 @@ def at_due_time(
             hub.pull(name)  # A partly fetched push must not look like a chain that is still going.
             if hub.jobs.find(name) != job:
                 return start(plan_of)
-        holder = job_health.holder_of(hub.live_chain(name), hub.machines.all())
-        still_going = hub.summary(name).is_still_going
-        turnout = rules.at_due_time(job, due, now, still_going=still_going, held_by=holder.words if holder else None)
+        records = hub.machines.all()
+        holder = job_health.holder_of(hub.live_chain(name), records)
+        own_runs = [f"it runs on {machine} by itself" for machine in own_jobs.still_going_on(name, records, now)]
+        if own_jobs.has_had(name, due, records):
+            hub.jobs.store(rules.handling(replace(job, waiting=False, blocked=None), job.cursor(now) or 0, due))
+            return None
+        still_going = hub.summary(name).is_still_going or bool(own_runs)
+        held_by = holder.words if holder else next(iter(own_runs), None)
+        turnout = rules.at_due_time(job, due, now, still_going=still_going, held_by=held_by)
         if turnout and turnout.starts:
             try:
                 if needs_signature and not job.signature:
                     raise _Unplannable(job_health.UNTRUSTED)
+                if unheard := own_jobs.why_not_for_the_fleet(name, records, now):
+                    raise _Unplannable(unheard)
                 plan = plan_of(job)
             except _Unplannable as why:
                 turnout = rules.Turnout(rules.blocked(replace(job, waiting=False), due, now, str(why)))

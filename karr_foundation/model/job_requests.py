@@ -24,6 +24,8 @@ class JobRequest(Record):
     machines: tuple[str, ...]
     made: int
     expires: int
+    clones: tuple[str, ...] = ()
+    """The clones that those machines had. Another clone cannot know whether the request has been carried out."""
     by: str | None = None
     params: Mapping[str, str] = mapping()
     chain: str | None = None

@@ -53,6 +53,10 @@ class MachineRecord(Record):
         """How each job stands that the machine runs by itself."""
         return {name: OwnSummary.of(fields) for name, fields in self.own_jobs.items()}
 
+    def runs_by_itself(self, job: str) -> bool:
+        """Say whether the machine still starts a job by itself, as far as its record shows."""
+        return job in self.summaries and not self.summaries[job].retired
+
     def age(self, now: float) -> float | None:
         """Return the seconds since its worker was last seen, if one ever was."""
         seen = stamps.seconds(self.seen)

@@ -15,6 +15,7 @@ from .machines import MachineRecord
 from .own_summary import OwnRun, OwnSummary
 from .record import replace
 from .rescheduling import rescheduled
+from .words import listed
 
 _DEFINITION = "name document sequence signature source expressions timezone catch_up overlap".split()
 
@@ -28,11 +29,48 @@ def following(own: Job | None, shared: Job, now: float) -> Job:
     """Return a machine's own job once it has heard of the hub's. A new one starts no time that has passed."""
     if own is None:
         own = from_now_on(Job.of(_definition(shared) | {"added": stamps.stamp(now)}), now)
+    elif is_retired(own):
+        own = from_now_on(Job.of(_definition(shared) | {"added": stamps.stamp(now), "handled": own.handled}), now)
     elif version(own) != version(shared):
         own = rescheduled(own, Job.of(_definition(shared) | {"added": own.added}), now).job
     if own.paused is not None and shared.paused is None:
         own = from_now_on(own, now)
     return replace(own, paused=shared.paused)
+
+
+def retired(own: Job, now: float) -> Job:
+    """Return what stays of an own job that is no longer for this machine: no work, and the times that it has had.
+
+    The fleet thus still hears how its last chain ends, and does not start one of those times again.
+    """
+    return own if is_retired(own) else Job(name=own.name, document="", added=stamps.stamp(now), handled=own.handled)
+
+
+def is_retired(own: Job) -> bool:
+    return not own.document
+
+
+def why_not_for_the_fleet(name: str, records: Sequence[MachineRecord], now: float) -> str | None:
+    """Say which living machines may still start a job by themselves, although it is now for the whole fleet."""
+    machines = [record.name for record in records if record.runs_by_itself(name) and not record.is_silent(now)]
+    return f"it waits until {listed(machines)} has heard that it has no `each_machine` any more" if machines else None
+
+
+def has_had(name: str, time: int, records: Sequence[MachineRecord]) -> bool:
+    """Say whether a machine has dealt with a time of the job by itself."""
+    spans = (span for record in records if name in record.summaries for span in record.summaries[name].handled)
+    return any(first <= time <= last for first, last in spans)
+
+
+def still_going_on(name: str, records: Sequence[MachineRecord], now: float) -> list[str]:
+    """Return the living machines on which the last own chain of a job is going."""
+    return [r.name for r in records if name in r.summaries and r.summaries[name].going and not r.is_silent(now)]
+
+
+def without_past_requests(job: Job, records: Sequence[MachineRecord], now: float) -> Job:
+    """Return the job with only the requests that a machine may still carry out. The others may hold leaked values."""
+    still_open = {one.id for place in on_machines(job, records) for one in place.open_requests(now)}
+    return replace(job, requests=tuple(fields for fields in job.requests if fields["id"] in still_open))
 
 
 def is_rare(job: Job, moment: float, heartbeat: float) -> bool:
@@ -91,4 +129,4 @@ class OnMachine(NamedTuple):
 def on_machines(job: Job, records: Sequence[MachineRecord]) -> list[OnMachine]:
     """Return the job on each worker that should run it, or that has yet to hear that it should not."""
     found = (OnMachine(job, record) for record in records if record.seen)
-    return [one for one in found if one.is_meant or job.name in one.record.own_jobs]
+    return [one for one in found if one.is_meant or one.record.runs_by_itself(job.name)]

@@ -26,6 +26,7 @@ class OwnSummary(Record):
 
     version: str = ""
     paused: bool = False
+    retired: bool = False
     handled: tuple[Sequence[int], ...] = ()
     going: OwnRun = part(OwnRun)
     last: OwnRun = part(OwnRun)
@@ -62,14 +63,19 @@ def _is_news(old: OwnSummary, new: OwnSummary) -> bool:
         return True
     if old.prompt and old.going and old.going.id != new.going.id:
         return True
-    return _problem_kinds(old) != _problem_kinds(new) or bool(_one_time_events(new) - _one_time_events(old))
+    # A job that outlasts its interval skips every other time, so that problem is published once and then left standing.
+    standing = _problem_kinds(old) & {"job_skipped"}
+    if _problem_kinds(old) != _problem_kinds(new) | standing:
+        return True
+    return bool(_one_time_events(new, standing) - _one_time_events(old, standing))
 
 
 def _problem_kinds(summary: OwnSummary) -> set[str]:
     return {one["alert"]["event"] for one in summary.findings if one.get("severity") == "problem"}
 
 
-def _one_time_events(summary: OwnSummary) -> set[str]:
+def _one_time_events(summary: OwnSummary, but_for: set[str]) -> set[str]:
     """Return the keys of the events that do not come anew with each run, as those of a job that keeps failing do."""
     of_the_job = (one for one in summary.findings if one.get("is_event") and not one["alert"].get("chain"))
-    return {one["key"] for one in (*of_the_job, *(summary.failure if summary.last.state == "done" else ()))}
+    events = (*of_the_job, *(summary.failure if summary.last.state == "done" else ()))
+    return {one["key"] for one in events if one["alert"]["event"] not in but_for}

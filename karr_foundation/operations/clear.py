@@ -1,13 +1,14 @@
 """Clears a chain."""
 
+import time
 from typing import NamedTuple
 
 from ..errors import GitError, KarrError
 from ..hub import replacing
-from ..hub.hub import Hub
 from ..model import job_results
 from ..model.audit_entry import AuditEntry
 from ..model.job_requests import JobRequest
+from ..model.own_jobs import without_past_requests
 from . import own_jobs
 from .actor import Actor
 
@@ -39,8 +40,10 @@ def clear(actor: Actor, name: str, *, force: bool, forget: bool) -> Cleared:
         own_jobs.refuse_steering(hub, name)
 
     def forget_results() -> None:
-        if (job := hub.jobs.find(name)) and (blank := job_results.forgetting(job)) != job:
-            hub.jobs.store(blank)
+        if job := hub.jobs.find(name):
+            blank = without_past_requests(job_results.forgetting(job), hub.machines.all(), time.time())
+            if blank != job:
+                hub.jobs.store(blank)
 
     if forget:
         hub.decide(forget_results, pull=False)
@@ -48,11 +51,4 @@ def clear(actor: Actor, name: str, *, force: bool, forget: bool) -> Cleared:
             had_history |= hub.audit.forget(name)
         except GitError as error:
             raise KarrError(f"the history is forgotten, but the audit may still hold its documents: {error}") from None
-    has_machines = any(name in record.own_jobs for record in hub.machines.all())
-    return Cleared(
-        refs, had_history, own_jobs.forget(actor, name) if forget and has_machines and _is_own(hub, name) else None
-    )
-
-
-def _is_own(hub: Hub, name: str) -> bool:
-    return bool((job := hub.jobs.find(name)) and job.each_machine)
+    return Cleared(refs, had_history, own_jobs.forget(actor, name) if forget else None)

@@ -63,8 +63,16 @@ def cancel(actor: Actor, name: str, on: str, steps: Sequence[str] = (), chain: s
     return _ask(actor, "cancel", name, on, fill)
 
 
-def forget(actor: Actor, name: str) -> JobRequest:
-    """Ask all of a job's machines to drop its chains and its history."""
+def forget(actor: Actor, name: str) -> JobRequest | None:
+    """Ask all of a job's machines to drop its chains and its history, if it has machines. Name those out of reach."""
+    job, keeping = actor.hub.jobs.find(name), [record for record in actor.hub.machines.all() if name in record.own_jobs]
+    if beyond := [record.name for record in keeping if not (job and OnMachine(job, record).is_meant)]:
+        actor.warn(
+            f"the runs of {name} on {listed(beyond, _MOST_NAMED)} are not forgotten, and stay published for 14 days. "
+            "To drop them now, store a job of that name for those machines, and give this command again"
+        )
+    if len(beyond) == len(keeping):
+        return None
     return _ask(actor, "clear", name, None, lambda request, _: replace(request, action="forget"))
 
 
@@ -75,15 +83,25 @@ def warn_of_unheard(actor: Actor, changes: Iterable[JobChange]) -> None:
     """
     records, now, names_by_warning = actor.hub.machines.all(), time.time(), dict[str, list[str]]()
     for change in (one for one in changes if one.kind in ("changed", "removed")):
-        running = [record for record in records if change.name in record.own_jobs]
+        running = [record for record in records if record.runs_by_itself(change.name)]
         left = [r.name for r in running if not (change.after and OnMachine(change.after, r).is_meant)]
         silent = [record.name for record in running if record.is_silent(now) and record.name not in left]
         for machines, what in ((left, "it still runs on {}, until"), (silent, "silent {} may keep the old one, until")):
             if machines:
                 warning = f"{what.format(listed(machines, _MOST_NAMED))} each hears of this; `health` shows who has not"
                 names_by_warning.setdefault(warning, []).append(change.name)
+        if change.after and change.after.each_machine and not (change.before and change.before.each_machine):
+            _warn_of_the_last_chain(actor, change.name)
     for warning, names in names_by_warning.items():
         actor.warn(f"job {listed(names)}: {warning}")
+
+
+def _warn_of_the_last_chain(actor: Actor, name: str) -> None:
+    """Warn of a chain that a job has left in the hub as it got `each_machine`. No later run replaces that."""
+    if (last := actor.hub.summary(name)).is_still_going:
+        actor.warn(f"{last.label} is still going, and the machines' own runs do not wait for it")
+    elif last.header and last.state != "done":
+        actor.warn(f"{last.label} has failed, and stays a problem until `clear --name {name}`")
 
 
 def refuse_steering(hub: Hub, name: str) -> None:
@@ -110,7 +128,8 @@ def _ask(actor: Actor, command: str, name: str, on: str | None, fill: _Fill) -> 
         everywhere = on_machines(job, hub.machines.all())
         places = _chosen(actor, job, everywhere, on)
         blank = JobRequest(id=stamps.token(), action="start", machines=(), made=now, expires=now + job.catch_up)
-        made[:] = [fill(replace(blank, machines=tuple(p.record.name for p in places), by=actor.person), places)]
+        machines, clones = tuple(p.record.name for p in places), tuple(p.record.clone or "" for p in places)
+        made[:] = [fill(replace(blank, machines=machines, clones=clones, by=actor.person), places)]
 
         def is_settled(request: JobRequest) -> bool:
             answers = (p.summary.answer(request.id) for p in everywhere if request.is_for(p.record.name))

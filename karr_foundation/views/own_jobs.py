@@ -13,6 +13,8 @@ from ..model.reporting import own_health
 from ..model.summary import Health
 from ..model.words import listed
 
+_LATE_BY = 60  # A heartbeat waits for the worker's next pull, so it may be some seconds late.
+
 
 class MachineRow(NamedTuple):
     """One job on one machine."""
@@ -41,6 +43,8 @@ class MachineRow(NamedTuple):
             )
         notes = [summary.waits, *(f"has yet to {one.action} it, as asked" for one in place.open_requests(now))]
         notes += [] if place.has_heard or place.needs_upgrade else ["has yet to hear of the job as it is now"]
+        is_overdue = not record.is_silent(now) and (record.age(now) or 0) > record.heartbeat + _LATE_BY
+        notes += ["its heartbeat is overdue"] if is_overdue else []
         note = "; ".join(filter(None, notes)) or None
         return cls(place, state, next(iter(problems), None), note, max(0, record.age(now) or 0))
 

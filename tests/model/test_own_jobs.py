@@ -72,6 +72,22 @@ def test_a_new_definition_neither_repeats_a_time_nor_drops_one_that_is_due():
     assert own_jobs.following(after, replace(changed, token="new", requests=({"id": "r"},)), NOON + 5) == after
 
 
+def test_a_job_that_comes_back_to_a_machine_repeats_no_time_and_starts_none_from_its_absence():
+    own = at_due_time(own_jobs.following(None, SHARED, NOON - 1), NOON, NOON, still_going=False).job
+    away = own_jobs.retired(own, NOON + 1)
+    assert away.due_time(NOON + HOUR) is None and own_jobs.retired(away, NOON + DAY) == away
+    assert own_jobs.following(away, SHARED, NOON - 5).due_time(NOON + 5) is None  # Its clock has been set back.
+    assert own_jobs.following(away, SHARED, NOON + HOUR + 1).due_time(NOON + HOUR + 2) is None
+
+
+def test_the_fleet_waits_only_for_living_machines_that_still_run_the_job():
+    running, left = machine("a", handled=[[NOON - 9, NOON]]), machine("b", retired=True, going=run(1, "running"))
+    assert "until a has heard" in own_jobs.why_not_for_the_fleet("j", [running, left], NOON)
+    assert own_jobs.why_not_for_the_fleet("j", [running, left], NOON + DAY) is None
+    assert [own_jobs.has_had("j", time, [running]) for time in (NOON, NOON + 1)] == [True, False]
+    assert [own_jobs.still_going_on("j", [running, left], now) for now in (NOON, NOON + DAY)] == [["b"], []]
+
+
 def test_a_job_that_changes_sides_carries_no_time_across():
     fleet_job = replace(SHARED, each_machine=())
     assert rescheduled(SHARED, fleet_job, NOON + 1).job.due_time(NOON + 2) is None
@@ -123,6 +139,10 @@ def failed(number):
         ({"last": run(1), "prompt": True}, {"last": run(2)}, False),
         ({"last": run(1)}, {"last": run(2), "findings": [found("k", "job_missed")]}, True),
         (failed(1), failed(1) | {"findings": [found("k", "chain_stuck", "problem", "c2")]}, True),
+        ({}, {"findings": [found("k1", "job_skipped", "problem")]}, True),
+        ({"findings": [found("k1", "job_skipped", "problem")]}, {"findings": [found("k1", "job_skipped")]}, False),
+        ({"findings": [found("k1", "job_skipped", "problem")]}, {"findings": [found("k2", "job_skipped")]}, False),
+        ({"findings": [found("k1", "job_blocked", "problem")]}, {}, True),
         ({"version": "a"}, {"version": "b"}, True),
         ({}, {"answers": {"r": {"expires": 1}}}, True),
         ({"answers": {"r": {"expires": 1}}}, {}, False),

@@ -30,5 +30,5 @@ def test_its_worker_is_shown_as_needing_an_upgrade_and_its_commands_keep_the_sum
     call(a, "machine", "resume", "a")
 
     old.run("job", "add", "-", stdin=f"{{name: {NAME}, steps: [{{id: x, command: 'true'}}]}}")
-    wait_for(lambda: not summary_of(a))
+    wait_for(lambda: summary_of(a).get("retired"))
     assert a.json("job", "show", NAME)["each_machine"] == []

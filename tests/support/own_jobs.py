@@ -35,7 +35,7 @@ def add_own_job(machine, *options, code=0, **keys):
     return call(machine, "job", "add", path, *options, code=code)
 
 
-def web_worker(machine, *options, **settings):
+def web_worker(machine, /, *options, **settings):
     """A worker with the label `web` that hears of changes quickly."""
     return start_worker(machine, *options, **{"labels": ["web"], "poll": 0.3, **settings})
 

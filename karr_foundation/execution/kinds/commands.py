@@ -76,7 +76,7 @@ def with_variables(ready: ReadyStep, command: RunCommand) -> RunCommand | Finish
         return Finish(Outcome("failed", str(error)))
     variables = {name: as_utf8(value) for name, value in (given | inputs).items()}
     wanted = {} if held.probing else environment.secrets_in(step.env)
-    values = {secret: secrets.read(machine.config, secret, machine.environment) for secret in set(wanted.values())}
+    values = machine.read_secrets(frozenset(wanted.values())) if wanted else {}
     for doubt in filter(None, (secrets.why_too_short(*secret) for secret in values.items())):
         machine.warn(doubt)
     return command._replace(

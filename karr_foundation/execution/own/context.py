@@ -1,5 +1,7 @@
 """The context in which a worker sees its own hub."""
 
+import functools
+
 from ...errors import KarrError
 from ...hub import own_hubs, replacing
 from ...model.chain import Chain
@@ -9,6 +11,7 @@ from ...model.progress import Progress
 from ...model.record import replace
 from ..boards import OpenBoards
 from ..context import MachineContext
+from .slow_secrets import SlowSecrets
 
 
 class OwnContext(MachineContext):
@@ -18,6 +21,10 @@ class OwnContext(MachineContext):
         super().__init__(own_hubs.of_this_clone(real.hub, real.warn), real.config)
         self.boards = OpenBoards(real.config, real.hub.repository.twin(), real.warn, offline=True)
         self.courier = real.courier
+        self._slow_secrets = SlowSecrets()
+
+    def read_secrets(self, names: frozenset[str]) -> dict[str, bytes]:
+        return self._slow_secrets.values(names, functools.partial(super().read_secrets, names))
 
     def vet(self, job: Job, plan: Plan) -> None:
         """Refuse a job that is not meant for this machine or not trusted, since nobody could clear its chain."""

@@ -1,5 +1,6 @@
 """Brings a machine's own hub into line with what its worker has heard from the real one."""
 
+import functools
 import time
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -45,7 +46,7 @@ def heard_from(real: MachineContext, *, is_pulled: bool) -> Heard:
 
 
 def follow(own: MachineContext, heard: Heard) -> None:
-    """Store the jobs, their sources and the pauses as they were heard, and remove the jobs that have gone."""
+    """Store the jobs, their sources and the pauses as they were heard, and retire the jobs that have gone."""
     hub = own.hub
 
     def write() -> None:
@@ -53,35 +54,44 @@ def follow(own: MachineContext, heard: Heard) -> None:
         own_hubs.keep_sources(hub, heard.sources)
         before = {job.name: job for job in hub.jobs.all()}
         after = {name: own_jobs.following(before.get(name), job, now) for name, job in heard.jobs.items()}
-        for name in heard.unreadable & before.keys():  # Its definition may have changed in any way.
-            after[name] = replace(before[name], paused=before[name].paused or "an unreadable job in the hub")
+        for name, job in ((name, job) for name, job in before.items() if name not in after):
+            if name in heard.unreadable and not own_jobs.is_retired(job):  # It may have changed in any way.
+                after[name] = replace(job, paused=job.paused or "an unreadable job in the hub")
+            else:
+                after[name] = own_jobs.retired(job, now)
         changed = [job for name, job in after.items() if job != before.get(name)]
-        if (gone := sorted({*before, *hub.jobs.broken()} - after.keys())) or changed:
-            hub.jobs.change(changed, gone, along={}, kept=(), what="the own jobs")
-        for job in after.values():
+        if (damaged := sorted(hub.jobs.broken().keys() - after.keys())) or changed:
+            hub.jobs.change(changed, damaged, along={}, kept=(), what="the own jobs")
+        for job in (job for job in after.values() if not own_jobs.is_retired(job)):
             _follow_pause(hub, job)
 
     hub.decide(write, pull=False)
     _follow_machine_pause(own, heard)
 
 
-def retire(hub: Hub) -> None:
-    """Clear the chains of removed jobs once they have ended, and drop their histories after two weeks."""
-    jobs = {job.name for job in hub.jobs.all()}
-    for name in {*hub.names(), *hub.history.tips()} - jobs:
-        if hub.header(name):
-            if not hub.summary(name).is_still_going or _is_stranded(hub, name):
-                replacing.clear_chain(hub, name, None)
-        elif (entry := next(hub.history.all_entries(name), None)) is None or (
-            time.time() - (stamps.seconds(entry.ended_at) or 0) > _HISTORY_OUTLASTS_JOB
-        ):
+def tidy_retired(hub: Hub) -> None:
+    """See the last chain of each retired job to its end, and drop the job with its history after two weeks."""
+    jobs, now = {job.name: job for job in hub.jobs.all()}, time.time()
+    for name in {*hub.names(), *hub.history.tips(), *jobs}:
+        if (job := jobs.get(name)) and not own_jobs.is_retired(job):
+            continue
+        summary = hub.summary(name)
+        since = stamps.seconds(job.added if job else summary.header.created) or 0
+        if summary.is_still_going:
+            hub.decide(functools.partial(_end_if_paused, hub, name), pull=False)
+        elif now - since > _HISTORY_OUTLASTS_JOB:
             replacing.clear_chain(hub, name, None, forget=True)
+            if job:
+                hub.decide(functools.partial(hub.jobs.change, [], [name], along={}, kept=(), what=name), pull=False)
 
 
-def _is_stranded(hub: Hub, name: str) -> bool:
-    """Say whether a chain is paused and idle. Without its job, nothing can resume it."""
-    chain = hub.chain(name)
-    return chain.paused and not chain.having("running")
+def _end_if_paused(hub: Hub, name: str) -> None:
+    """Cancel the work of a paused chain that nobody can resume any more, and let its clean-ups run."""
+    chain, who = hub.chain(name), "the removal of its paused job"
+    if chain.paused and not (chain.fault or chain.having("running")):
+        work = [step.id for step in chain.having("pending") if not (step.is_cleanup or step.member.group)]
+        cancelled = revisions.cancel(chain, work, who, time.time())
+        revising.store_revision(hub, chain, cancelled._replace(header=revisions.resume(chain).header), "cancel", who)
 
 
 def _follow_pause(hub: Hub, job: Job) -> None:

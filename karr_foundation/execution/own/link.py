@@ -22,6 +22,7 @@ from .following import Heard
 from .loop import OwnLoop, failing
 
 _LOOK_EVERY = 0.5  # Seconds between two readings of an own hub that keeps changing.
+_LONG_OUTAGE = 60  # After an outage of this many seconds, the runs do not wait for the next heartbeat.
 _STALE_AFTER = 30  # Some findings come with time alone, so the summaries are also made anew after this long.
 
 
@@ -46,6 +47,7 @@ class OwnLink:
         self._refs: dict[str, str] = {}
         self._summed_at, self._summed_from = 0.0, -1
         self._trouble: Decline | None = None
+        self._failing_since: float | None = None
 
     @property
     def is_busy(self) -> bool:
@@ -68,16 +70,22 @@ class OwnLink:
 
     def after_failure(self) -> None:
         """Let the own jobs begin, since the hub does not answer."""
+        self._failing_since = self._failing_since or time.monotonic()
         if self._loop:
             self._loop.begin()
+
+    def after_new_config(self) -> None:
+        """Hand over the config, with the jobs that its labels now call for."""
+        real = self._real
+        self._view.take_up(real.config)
+        if self._sender.machine != real.config.name:
+            self._sender = ResultsSender(real.hub, real.config.name)
+        with self._tolerated():
+            self._tell(following.heard_from(real, is_pulled=self._has_taken_in))
 
     def after_pull(self) -> None:
         """Hand over what the pull has brought, and renew the summaries for the heartbeat."""
         real, view = self._real, self._view
-        if view.config is not real.config:
-            view.take_up(real.config)
-        if self._sender.machine != real.config.name:
-            self._sender = ResultsSender(real.hub, real.config.name)
         with self._tolerated():
             heard = following.heard_from(real, is_pulled=True)
             if not self._has_taken_in:
@@ -90,8 +98,11 @@ class OwnLink:
             self._tell(heard)
             self._sum_up()
             self._trouble = None
-        self.after_failure()
-        self._heartbeat.summaries, self._has_news = self._summaries, False
+        if self._loop:
+            self._loop.begin()
+            if self._failing_since and time.monotonic() - self._failing_since >= _LONG_OUTAGE:
+                self._heartbeat.make_due()
+        self._heartbeat.summaries, self._has_news, self._failing_since = self._summaries, False, None
 
     def has_news(self) -> bool:
         """Say whether an own job has done something since the last pull that must be published now."""

@@ -34,7 +34,7 @@ def failing(error: Exception, before: Decline | None) -> Decline:
     """Return what a machine's record says of a failure with its own hub. `before` is the one that it follows."""
     why = str(error) if isinstance(error, (KarrError, OSError)) else repr(error)
     since = before.since if before else stamps.stamp(time.time())
-    return Decline(why=why[:1500], cause="refusal", since=since, task="run its own jobs")
+    return Decline(why=why[:1500], cause="refusal", since=since, task="keep its own jobs in order")
 
 
 class OwnLoop:
@@ -118,6 +118,7 @@ class OwnLoop:
         self._heartbeat.declines = [one for one in declines.of_machine(own) if not one.task]
         self._heartbeat.beat()
         try:
+            following.tidy_retired(own.hub)
             if now >= self._tidy_at:
                 self._tidy_at = now + _TIDY_EVERY
                 self._tidy(prunes=now >= self._prune_at)
@@ -178,8 +179,6 @@ class OwnLoop:
         own = self._own
         self._publisher.forget_all_but(set(own.hub.ids().values()))
         tidying.tidy(own, None)
-        if self._followed:
-            following.retire(own.hub)
         if prunes:
             self._prune_at = time.monotonic() + _PRUNE_EVERY
             output_retention.prune(own.state, [*map(str, own.hub.ids().values())], runlog.KEEP_DAYS, runlog.KEEP_RUNS)

@@ -4,6 +4,7 @@ import time
 
 from ...errors import GitError, KarrError
 from ...hub import own_hubs, replacing, revising
+from ...local import identity
 from ...model import job_results, stamps
 from ...model.job import Job
 from ...model.job_requests import Answer, JobRequest
@@ -53,6 +54,8 @@ def _too_late(request: JobRequest) -> Answer:
 def _answer(own: MachineContext, name: str, request: JobRequest) -> Answer:
     hub, chain_id = own.hub, None
     try:
+        if request.action == "start" and identity.clone(own.clone_state) not in request.clones:
+            raise KarrError("it was for an earlier clone on this machine, which may have carried it out")
         match request.action:
             case "start":
                 chain_id = job_starts.by_hand(

@@ -100,7 +100,7 @@ class _Survey:
             found |= job_health.of_job(job, self._now)
             found |= job_health.blocked(job, last, last_id, refusals, self._now, self._confirm_after)
             found |= own_health.of_job(job, self._records, self._now) if job.each_machine else {}
-        strays = own_health.of_strays({job.name: job for job in hub.jobs.all()}, self._records)
+        strays = own_health.of_strays({job.name: job for job in hub.jobs.all()}, self._records, self._now)
         return found | {key: one for key, one in strays.items() if self._wants(one.alert.name or "")}
 
     def machines(self) -> Findings:

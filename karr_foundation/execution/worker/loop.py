@@ -97,16 +97,20 @@ class Worker:
         return "stopped"
 
     def before_pull(self) -> None:
-        """Clear the flag that `call` sets. A call during the pull sets it again, as the pull may miss its cause."""
+        """Clear the flag that `call` sets. A call during the pull sets it again, as the pull may miss its cause.
+
+        A changed config is taken up here, so that it counts for the own jobs even if the pull fails.
+        """
         self._is_called = False
+        if self._changes.config_has_changed:
+            self._changes.take_up_config()
+            self._heartbeat.own = self._record()
+            self._own.after_new_config()
 
     def after_pull(self) -> None:
         """Renew the record and tidy the hub, since a busy worker's tick may not end for days."""
         now = time.monotonic()
         self._pace.after_pull()
-        if self._changes.config_has_changed:
-            self._changes.take_up_config()
-            self._heartbeat.own = self._record()
         setbacks, has_failed = self._machine.setbacks, self._has_failed_since_pull
         self._has_failed_since_pull = False
         setbacks.review()
@@ -159,9 +163,9 @@ class Worker:
 
     def _tick(self, tick: Callable[[bool], Ticked]) -> float:
         """Tick once, and return the monotonic time for the next tick."""
-        self.before_pull()
         self._is_busy = False
         try:
+            self.before_pull()
             ticked = tick(True)
         except (KarrError, OSError) as error:
             self.failed(error)

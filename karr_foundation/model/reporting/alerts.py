@@ -174,7 +174,8 @@ def job_changed_alerts(changes: Iterable["JobChange"], who: str) -> list[Alert]:
 
 def trouble_alert(machine: str, why: str, since: float) -> Alert:
     """Return the alert for a machine that cannot pull or claim."""
-    message = f"machine {machine} has been unable to pull or claim since {stamp(since)}, so it takes no work: {why}"
+    message = f"machine {machine} has been unable to pull or claim since {stamp(since)}"
+    message += f", so it starts none of the fleet's work: {why}"
     return replace(about(None, None, "machine_trouble", message), host=machine, reason=why, since=stamp(since))
 
 

@@ -11,7 +11,7 @@ from ..record import replace
 from ..words import listed
 from . import alerts
 from .alerts import Alert, Alerts
-from .findings import Finding, Findings
+from .findings import Finding, Findings, Severity
 
 _LONGEST_TEXT = 600
 _MENDED_BY_A_START = ("step_failed", "step_stale", "job_missed")
@@ -72,13 +72,36 @@ def of_place(place: OnMachine, now: float) -> Findings:
     return turned if place.has_heard else turned | _unheard(job.name, machine, "of its present definition or pause")
 
 
-def of_strays(jobs: Mapping[str, Job], records: Sequence[MachineRecord]) -> Findings:
-    """Return a note for each machine that still runs a job which has been removed, or is now for the whole fleet."""
+def of_strays(jobs: Mapping[str, Job], records: Sequence[MachineRecord], now: float) -> Findings:
+    """Return the notes for the jobs that have left a machine: that it still runs one, and how its last chain ends."""
     found: Findings = {}
     for record in records:
-        for name in (name for name in record.own_jobs if not (name in jobs and jobs[name].each_machine)):
-            found |= _unheard(name, record.name, "that it is no longer to run this job by itself")
+        for name, summary in record.summaries.items():
+            if summary.retired or not (name in jobs and jobs[name].each_machine):
+                found |= _still_there(record, name) | _last_failure(record, name, now)
     return found
+
+
+def _still_there(record: MachineRecord, name: str) -> Findings:
+    if record.runs_by_itself(name):
+        return _unheard(name, record.name, "that it is no longer to run this job by itself")
+    if not (going := record.summaries[name].going):
+        return {}
+    message = f"job {name} has left {record.name}, but its chain {going.id} is still going there"
+    alert = replace(alerts.about(name, None, "job_unheard", message), host=record.name)
+    return {
+        f"job {name} going {record.name}": Finding(alert, "note", [["status", "--on", record.name]], is_event=False)
+    }
+
+
+def _last_failure(record: MachineRecord, name: str, now: float) -> Findings:
+    """Return the last failure of a job that has left a machine. No later run can mend it, so it is a note for a day."""
+    summary = record.summaries[name]
+    stored = (_restored(name, one) for one in summary.failure)
+    recent = ((key, one) for key, one in stored if now - (stamps.seconds(one.alert.since) or 0) < _TOLD_FOR)
+    turned = (on_machine(record.name, key, one) for key, one in recent)
+    severity: Severity | None = None if summary.last.state == "done" else "note"
+    return {key: one._replace(severity=severity, fix=[["status", "--on", record.name]]) for key, one in turned}
 
 
 def _unheard(name: str, machine: str, what: str) -> Findings:
@@ -91,7 +114,7 @@ def _unmet_requests(place: OnMachine, now: float) -> Iterator[tuple[str, Finding
     job, newest = place.job, stamps.seconds(place.newest.created) or 0
     for request in (one for one in job.asked if one.is_for(place.record.name)):
         answer = place.summary.answer(request.id)
-        why = answer.refused if answer else "it did not answer in time" if now > request.expires else None
+        why = answer.refused if answer else "it expired first" if now > request.expires else None
         if why and now < request.expires + _TOLD_FOR:
             what = f"the {request.action} that {request.by or 'somebody'} asked for"
             message = f"job {job.name}: {what} was not carried out: {why}"

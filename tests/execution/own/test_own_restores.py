@@ -23,14 +23,22 @@ from tests.support.own_jobs import (
 from tests.support.workers import record_of
 
 
+def start_in_another_clone(clone, name):
+    """Start a worker for a machine that had another clone, and wait until its record is this one's."""
+    before = record_of(clone.fleet, name)["clone"]
+    clone.start("work")
+    wait_for(lambda: record_of(clone.fleet, name)["clone"] != before)
+
+
 def backed_up(machine):
-    """Copy a clone whose worker is not writing, and return the function that puts the copy back."""
+    """Copy a clone whose worker is not writing. Returns a function that puts the copy back, and starts a worker."""
     backup = machine.path.with_suffix(".backup")
     subprocess.run(["cp", "-a", machine.path, backup], check=True)
 
     def restore():
         shutil.rmtree(machine.path)
         backup.rename(machine.path)
+        start_in_another_clone(machine, machine.path.name)
 
     return restore
 
@@ -51,7 +59,6 @@ def test_a_restored_disk_repeats_neither_a_time_nor_a_request_and_gets_its_histo
     first = has_ended(a, "done")["id"]
     stop(worker)
     restore()
-    a.start("work")
     assert start_and_wait(laptop) == {"a": "done"}
     assert runs_of(a) == ["asked", "asked"]
     assert chains(laptop)[1:] == [first]
@@ -72,7 +79,6 @@ def test_a_restored_disk_does_not_start_the_latest_time_again(fleet, a, laptop):
     has_ended(a, "done")
     stop(worker)
     restore()
-    a.start("work")
     assert start_and_wait(laptop) == {"a": "done"}
     assert len(runs_of(a)) == len(set(runs_of(a))) > 1
 
@@ -89,7 +95,6 @@ def test_a_chain_that_was_under_way_in_the_backup_does_not_go_on_a_second_time(f
     has_ended(a, "done")
     stop(worker)
     restore()
-    a.start("work")
     assert start_and_wait(laptop) == {"a": "done"}
     assert fleet.ran() == ["first", "second"] * 2
 
@@ -122,3 +127,15 @@ def test_a_copy_under_another_name_begins_anew(fleet, a, laptop):
     has_ended(copy, "done")
     assert set(chains(laptop, "copy")).isdisjoint(chains(laptop))
     assert min(runs_of(copy)) > joined
+
+
+def test_a_rebuilt_machine_does_not_carry_out_an_old_request_again(fleet, a, laptop):
+    worker = web_worker(a)
+    add_own_job(laptop)
+    assert start_and_wait(laptop) == {"a": "done"}
+    stop(worker)
+    call(laptop, "machine", "forget", "a")
+    new = fleet.clone("new")
+    web_worker(new, machine="a")
+    (answer,) = wait_for(lambda: summary_of(a).get("answers")).values()
+    assert "earlier clone" in answer["refused"] and not runs_of(new)

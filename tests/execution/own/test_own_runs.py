@@ -170,6 +170,18 @@ def test_it_shares_the_clones_directory_locks_and_secrets_but_not_its_limit(flee
     has_ended(a, "done")
 
 
+def test_a_secret_that_hangs_holds_up_only_its_own_step(fleet, a, laptop):
+    vault = f"{until_exists(fleet.root / 'open')}; echo correct horse"
+    web_worker(a, secrets={"token": {"command": vault}})
+    add_own_job(laptop, name="sealed", command='test "$T" = "correct horse"', env={"T": {"secret": "token"}})
+    add_own_job(laptop)
+    call(laptop, "job", "start", "sealed")
+    wait_for(lambda: "waits for the secret token" in summary_of(a, "sealed").get("waits", ""))
+    assert start_and_wait(laptop) == {"a": "done"}
+    (fleet.root / "open").touch()
+    has_ended(a, "done", "sealed")
+
+
 def test_a_machine_with_trust_goes_by_the_signed_document(fleet, a, b, laptop):
     trust = {"allowed_signers": str(sign_with_new_key(fleet, laptop))}
     web_worker(a, trust=trust)

@@ -1,13 +1,13 @@
 """People start, cancel, pause, move and remove a job that each machine runs by itself."""
 
-import json
-
 import pytest
 
 from karr_foundation import Git, Jobs, KarrError
-from tests.support.alerts import health, problems
+from tests.support.alerts import health, inbox, problems
+from tests.support.clocks import shift_clocks
 from tests.support.command_line import call, call_json
 from tests.support.fleet import HUB, finish, wait_for
+from tests.support.jobs import DAY
 from tests.support.own_jobs import (
     EACH_SECOND,
     NAME,
@@ -23,7 +23,7 @@ from tests.support.own_jobs import (
     web_worker,
 )
 from tests.support.wire import Wire
-from tests.support.workers import put_record, record_of
+from tests.support.workers import put_record
 
 
 def test_a_start_reaches_the_machines_that_it_names_once_each(fleet, a, b, laptop):
@@ -133,26 +133,80 @@ def test_a_removal_names_the_machine_that_goes_on_until_it_hears(fleet, a, lapto
     assert [entry["host"] for entry in health(laptop) if entry["kind"] == "job_unheard"] == ["a"]
     run_again(a)
     wire.mend()
-    wait_for(lambda: not summary_of(a))
+    wait_for(lambda: summary_of(a).get("retired") and not summary_of(a).get("going"))
     assert not health(laptop)
-    assert not a.refs("refs/karr-local/own/jobs/")
     assert call_json(laptop, "history", "--name", NAME, "--on", "a")
+    assert "on a are not forgotten" in call(laptop, "clear", "--name", NAME, "--forget").stderr
 
+    stop(worker)
+    shift_clocks(a, wall=15 * DAY)
+    worker = a.start("work")
+    wait_for(lambda: not summary_of(a))
+    assert not a.refs("refs/karr-local/own/history/")
     stop(worker)
     call(laptop, "machine", "forget", "a")
     assert not fleet.remote.refs("refs/karr-extra/own/")
 
 
-def test_a_job_that_moves_to_the_fleet_starts_none_of_the_times_that_its_machines_had(fleet, a, laptop):
-    worker = web_worker(a)
+def test_a_job_that_moves_to_the_fleet_waits_for_its_machines_and_starts_none_of_their_times(fleet, a, laptop):
+    wire = Wire(a)
+    web_worker(a)
+    add_own_job(laptop, schedule="*/4 * * * * *")
+    has_ended(a, "done")
+    wire.cut()
+    wait_for(lambda: wire.refused_fetches)
+    assert "it still runs on a" in add_own_job(laptop, schedule="*/4 * * * * *", each_machine=None).stderr
+    run_again(a, 2)
+    assert "waits until a has heard" in laptop.tick().stderr
+    assert not runs_of(laptop)
+    wire.mend()
+    wait_for(lambda: fleet.remote.refs(f"{HUB}chains/{NAME}/"))
+    run_again(a)
+    assert len(runs_of(a)) == len(set(runs_of(a)))
+
+
+def test_a_job_that_gets_each_machine_names_the_chain_that_it_leaves(fleet, laptop):
+    add_own_job(laptop, each_machine=None, command="false")
+    call(laptop, "job", "start", NAME)
+    assert "own runs do not wait for it" in add_own_job(laptop).stderr
+    add_own_job(laptop, each_machine=None)
+    laptop.tick()
+    assert f"until `clear --name {NAME}`" in add_own_job(laptop).stderr
+    call(laptop, "clear", "--name", NAME)
+    assert not problems(laptop)
+
+
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_the_last_chain_of_a_removed_job_cleans_up_and_its_failure_is_told(fleet, a, laptop, held, is_paused):
+    web_worker(a)
+    later = fleet.traced("work", "false", needs="stop"), fleet.traced("restart", needs="work", when="always")
+    add_own_job(laptop, steps=[held.step("stop"), *later])
+    call(laptop, "job", "start", NAME)
+    held.pid()
+    if is_paused:
+        call(laptop, "pause", "--name", NAME)
+        wait_for(lambda: summary_of(a).get("paused"))
+    call(laptop, "job", "remove", NAME)
+    wait_for(lambda: summary_of(a).get("retired"))
+    assert ["is still going there" in entry["message"] for entry in health(laptop)] == [True]
+    held.release()
+    has_ended(a, "failed")
+    assert fleet.ran() == (["stop", "restart"] if is_paused else ["stop", "work", "restart"])
+    box = inbox(laptop)
+    laptop.tick()
+    assert [(event["step"], event["host"]) for event in box.events("step_failed")] == [("work", "a")]
+    assert [(entry["kind"], entry["severity"]) for entry in health(laptop)] == [("step_failed", "note")]
+
+
+def test_a_label_that_is_taken_off_counts_without_the_hub(fleet, a, laptop):
+    wire = Wire(a)
+    web_worker(a)
     add_own_job(laptop, schedule=EACH_SECOND)
-    run_again(a, 3)
-    stop(worker)
-    assert "it still runs on a" in add_own_job(laptop, schedule=EACH_SECOND, each_machine=None).stderr
-    wait_for(lambda: laptop.tick() and runs_of(laptop))
-    assert min(runs_of(laptop)) > max(runs_of(a))
-    passed = call_json(laptop, "job", "show", NAME)["passed_over"]
-    assert all(row["first"][:19] > max(runs_of(a))[:19] for row in passed)
+    run_again(a)
+    wire.cut()
+    wait_for(lambda: wire.refused_fetches)
+    a.configure(machine="a", poll=0.3)
+    wait_for(lambda: not a.document(f"refs/karr-local/own/jobs/{NAME}")["document"])
 
 
 def test_a_job_that_is_unreadable_in_the_hub_rests_until_it_is_mended(fleet, a, laptop):
@@ -169,11 +223,11 @@ def test_a_job_that_is_unreadable_in_the_hub_rests_until_it_is_mended(fleet, a, 
 def test_forgetting_takes_a_value_out_of_all_that_the_machine_has_published(fleet, a, laptop):
     web_worker(a)
     (a.path / "leak").write_text("hunter2\n")
-    add_own_job(laptop, command="cat leak; false", share_output=True)
-    assert start_and_wait(laptop, code=3) == {"a": "failed"}
+    add_own_job(laptop, command="cat leak; false", share_output=True, params={"WORD": {}})
+    assert start_and_wait(laptop, "-p", "WORD=hunter2", code=3) == {"a": "failed"}
 
     def published():
-        return json.dumps(record_of(fleet, "a")) + fleet.remote.git("log", "--patch", "--glob=refs/karr-extra/own")
+        return fleet.remote.git("log", "--patch", "--all")
 
     assert published().count("hunter2") > 1
     assert call_json(laptop, "clear", "--name", NAME, "--forget")["machines"] == ["a"]
