@@ -145,7 +145,12 @@ class _Survey:
         effects = reasons.failure_effects(chain)
         # If a wrong clock hides the chain's age, this clone must itself see it wait for the whole time.
         confirm_after = self._confirm_after if since else self._stuck_after
-        return chain_health.stuck(chain, idle, since, lambda s: self._why_idle(chain, s, effects), confirm_after)
+
+        def explain(step: Step) -> Reason:
+            reason = self._why_idle(chain, step, effects)
+            return reason._replace(fix=(), then=()) if self._hub.is_own else reason  # Such a chain cannot be steered.
+
+        return chain_health.stuck(chain, idle, since, explain, confirm_after)
 
     def _why_idle(self, chain: Chain, step: Step, effects: reasons.FailureEffects) -> Reason:
         """Explain a ready step by the hub; and where the hub knows no worker for it, by what this machine would do."""

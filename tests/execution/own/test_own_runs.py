@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import time
 
 import pytest
@@ -168,6 +169,17 @@ def test_it_shares_the_clones_directory_locks_and_secrets_but_not_its_limit(flee
     assert not runs_of(a)
     held.release()
     has_ended(a, "done")
+
+
+def test_a_chain_that_is_stuck_on_one_machine_is_told_with_a_command_that_works(fleet, a, laptop):
+    web_worker(a, stuck_after=4)
+    add_own_job(laptop, repo="missing")
+    call(laptop, "job", "start", NAME)
+    (stuck,) = wait_for(lambda: [entry for entry in problems(laptop) if "is not a directory" in entry["message"]])
+    assert (stuck["kind"], stuck["host"]) == ("chain_stuck", "a") and "skip" not in stuck["message"]
+    assert f"cancel --on a --name {NAME}" in call(laptop, *shlex.split(stuck["fix"])[2:]).stdout
+    call(laptop, "cancel", "--on", "a", "--name", NAME)
+    has_ended(a, "failed")
 
 
 def test_a_secret_that_hangs_holds_up_only_its_own_step(fleet, a, laptop):
