@@ -31,7 +31,8 @@ def test_it_needs_no_hub_and_prints_only_the_file_on_standard_output(nowhere, so
     assert f"need `git karr-chain work` on web1, run by {USER}" in done.stderr
     assert list(nowhere.path.iterdir()) == []
     solo.configure(machine="web1")
-    assert solo.run("job", "add", "--dry-run", "-", stdin=done.stdout).stderr == ""
+    (warning,) = solo.run("job", "add", "--dry-run", "-", stdin=done.stdout).stderr.splitlines()
+    assert "no known worker has the label web1" in warning
 
 
 def test_json_is_the_same_file_with_the_warnings(nowhere, solo):

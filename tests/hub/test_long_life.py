@@ -33,7 +33,9 @@ def test_chains_and_questions_that_have_come_and_gone_leave_nothing_in_memory(so
             store.clear_chain()
         assert hub.live_chains() == hub.mailbox.all() == []
         gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        # The table of a bounded cache doubles at moments that depend on earlier tests. What it holds still counts.
+        but_tables = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(False, "*/recent.py")])
+        return sum(trace.size for trace in but_tables.traces)
 
     tracemalloc.start()
     try:

@@ -78,7 +78,10 @@ def test_successes_cost_no_push_and_are_published_when_the_worker_stops(fleet, a
     assert {chain["machine"] for chain in chains} == {"a"}
 
 
-def test_the_results_go_in_the_push_of_the_record(fleet, a, laptop):
+@pytest.mark.parametrize("protocol", [0, 2])
+def test_the_results_go_in_the_push_of_the_record_and_a_reader_fetches_them(fleet, a, laptop, protocol):
+    for clone in (a, laptop):
+        clone.git("config", "protocol.version", protocol)
     pushes = fleet.root / "pushes"
     web_worker(a, heartbeat=2)
     add_own_job(laptop, schedule=EACH_SECOND)
@@ -87,6 +90,8 @@ def test_the_results_go_in_the_push_of_the_record(fleet, a, laptop):
     wait_for(lambda: pushes.exists() and len(pushes.read_text().splitlines()) > 2)
     lines = pushes.read_text().splitlines()
     assert f"{OWN}a/results {HUB}machines/a" in lines and f"{OWN}a/results" not in lines
+    first = call_json(laptop, "history", "--name", NAME, "--on", "a")[0]["chain"]
+    wait_for(lambda: call_json(laptop, "history", "--name", NAME, "--on", "a")[0]["chain"] != first)
 
 
 @pytest.mark.parametrize("outage", ["refused", "hanging"])
