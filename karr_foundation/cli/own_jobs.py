@@ -27,8 +27,9 @@ _STYLES = {"silent": "red", "needs upgrade": "red"}
 
 def status(context: Context, job: Job, max_age: float | None, chain_keys: dict[str, Any]) -> Health:
     """Print a row for each machine, and judge them as a whole. `chain_keys` is what `--json` gives for no chain."""
-    now, records = time.time(), context.hub.machines.all()
-    rows, problem = own_jobs.rows(job, records, now), own_jobs.problem(job, records, now)
+    now = time.time()
+    rows = own_jobs.rows(job, context.hub.machines.all(), now)
+    problem = own_jobs.problem(job, rows, now)
     healths = {row.health(now, max_age) for row in rows} | ({Health.FAILED} if problem else set())
     health = max(healths, key=lambda one: (one is Health.FAILED, one is Health.UNFINISHED), default=Health.UNFINISHED)
     if context.json:

@@ -203,11 +203,7 @@ class Git:
         """Make the last change of these refs outlast a power cut. Git syncs a ref's file, but not its renaming."""
         for folder in {"reftable", *map(os.path.dirname, refs)}:
             with contextlib.suppress(OSError):
-                descriptor = os.open(self.common_directory / folder, os.O_RDONLY)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
+                files.sync_to_disk(self.common_directory / folder)
 
     def read_file(self, commit: str, file: str) -> bytes | None:
         """Return one file of a commit that `store_files` has made, or None if there is none."""

@@ -197,11 +197,7 @@ def _flush(top: Path, paths: Collection[str]) -> None:
     folders = {folder for path in paths for folder in rules.folders_of(path)}
     for path in (top / each for each in (*paths, *folders, "")):
         if not path.is_symlink():
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            files.sync_to_disk(path)
 
 
 def _files_in(top: Path) -> Iterator[str]:

@@ -27,10 +27,9 @@ def version(job: Job) -> str:
 
 def following(own: Job | None, shared: Job, now: float) -> Job:
     """Return a machine's own job once it has heard of the hub's. A new one starts no time that has passed."""
-    if own is None:
-        own = from_now_on(Job.of(_definition(shared) | {"added": stamps.stamp(now)}), now)
-    elif is_retired(own):
-        own = from_now_on(Job.of(_definition(shared) | {"added": stamps.stamp(now), "handled": own.handled}), now)
+    if own is None or is_retired(own):
+        new = Job.of(_definition(shared) | {"added": stamps.stamp(now)})
+        own = from_now_on(replace(new, handled=own.handled if own else ()), now)
     elif version(own) != version(shared):
         own = rescheduled(own, Job.of(_definition(shared) | {"added": own.added}), now).job
     if own.paused is not None and shared.paused is None:

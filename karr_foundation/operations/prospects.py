@@ -61,10 +61,8 @@ def warn_of_jobs(actor: Actor, checked: Sequence[CheckedJob], *, signed: bool) -
 
     for job, plan in checked:
         found: list[str] = []
-        steps, collector = (
-            list(_on_todays_machines(known[job.name], records)),
-            dataclasses.replace(actor, warn=found.append),
-        )
+        steps = list(_on_todays_machines(known[job.name], records))
+        collector = dataclasses.replace(actor, warn=found.append)
         if job.each_machine:
             found += fleet_pitfalls.of_own_job(job, steps, records, signed=signed)
             _warn_of_directories(collector, steps, records)

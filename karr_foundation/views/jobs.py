@@ -31,14 +31,11 @@ class JobView(NamedTuple):
 
     @classmethod
     def of(cls, hub: Hub, job: Job, now: float) -> "JobView":
-        times, records = (
-            [] if job.paused is not None else job.next_times(now, 3),
-            hub.machines.all() if job.each_machine else (),
-        )
+        times = [] if job.paused is not None else job.next_times(now, 3)
         if job.each_machine:
-            machines = own_jobs.rows(job, records, now)
+            machines = own_jobs.rows(job, hub.machines.all(), now)
             last, success = (_of_run(job, pick(machines)) for pick in (own_jobs.worst_last, own_jobs.oldest_success))
-            return cls(job, times, last, success, now, problem(job, now, records), machines)
+            return cls(job, times, last, success, now, own_jobs.problem(job, machines, now), machines)
         rows = list(job_results.worth_reading(job, history.of_name(hub, job.name), _RECENT_CHAINS))
         last = rows[0] if rows else _remembered(job, "last")
         success = rows[-1] if rows and rows[-1].state == "done" else _remembered(job, "success")
@@ -88,7 +85,7 @@ def problem(job: Job, now: float, records: Sequence[MachineRecord] = ()) -> str 
     For a job with `each_machine`, say where it needs a person, going by the machines' `records`.
     """
     if job.each_machine:
-        return own_jobs.problem(job, records, now)
+        return own_jobs.problem(job, own_jobs.rows(job, records, now), now)
     if job.paused is not None or not job.expressions:
         return None
     if job.cursor(now + CLOCK_SLACK) is None:

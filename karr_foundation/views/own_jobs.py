@@ -83,9 +83,8 @@ def counted(found: Sequence[MachineRow]) -> Mapping[str, int]:
     return collections.Counter(row.state for row in found)
 
 
-def problem(job: Job, records: Sequence[MachineRecord], now: float) -> str | None:
-    """Say on which machines a job needs a person, if it does."""
-    found = rows(job, records, now)
+def problem(job: Job, found: Sequence[MachineRow], now: float) -> str | None:
+    """Say on which machines a job needs a person, if it does, given its `rows`."""
     troubled = [row for row in found if row.problem and (row.state != "needs upgrade" or own_health.is_due(job, now))]
     if len(troubled) == 1:
         return f"on {troubled[0].name}: {troubled[0].problem}"

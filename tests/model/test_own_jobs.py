@@ -189,8 +189,8 @@ def test_the_job_as_a_whole_is_as_bad_as_its_worst_machine():
     rows = views.rows(SHARED, records, NOON)
     assert (views.worst_last(rows).id, views.oldest_success(rows).id) == ("c5", "c4")
     assert not views.oldest_success(views.rows(SHARED, [*records, machine("c", **failed(1))], NOON))
-    assert views.problem(SHARED, records, NOON).startswith("on b: ")
-    assert views.problem(SHARED, records[:1], NOON) is None
+    assert views.problem(SHARED, rows, NOON).startswith("on b: ")
+    assert views.problem(SHARED, rows[:1], NOON) is None
 
 
 def test_the_list_of_requests_stays_short_and_keeps_those_that_are_open():

@@ -124,7 +124,7 @@ class OwnLoop:
                 self._tidy(prunes=now >= self._prune_at)
         except KarrError as error:
             self.failed(error)
-        if self.is_busy and not self._has_failed:
+        if not self._has_failed:
             self.trouble = None
         self._has_failed = False
         self._wake_worker()
