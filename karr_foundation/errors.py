@@ -61,6 +61,14 @@ class RemoteError(GitError):
         self.passing = passing
 
 
+class NotServed(RemoteError):
+    """The remote has answered, but does not send a ref or an object. With `is_absent`, it is known to lack that."""
+
+    def __init__(self, message: str, *, is_absent: bool) -> None:
+        super().__init__(message, passing=False)
+        self.is_absent = is_absent
+
+
 def will_pass(error: BaseException) -> bool:
     """Say whether a failure is an outage of the remote, which is worth waiting out."""
     return isinstance(error, RemoteError) and error.passing

@@ -17,7 +17,7 @@ from ..model.planning import job_files
 from ..operations import amend, job_sync, jobs, own_jobs
 from ..views import audit, history
 from ..views.jobs import JobView
-from .access import Fields, Repository, actor_on, open_hub
+from .access import Fields, Repository, actor_on, open_hub, output_of
 
 
 class Jobs:
@@ -94,6 +94,12 @@ class Jobs:
         with contextlib.closing(own_hubs.of_machine(self._hub, on)) as own:
             own.pull()
             return [row.plain() for row in history.rows(own, name, limit)]
+
+    def output(self, name: str, step: str, *, on: str, chain: str | None = None, attempt: int | None = None) -> bytes:
+        """Fetch what a step of a job with `each_machine` has printed on one machine."""
+        with contextlib.closing(own_hubs.of_machine(self._hub, on)) as own:
+            own.pull()
+            return output_of(own, name, step, chain, attempt, agent=False)
 
     def remove(self, name: str) -> None:
         """Remove a job. Its chain and its history stay."""

@@ -21,7 +21,7 @@ from ..operations import amend, clear
 from ..operations import plan as planning
 from ..operations.actor import Actor
 from ..views import history
-from .access import Fields, Repository, actor_on, open_hub
+from .access import Fields, Repository, actor_on, open_hub, output_of
 
 
 class ChainStore:
@@ -135,6 +135,13 @@ class ChainStore:
         asked = [{**q.ask.fields, **q.resolution(time.time())} for q in self.hub.questions_of(chain)]
         steps = [_fields(chain.steps[step_id]) for step_id in sorted(chain.steps, key=order)]
         return {"header": copy.deepcopy(chain.header.fields), "steps": steps, "questions": asked}
+
+    def output(
+        self, id: str | int, *, chain: str | None = None, attempt: int | None = None, agent: bool = False
+    ) -> bytes:
+        """Return what a step of the present chain, or of a past one, has printed. A shared log is downloaded."""
+        self.hub.reload()
+        return output_of(self.hub, self.name, str(id), chain, attempt, agent=agent)
 
     def export_chain(self, id: str | None = None, *, keep_done: bool = False) -> Fields:
         """Return the present chain, or a past one, as a document that can be planned."""

@@ -11,6 +11,7 @@ from . import usage
 
 _OPTION = re.compile(r"(--[A-Za-z][A-Za-z0-9-]*|-[A-Za-z][A-Za-z0-9-]*)(=.*)?", re.DOTALL)
 _TEXT = "\0"  # This prefix keeps docopt from reading a word as an option. No real argument can hold a NUL.
+_SHARE = "--share-output"
 
 
 class UsageError(Exception):
@@ -81,6 +82,12 @@ def _with_text_marked(argv: Sequence[str], flags: dict[str, bool], *, takes_comm
     words: list[str] = []
     for position, word in enumerate(argv):
         is_value = bool(words) and flags.get(words[-1], False)
+        # In a chain, this key has a value. Here such a value must not be taken for the command to run.
+        if words[-1:] == [_SHARE] and word in ("true", "false"):
+            raise UsageError(f"{_SHARE} takes no value; if `{word}` is the command, put -- before it")
+        if words[-1:] == [_SHARE] and word == "full":
+            continue
+        word = _SHARE if word == f"{_SHARE}=full" and not is_value else word
         if word == "--" and not is_value:
             return words + [_TEXT + text for text in argv[position + 1 :]]
         if takes_command and not (is_value or _OPTION.fullmatch(word)):

@@ -25,6 +25,7 @@ def drain(context: Context) -> int:
         max_failures=context.number("--max-failures"),
         worktree=context["--worktree"] or None,
         verify=context["--verify"],
+        share_output="full" if context["--share-output"] else None,
         fix_rounds=context.number("--fix-rounds"),
     )
     work = Drain(context.actor, name, group, _given(limits=limits or None), inputs.signer(context))

@@ -1,23 +1,22 @@
 """The command `output`."""
 
 import codecs
-import functools
 import time
-from pathlib import Path
 
 from ..errors import KarrError
 from ..git import backoff
-from ..machine import output as outputs
-from ..machine.config import host_name
-from ..model.chain import Chain
+from ..model import attempt_records, output_pieces
+from ..model.chain import EXEC_HISTORY, Chain
+from ..model.output_pieces import Piece
 from ..model.steering import revisions
-from ..model.step import Step
 from ..model.words import printed
-from ..views.steps import where_output_is
+from ..views import history, missing_output
+from ..views.output import UPLOAD_TIME, USUAL_WAIT, Found, OutputFinder, Wanted, chosen_attempt
 from . import on_machine
+from .arguments import UsageError
 from .context import Context
 
-_PULL_EVERY = 3
+_PULL_EVERY = 2
 
 
 class _Printer:
@@ -25,10 +24,32 @@ class _Printer:
 
     def __init__(self, context: Context) -> None:
         self.text = ""
+        self.position = 0
+        """How far the present attempt's output has been printed."""
         self._context = context
+        self._last_lines = context.number("--tail")
+        self._in_mid_line = False
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
-    def add(self, content: bytes, *, last: bool = False) -> None:
+    def show(self, finder: OutputFinder, wanted: Wanted) -> Found:
+        """Print what is new of an attempt, and return that. `--tail` cuts only what there is at the first call."""
+        found, count = finder.find(wanted, self.position, last_lines=self._last_lines), self._last_lines
+        if count is not None and (start := output_pieces.start_of_last_lines(found.pieces, count)) is not None:
+            self.position, found = start, found._replace(pieces=output_pieces.after(found.pieces, start))
+        self._last_lines = None
+        self._add_pieces(found.pieces)
+        return found
+
+    def finish(self) -> None:
+        self._add(b"", last=True)
+
+    def _add_pieces(self, pieces: list[Piece]) -> None:
+        for content in output_pieces.joined(pieces, self.position, in_mid_line=self._in_mid_line):
+            self._add(content)
+        if pieces:
+            self.position, self._in_mid_line = pieces[-1].end, not pieces[-1].content.endswith(b"\n")
+
+    def _add(self, content: bytes, *, last: bool = False) -> None:
         terminal = self._context.terminal
         if not (self._context.json or terminal.is_tty):
             terminal.raw(content)
@@ -41,61 +62,109 @@ class _Printer:
 
 
 def output(context: Context) -> int:
-    wanted = context.number("--attempt", least=1)
+    given, follows = context.number("--attempt", least=1), context["--follow"]
+    if given and context["--agent"]:
+        raise UsageError("give --attempt or --agent, not both", context.command)
+    printer = _Printer(context)
     context, _ = on_machine.refreshed(context)
-    chosen = context.chosen_chain(must_exist=True)
-    chain_id = chosen.id
-    path_of = functools.partial(outputs.path_of, context.hub.state_directory, str(chain_id), context["STEP"])
-    printer, position, following = _Printer(context), 0, None
-    pull_at, failures = time.monotonic() + _PULL_EVERY, 0
-    while True:
-        chain = chosen if chosen.is_past else context.hub.chain(chosen.name)
-        if chain.id != chain_id:
-            raise KarrError(f"chain {chain_id} was replaced")
-        step = revisions.find(chain, context["STEP"])
-        will_run = step.state == "pending" and not chain.progress.can_never_run(step)
-        attempt = wanted or step.attempts
-        # Since the last poll, the attempt that we follow may have ended, and so may later attempts.
-        for earlier in range(attempt if following is None else following, attempt):
-            _copy(path_of(earlier), position, printer)
-            position = 0
-        path = path_of(attempt)
-        following, position = attempt, _copy(path, position if attempt >= (following or 0) else 0, printer)
-        goes_on = (will_run or step.state == "running") and (wanted is None or wanted >= step.attempts)
-        if not (context["--follow"] and goes_on and not chain.is_past) or context.terminal.closed:
-            break
-        if step.state == "running" and step.claim.host != host_name():
-            context.warn(f"step {step.id} runs on {step.claim.holder}, and its output can be followed only there")
+    chain = _chosen_chain(context)
+    step = revisions.find(chain, context["STEP"])
+    wanted = Wanted.of(context.hub, chain, step, chosen_attempt(step, given, agent=context["--agent"]))
+    wait = UPLOAD_TIME if follows else USUAL_WAIT
+    finder = OutputFinder(context.hub.repository, may_fetch=not context["--no-sync"], wait=wait)
+    try:
+        if follows:
+            wanted, found = _Follower(context, finder, printer).follow(wanted)
+        else:
+            found = printer.show(finder, wanted)
+    finally:
+        printer.finish()
+    if not context.terminal.closed:
+        _explain(context, wanted, found, has_printed=bool(printer.position))
+    about = {"step": step.id, "attempt": wanted.record.attempt, "host": wanted.record.host}
+    return context.result(about | {"output": printer.text, "complete": found.extent == "all" and not wanted.is_running})
+
+
+def _chosen_chain(context: Context) -> Chain:
+    """Return the chain that the options pick. An `exec` clears its chain, so `--name exec` means the latest one."""
+    if context.name == EXEC_HISTORY and context["--chain"] is None:
+        for row in history.rows(context.hub, EXEC_HISTORY, 1):
+            return history.whole(context.hub, row)
+    return context.chosen_chain(must_exist=True)
+
+
+def _explain(context: Context, wanted: Wanted, found: Found, *, has_printed: bool) -> None:
+    """Say what is missing, or raise if that is everything."""
+    step, record = wanted.step, wanted.record
+    if record.attempt > step.attempts and not context["--attempt"]:
+        raise KarrError(f"step {step.id} has run no {'agent' if context['--agent'] else 'command'}")
+    if why := missing_output.explain(context.machine, wanted, found, context.hub_options):
+        if found.is_failure and not has_printed:
+            raise KarrError(why)
+        context.warn(why)
+    is_check = step.traits.works_card and record.holder and not (record.agent or context["--attempt"])
+    if is_check and not context.quiet and (run := attempt_records.last_by_an_agent(step)):
+        context.terminal.message(
+            f"That is the step's check. For the agent's run before it: --attempt {run}, or --agent"
+        )
+
+
+class _Follower:
+    """Prints a step's attempts as they go, until the step has ended."""
+
+    def __init__(self, context: Context, finder: OutputFinder, printer: _Printer) -> None:
+        self._context, self._finder, self._printer = context, finder, printer
+        self._pull_at, self._failures = time.monotonic() + _PULL_EVERY, 0
+
+    def follow(self, wanted: Wanted) -> tuple[Wanted, Found]:
+        """Begin with this attempt. Returns the last one that has been shown, with the last that was found of it."""
+        context, has_pulled, was_past = self._context, True, wanted.chain.is_past
+        shown: tuple[Wanted, Found] | None = None
+        while not context.terminal.closed:
+            chain, step, attempt = wanted.chain, wanted.step, wanted.record.attempt
+            has_ended = attempt <= step.attempts and not wanted.is_running
+            # Output on the remote is looked for with each pull, and output in this clone all the time.
+            is_due = has_ended or (wanted.is_running and (has_pulled or wanted.is_here))
+            if is_due and (wanted.record.agent or not context["--agent"]) and not wanted.record.no_command:
+                if shown and shown[0].record.attempt != attempt:
+                    self._tell_of(*shown)
+                    self._printer.position = 0
+                shown = wanted, self._printer.show(self._finder, wanted)
+                is_ours = step.claim.is_by(context.config.name)  # Its file may be just about to appear.
+                if wanted.is_running and (shown[1].failure or (shown[1].extent == "nothing" and not is_ours)):
+                    self._tell_of(*shown)
+            goes_on = step.state == "running" or (step.state == "pending" and not chain.progress.can_never_run(step))
+            if has_ended and context["--attempt"]:
+                break
+            if chain.is_past and goes_on and not (has_ended or was_past):
+                raise KarrError(f"chain {chain.id} was replaced")
+            if not (has_ended or (goes_on and not chain.is_past)):
+                break
+            if not has_ended:
+                has_pulled = self._rest()
+                chain = self._now(chain)
+            wanted = Wanted.of(context.hub, chain, revisions.find(chain, step.id), attempt + has_ended)
+        return shown or (wanted, Found([], "nothing"))
+
+    def _tell_of(self, wanted: Wanted, found: Found) -> None:
+        context = self._context
+        if why := missing_output.explain(context.machine, wanted, found, context.hub_options):
+            context.warn(why)
+
+    def _rest(self) -> bool:
+        """Wait a moment, and renew the view. Returns whether that was by a pull."""
         time.sleep(0.1)
-        if time.monotonic() >= pull_at:
-            failures = 0 if context.refresh(context.name) else failures + 1
-            pull_at = time.monotonic() + max(_PULL_EVERY, backoff.outage_pause(failures))
-        context.hub.catch_up()
-    if step.verify and wanted is None and attempt > 1 and not (step.claim.agent or context.quiet):
-        context.terminal.message(f"That is the step's check. For the agent's run before it: --attempt {attempt - 1}")
-    printer.add(b"" if path.exists() or context.terminal.closed else _shared(context, chain, step, attempt), last=True)
-    return context.result({"step": step.id, "attempt": attempt, "host": step.claim.host, "output": printer.text})
+        if is_due := time.monotonic() >= self._pull_at:
+            self._failures = 0 if self._context.refresh(self._context.name) else self._failures + 1
+            self._pull_at = time.monotonic() + max(_PULL_EVERY, backoff.outage_pause(self._failures))
+        self._context.hub.catch_up()
+        return is_due
 
-
-def _copy(path: Path, position: int, printer: _Printer) -> int:
-    """Print the output from offset `position` on, and return the new offset. The file's start may have been dropped."""
-    if not path.exists():
-        return position
-    with path.open("rb") as stream:
-        dropped = outputs.dropped_before(stream)
-        start = stream.tell()
-        stream.seek(0 if position < dropped else start + position - dropped)
-        printer.add(stream.read())
-        return dropped + stream.tell() - start
-
-
-def _shared(context: Context, chain: Chain, step: Step, attempt: int) -> bytes:
-    """Return the output that a step has shared through the hub, or say where its output is instead."""
-    if not step.traits.runs_command or not attempt:
-        raise KarrError(f"step {step.id} has run no command")
-    if attempt != step.attempts or not step.claim:
-        raise KarrError(f"this machine has no output of attempt {attempt} of step {step.id}")
-    if step.state == "running" or step.result.output is None:
-        hint = "" if step.share_output else "; with `share_output: true` its end would be in the hub"
-        raise KarrError(f"the output of step {step.id} is {where_output_is(context.machine, chain, step)}{hint}")
-    return step.result.output.encode()
+    def _now(self, chain: Chain) -> Chain:
+        """Return the chain as it is now, from the history if it has been replaced since."""
+        hub = self._context.hub
+        if hub.header(chain.name).id == chain.id:
+            return hub.chain(chain.name)
+        if not (entry := hub.history.find(chain.history_name, chain.id)):
+            raise KarrError(f"chain {chain.id} was replaced")
+        return hub.history.chain(entry)

@@ -18,9 +18,10 @@ from ..model.steering import revisions
 from ..model.step import STATES, Step
 from ..model.summary import ChainSummary, Health
 from ..model.words import listed
-from ..views import history, step_table
+from ..views import history, missing_output, step_table
 from ..views.jobs import problem
-from ..views.steps import StepView, output_path, step_views, where_output_is
+from ..views.output import Found, Wanted
+from ..views.steps import StepView, step_views
 from . import on_machine, own_jobs
 from .context import Context
 from .terminal import Part
@@ -108,16 +109,18 @@ def show(context: Context) -> int:
     if step.command or step.script:
         terminal.line("  command:" if step.command else "  script:")
         terminal.block(step.command or step.script, "    ")
-    shown = {key: value for key, value in step.fields.items() if key not in _SHOWN_APART}
+    shown = {key: value for key, value in step.fields.items() if key not in (*_SHOWN_APART, "past_attempts")}
     result = {key: value for key, value in step.result.fields.items() if key != "output"}
     terminal.block(dump(shown | ({"result": result} if result else {})).decode().removeprefix("---\n"), "  ")
+    last = Wanted.of(context.hub, chain, step, step.attempts)
     if lines := output.last_lines(context.machine.state, step, 10):
         terminal.line()
         terminal.line(("The end of its output:", "dim"))
         terminal.block("\n".join(lines), "  | ")
-    elif step.ran_command and step.result.output is None and not output_path(context.machine, step).exists():
+    elif step.ran_command and step.result.output is None and not last.is_here:
+        why = str(missing_output.explain(context.machine, last, Found([], "nothing"), context.hub_options))
         terminal.line()
-        terminal.line((f"Its output is {where_output_is(context.machine, chain, step)}.", "dim"))
+        terminal.line((why[0].upper() + why[1:], "dim"))
     return 0
 
 

@@ -38,6 +38,7 @@ def sync(context: Context) -> int:
     context.machine.boards.publish_pending()
     if why := context.hub.audit.send_waiting():
         context.warn(f"entries of the audit still wait in this clone: {why}")
+    context.machine.uploader.do_all(context.hub.forgotten_version)
     words = (
         f"In step with {url}; published {plural(published, 'ref')}" if url else "The hub has no remote named origin."
     )

@@ -22,6 +22,7 @@ def prune(context: Context) -> int:
         context.warn(trouble)
     folded = folding.fold_finished(context.hub, every_format=True)
     context.hub.sources.drop_all_but(context.hub.named_trees)
+    context.machine.uploader.do_all(context.hub.forgotten_version)
     context.machine.housekeeper.do_all()
     words = f"Pruned {plural(len(runs), 'run')} and {plural(len(questions), 'question')}"
     words += f"; folded {listed(folded)}" if folded else ""
@@ -30,7 +31,9 @@ def prune(context: Context) -> int:
 
 def clear(context: Context) -> int:
     name, forget = context.name, context["--forget"]
-    removed, had_history, request = clearing.clear(context.actor, name, force=context["--force"], forget=forget)
+    removed, had_history, request, sharing = clearing.clear(
+        context.actor, name, force=context["--force"], forget=forget
+    )
     result: dict[str, object] = {"name": name or None, "removed": removed}
     words = f"Cleared the chain: {plural(removed, 'ref')} removed" if removed else "There was no chain to clear."
     if forget:
@@ -43,6 +46,11 @@ def clear(context: Context) -> int:
                 if had_history
                 else "There was no chain to clear, and no history to forget."
             )
+    if sharing and not context.quiet:
+        context.terminal.message(
+            f"Each machine drops its shared logs of that name at its next tick. Those with logs: {listed(sharing, 20)}."
+            " For one that will not tick again, use `machine forget`."
+        )
     if request:
         asked = own_jobs.told(context, name, request, f"forget their runs of {name}")
         return context.result(result | {key: asked[key] for key in ("request", "machines", "expires")})

@@ -85,6 +85,7 @@ GROUPS: dict[str, dict[str, Command]] = {
             "--on LABEL  The label; several, separated by commas, must all fit.\n"
             + "--start-within DURATION  A machine that has not started by then never will. Default: 1m.\n"
             + "--timeout DURATION  How long the command may take. Default: 30m.\n"
+            + "--share-output  Print the whole output, and not only its last 8 KiB.\n"
             + _SIGN,
         ),
         "machine list": Command("fleet.list_machines", "", "The workers, and what each runs", _NO_SYNC),
@@ -150,6 +151,7 @@ GROUPS: dict[str, dict[str, Command]] = {
             + "--worktree  Work each card in a worktree and on a branch of its own.\n"
             + "--verify CMD  A command that must pass after each hand-off.\n"
             + "--fix-rounds N  How often a failed check goes back to the agent. Default: 2.\n"
+            + "--share-output  Let every clone read the agents' and the checks' whole output.\n"
             + "--max-parallel N  Cards at once in the whole fleet; --jobs follows it.\n"
             + "--max-failures N  Begin no further card once more than that many have failed.\n"
             + "--cost-usd AMOUNT  Start no further agent once the runs have cost that much.\n"
@@ -229,7 +231,9 @@ GROUPS: dict[str, dict[str, Command]] = {
             "output.output",
             "STEP",
             "What a step printed",
-            _PAST + "-f, --follow  Go on until the step has ended.\n--attempt N  An earlier attempt.\n",
+            _PAST
+            + "-f, --follow  Go on until the step has ended.\n--tail N  Only the last N lines.\n"
+            + "--attempt N  An earlier attempt.\n--agent  The agent's latest run, and not its check.\n",
         ),
         "web": Command(
             "web.web",

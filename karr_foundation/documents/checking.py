@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..errors import InvalidDocument
-from . import durations, validator
+from . import byte_sizes, durations, validator
 from . import schema as schemas
 from .reader import Document, Location, parse
 
@@ -159,6 +159,9 @@ def _explain(error: Any) -> Iterator[Problem]:
     elif keyword in ("type", "pattern") and schemas.is_duration(error.schema):
         whole = "whole " if "integer" in error.schema["type"] else ""
         yield Problem(location, f"{subject} must be a {whole}number of {durations.HOW_TO_WRITE}, not {shown(value)}")
+    elif schemas.is_byte_size(error.schema):
+        least = f"of at least {error.schema['minimum'] // 1024}KiB"
+        yield Problem(location, f"{subject} must be {byte_sizes.HOW_TO_WRITE}, {least}, not {shown(value)}")
     elif keyword in ("minProperties", "maxProperties"):
         yield Problem(location, f"{subject} must have exactly one of: {', '.join(error.schema['properties'])}")
     elif keyword == "type":

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from importlib import resources
 from typing import Any
 
-from . import durations
+from . import byte_sizes, durations
 from .scalars import Number, is_scalar, spelling
 
 NAMES = (
@@ -27,6 +27,7 @@ NAMES = (
     "machine",
     "pool",
     "audit",
+    "output",
 )
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0", ""), False)
@@ -71,6 +72,11 @@ def is_duration(schema: Mapping[str, Any]) -> bool:
     return schema.get("format") == "x-seconds"
 
 
+def is_byte_size(schema: Mapping[str, Any]) -> bool:
+    """Say whether a schema describes a number of bytes, which people may write with a unit."""
+    return schema.get("format") == "x-bytes"
+
+
 def conform(value: Any, schema: Any) -> Any:
     """Coerce a value to its schema: convert scalars, wrap a lone item in a list, and drop null fields."""
     if not isinstance(schema, dict) or "type" not in schema:
@@ -93,6 +99,11 @@ def conform(value: Any, schema: Any) -> Any:
     if is_duration(schema):
         seconds = durations.seconds(spelling(value))
         return value if seconds is None else seconds
+    if is_byte_size(schema):
+        size = byte_sizes.count(spelling(value))
+        return value if size is None else size
+    if "boolean" in types and "enum" in schema:
+        return _BOOLEANS.get(spelling(value).lower(), spelling(value))
     if "array" in types and "string" in types:
         return [conform(value, schema["items"])]
     if "string" in types:

@@ -26,6 +26,7 @@ from ..recent import Recent
 from .boards import OpenBoards
 from .deferrals import Deferrals
 from .setbacks import Setbacks
+from .sharing.uploader import Uploader
 from .upkeep.housekeeping import Housekeeper
 from .wakeup import StopRequest, Wakeup
 
@@ -91,6 +92,7 @@ class MachineContext:
         self.followers: list[MachineContext] = []
         """Contexts of other threads, which a signal must stop too."""
         self.courier = notify.Courier(self.clone_state, self._notify_command, self.warn, lambda: bool(self.stop))
+        self.uploader = Uploader(hub.repository, lambda: self.config, self.warn)
         self.trouble = Trouble(self.state)
         self.unsaved_journals: list[Journal] = []
         """Journals of earlier ticks of this process, still locked, that hold a result which no file would take."""

@@ -96,6 +96,7 @@ class Engine:
                     self._options.failure_report(machine.warn)(error)
             if not self._options.worker:
                 give_up_unsaved(machine)
+                machine.uploader.finish()
                 machine.housekeeper.finish()
             machine.hub.repository.patience.restore()
 
@@ -223,6 +224,8 @@ class _Tick:
 
     def _after_pull(self) -> None:
         self._machine.housekeeper.start_if_due()
+        if not self._hub.is_own:
+            self._machine.uploader.after_pull(self._hub.forgotten_version)
         self._notifier.look()
 
     def _publish_and_sum_up(self) -> None:

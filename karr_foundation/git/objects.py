@@ -1,10 +1,11 @@
 """Documents as git objects: a commit with no parents, whose tree holds one blob named `data`."""
 
+import contextlib
 import hashlib
 import os
 import tempfile
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..documents.builder import MAX_BYTES
 from ..errors import GitError
@@ -13,6 +14,13 @@ from .process import Launcher, OpenGit
 _MESSAGE = "karr ref update"
 _READ_BATCH = 100  # This many requests fit any pipe buffer, so we never block while git waits for us to read.
 _IMPORT_FROM = 40  # From this many documents on, one pack is cheaper than three loose files each.
+
+
+def id_of(object_type: str, content: bytes, hash_name: str) -> str:
+    """Work out the id that git gives an object."""
+    digest = hashlib.new(hash_name, f"{object_type} {len(content)}\0".encode(), usedforsecurity=False)
+    digest.update(content)
+    return digest.hexdigest()
 
 
 class Reader:
@@ -53,7 +61,7 @@ class _ObjectWriter:
     """
 
     def __init__(self, launcher: Launcher, object_type: str, hash_name: str) -> None:
-        self._type, self._hash = object_type, getattr(hashlib, hash_name)
+        self._type, self._hash_name = object_type, hash_name
         # hash-object takes paths. An anonymous temporary file leaves nothing behind if we are killed.
         self.scratch = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         os.set_inheritable(self.scratch.fileno(), True)
@@ -70,8 +78,7 @@ class _ObjectWriter:
         os.ftruncate(descriptor, written)
         os.lseek(descriptor, 0, os.SEEK_SET)  # On macOS, /dev/fd shares our offset.
         self._process.send(f"/dev/fd/{descriptor}\n".encode())
-        header = f"{self._type} {len(content)}\0".encode()
-        self._expected_id = expected = str(self._hash(header + content, usedforsecurity=False).hexdigest())
+        self._expected_id = expected = id_of(self._type, content, self._hash_name)
         return expected
 
     def finish(self) -> None:
@@ -107,6 +114,16 @@ class Writer:
         _check_sizes(files.values())
         return self._commits([files], parents)[0]
 
+    def write_blob(self, content: bytes) -> str:
+        """Store a blob of any size, and return its id."""
+        with self._finished():
+            return self._writers[0].begin(content)
+
+    def write_commit(self, blobs: Mapping[str, str], parents: Sequence[str], message: str) -> str:
+        """Store a commit of blobs that are stored already, given their ids by file name. Returns its id."""
+        with self._finished():
+            return self._begin_commit(blobs, parents, self._author(), message)
+
     def close(self) -> None:
         for writer in self._writers:
             writer.stop()
@@ -119,21 +136,28 @@ class Writer:
 
     def _commits(self, contents: Sequence[Mapping[str, bytes]], parents: Sequence[str]) -> list[str]:
         """Store one commit for each set of files, and return their ids once git has stored every object."""
-        (blobs, trees, commits), who, ids = self._writers, self._author(), []
+        blobs, who = self._writers[0], self._author()
+        with self._finished():
+            stored = ({name: blobs.begin(content) for name, content in files.items()} for files in contents)
+            return [self._begin_commit(ids, parents, who, _MESSAGE) for ids in stored]
+
+    def _begin_commit(self, blobs: Mapping[str, str], parents: Sequence[str], who: str, message: str) -> str:
+        _, trees, commits = self._writers
+        tree = trees.begin(b"".join(f"100644 {name}\0".encode() + bytes.fromhex(blobs[name]) for name in sorted(blobs)))
         lineage = "".join(f"parent {parent}\n" for parent in parents)
+        return commits.begin(f"tree {tree}\n{lineage}author {who}\ncommitter {who}\n\n{message}".encode())
+
+    @contextlib.contextmanager
+    def _finished(self) -> Iterator[None]:
+        """Wait until git has stored every object that the block begins."""
         try:
-            for files in contents:
-                blob_ids = {name: bytes.fromhex(blobs.begin(files[name])) for name in sorted(files)}
-                tree = trees.begin(b"".join(f"100644 {name}\0".encode() + id for name, id in blob_ids.items()))
-                commit = f"tree {tree}\n{lineage}author {who}\ncommitter {who}\n\n{_MESSAGE}"
-                ids.append(commits.begin(commit.encode()))
+            yield
             for writer in self._writers:
                 writer.finish()
         except BaseException:
             for writer in self._writers:
                 writer.stop()
             raise
-        return ids
 
     def _author(self) -> str:
         return f"{self._identity} {int(time.time())} +0000"

@@ -64,10 +64,10 @@ class Launcher:
         except sh.CommandNotFound:
             raise GitError("git is not on PATH") from None
 
-    def with_setting(self, setting: str) -> "Launcher":
-        """Return a launcher that gives git one more `NAME=VALUE`."""
+    def with_settings(self, *settings: str, **variables: str) -> "Launcher":
+        """Return a launcher that gives git further settings as `NAME=VALUE`, and further environment variables."""
         other = copy.copy(self)
-        other._settings = (*self._settings, setting)
+        other._settings, other._environment = (*self._settings, *settings), self._environment | variables
         return other
 
     def start(

@@ -7,10 +7,10 @@ import re
 import signal
 import time
 import urllib.parse
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..documents import durations
-from ..errors import KarrError, RemoteError
+from ..errors import KarrError, NotServed, RemoteError
 from . import backoff
 from .process import Finished, complaint, met_lock_file
 from .refless import without_refs
@@ -31,6 +31,7 @@ _PUSH = (
 # During a push, git treats the remote's own objects as an alternate store, and so reads all its refs once more.
 _LOCAL_RECEIVER = "git -c core.alternateRefsCommand=true receive-pack"
 _UNREACHABLE = re.compile("Could not read from remote|unable to access|Authentication|could not read|not found")
+_NOT_SERVED = re.compile("not our ref|unadvertised object|couldn't find remote ref|want [0-9a-f]+ not valid")
 
 
 def transport_timeout() -> float:
@@ -103,6 +104,24 @@ class Remote:
         if done.code and self.listing("HEAD") != {}:  # A remote with no branch yet has no HEAD.
             raise self._fetch_error(done)
 
+    def fetch_objects(self, wanted: Sequence[str], having: Iterable[str]) -> None:
+        """Fetch objects by id or by the names of their refs, and write no ref. Raises NotServed if one is not sent.
+
+        `having` are commits that we have with all that they lead to, and that the remote need not send again.
+        """
+        tips = [f"--negotiation-tip={commit}" for commit in having]
+        settings = {"fetch.negotiationAlgorithm": "consecutive"} if tips else {}
+        if not (done := self._run([*_FETCH.split(), *tips, _NAME, *wanted], settings)).code:
+            return
+        if done.timed_out or not (said := _NOT_SERVED.search(done.err)):
+            raise self._fetch_error(done)
+        # Under protocol 0, a host may say "not our ref" of an object that it has.
+        raise NotServed(str(self._fetch_error(done)), is_absent=said[0] == "not our ref" and self.protocol() == 2)
+
+    def push_bulk(self, updates: Sequence[RefUpdate]) -> None:
+        """Move every ref from `old` to `new`, or none, with the compression that large objects need."""
+        self._push(_explicit(updates))
+
     def push_branch(self, commit: str, branch: str) -> None:
         """Move a branch forward to a commit. Nothing on the remote is ever overwritten."""
         self._push([_NAME, f"{commit}:refs/heads/{branch}"], {"pack.window": "10"})
@@ -112,15 +131,27 @@ class Remote:
         done = self._run(["ls-remote", _NAME, f"{prefix}*"])
         if done.timed_out:
             raise self._fetch_error(done)
-        pairs = (line.split("\t") for line in done.out.decode(errors="replace").split("\n")[:-1])
-        return None if done.code else {ref.removeprefix(prefix): oid for oid, ref in pairs}
+        return None if done.code else _listed(done, prefix)
+
+    def refs_under(self, prefix: str) -> dict[str, str]:
+        """Return the same, but raise if the remote cannot be asked."""
+        if (done := self._run(["ls-remote", _NAME, f"{prefix}*"])).code:
+            raise self._fetch_error(done)
+        return _listed(done, prefix)
 
     def protocol(self) -> int:
         """Return the version of git's protocol that a fetch speaks. Before 2, it lists every ref of the remote."""
+        return int(version[1]) if (version := re.search(r"(?m) packet: .*< version ([12])$", self._greeting())) else 0
+
+    def offers_objects_by_id(self) -> bool:
+        """Say whether the remote lets us ask for an object that no ref points at. Under protocol 2 it always does."""
+        return bool(re.search(r"(?m) packet: .*(< version 2$| allow-reachable-sha1-in-want)", self._greeting()))
+
+    def _greeting(self) -> str:
         done = self._run(["ls-remote", "--heads", _NAME], variables={"GIT_TRACE_PACKET": "2"})
         if done.code:
             raise self._fetch_error(done._replace(err=re.sub(r"(?m)^.* packet: .*\n", "", done.err)))
-        return int(version[1]) if (version := re.search(r"(?m) packet: .*< version ([12])$", done.err)) else 0
+        return done.err
 
     def push(self, updates: Sequence[RefUpdate], known: Mapping[str, str], prefix: str) -> set[str]:
         """Move every ref from `old` to `new`, or none. `known` is the remote's `prefix` as we last saw it.
@@ -246,6 +277,11 @@ class Remote:
             for spelling in (secret[1], urllib.parse.unquote(secret[1])):  # Git decodes it for ssh.
                 text = text.replace(f"{spelling}@", "***@")
         return re.sub(r"(https?://)[^/\s]+@", r"\1***@", text)
+
+
+def _listed(done: Finished, prefix: str) -> dict[str, str]:
+    pairs = (line.split("\t") for line in done.out.decode(errors="replace").split("\n")[:-1])
+    return {ref.removeprefix(prefix): oid for oid, ref in pairs if ref.startswith(prefix)}
 
 
 def _is_refused(done: Finished) -> bool:

@@ -113,7 +113,15 @@ class Git:
         """
         other = copy.copy(self)
         other.state_directory, other.patience = self.clone_state / folder, Patience()
-        other.launcher = self.launcher.with_setting("core.fsync=all")
+        other.launcher = self.launcher.with_settings("core.fsync=all")
+        other._open_plumbing()
+        return other
+
+    def with_objects_in(self, folder: Path, settings: Sequence[str]) -> "Git":
+        """Return a twin that stores and finds objects in another folder; see `SideStore`."""
+        other = copy.copy(self)
+        other.config, other.patience = self.config, Patience(self.patience)
+        other.launcher = self.launcher.with_settings(*settings, GIT_OBJECT_DIRECTORY=str(folder))
         other._open_plumbing()
         return other
 
@@ -184,15 +192,15 @@ class Git:
 
     def store(self, payloads: Sequence[bytes]) -> list[str]:
         """Store each payload as a document, and return the ids of their commits."""
-        return self._open_writer().write(payloads)
+        return self.writer().write(payloads)
 
     def store_files(self, files: Mapping[str, bytes], parent: str | None) -> str:
         """Store several files as one commit, on `parent` if that is given, and return its id."""
-        return self._open_writer().write_files(files, [parent] if parent else [])
+        return self.writer().write_files(files, [parent] if parent else [])
 
     def store_holding(self, payload: bytes, commits: Sequence[str]) -> str:
         """Store a document whose commit has these as its parents, so that one ref keeps them all. Returns its id."""
-        return self._open_writer().write_files({"data": payload}, commits)
+        return self.writer().write_files({"data": payload}, commits)
 
     def size_beyond(self, commit: str, known: str | None) -> int:
         """Return about how many bytes a push of a commit takes, to a remote that has `known`."""
@@ -220,7 +228,8 @@ class Git:
         """Say whether this repository can show that one commit is the other, or in its history."""
         return self.launcher.run("merge-base", "--is-ancestor", older, newer).code == 0
 
-    def _open_writer(self) -> Writer:
+    def writer(self) -> Writer:
+        """Return the plumbing that stores objects."""
         if not self._writer:
             self._writer = Writer(self.launcher, self.identity, self.hash_name)
         return self._writer

@@ -14,9 +14,9 @@ _UPGRADE = "upgrade git karr-chain to run a chain in format {}"
 _NO_COMMAND = f"echo '{_UPGRADE.format(2)}' >&2; exit 1"
 _UPGRADE_FOR_JOB = "upgrade git karr-chain to use this job"
 _HIDDEN = "format2"
-_HIDDEN_IN_JOB = "format3"
+_HIDDEN_FROM_0_2 = "format3"
 # Ticks write these keys in every format. They are stored in `result`, or 0.1 would count them in the signed plan.
-_IN_THE_RESULT = ("errors", "runs", "work")
+_IN_THE_RESULT = ("errors", "runs", "work", "past_attempts")
 
 
 def header_as_stored(fields: dict[str, Any]) -> dict[str, Any]:
@@ -38,6 +38,7 @@ def header_as_read(stored: dict[str, Any]) -> dict[str, Any]:
 
 def step_as_stored(fields: dict[str, Any]) -> dict[str, Any]:
     """Move the values that 0.1's schema refuses under a key that it ignores, and give a script's step a command."""
+    fields = step_for_0_2(fields)
     hidden = _unreadable(fields)
     stored = {key: value for key, value in fields.items() if key not in hidden} | ({_HIDDEN: hidden} if hidden else {})
     if kept := {key: stored.pop(key) for key in _IN_THE_RESULT if key in stored}:
@@ -47,7 +48,7 @@ def step_as_stored(fields: dict[str, Any]) -> dict[str, Any]:
 
 def step_as_read(stored: dict[str, Any]) -> dict[str, Any]:
     """Undo `step_as_stored`."""
-    fields = dict(stored)
+    fields = step_from_0_2(stored)
     if isinstance(fields.get(_HIDDEN), dict):
         fields |= fields.pop(_HIDDEN)
     if isinstance(result := fields.get("result"), dict) and isinstance(result.get("kept"), dict):
@@ -60,22 +61,36 @@ def step_as_read(stored: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
+def step_for_0_2(fields: dict[str, Any]) -> dict[str, Any]:
+    """Move the value that 0.2's schema refuses under a key that it ignores. A step in the history needs only this."""
+    if fields.get("share_output") != "full":
+        return fields
+    return {**fields, "share_output": True, _HIDDEN_FROM_0_2: {"share_output": "full"}}
+
+
+def step_from_0_2(stored: dict[str, Any]) -> dict[str, Any]:
+    """Undo `step_for_0_2`, and return a new mapping."""
+    if stored.get(_HIDDEN_FROM_0_2) != {"share_output": "full"}:
+        return dict(stored)
+    return {key: value for key, value in stored.items() if key != _HIDDEN_FROM_0_2} | {"share_output": "full"}
+
+
 def job_as_refused(fields: dict[str, Any]) -> dict[str, Any]:
     """Put a message where 0.2 expects the job's `overlap`, so that 0.2 refuses the job and quotes the message."""
     hidden = {"overlap": fields["overlap"]} if "overlap" in fields else {}
-    return {**fields, "overlap": _UPGRADE_FOR_JOB, _HIDDEN_IN_JOB: hidden}
+    return {**fields, "overlap": _UPGRADE_FOR_JOB, _HIDDEN_FROM_0_2: hidden}
 
 
 def is_refused_job(payload: bytes) -> bool:
     """Say whether the payload of a readable job is in the form of `job_as_refused`."""
-    return _HIDDEN_IN_JOB.encode() in payload and isinstance(json.loads(payload).get(_HIDDEN_IN_JOB), dict)
+    return _HIDDEN_FROM_0_2.encode() in payload and isinstance(json.loads(payload).get(_HIDDEN_FROM_0_2), dict)
 
 
 def job_as_read(stored: dict[str, Any]) -> dict[str, Any]:
     """Undo `job_as_refused`. A job in the plain form is returned as it is."""
-    if not isinstance(hidden := stored.get(_HIDDEN_IN_JOB), dict):
+    if not isinstance(hidden := stored.get(_HIDDEN_FROM_0_2), dict):
         return stored
-    plain = {key: value for key, value in stored.items() if key not in ("overlap", _HIDDEN_IN_JOB)}
+    plain = {key: value for key, value in stored.items() if key not in ("overlap", _HIDDEN_FROM_0_2)}
     return plain | ({"overlap": hidden["overlap"]} if "overlap" in hidden else {})
 
 

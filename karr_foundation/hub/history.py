@@ -19,6 +19,7 @@ from ..model.chain import Chain, ChainState, Header
 from ..model.progress import Progress
 from ..model.question import Ask, Question, Reply
 from ..model.step import State, Step
+from . import formats
 from .layout import DEFAULT_HISTORY, HISTORY, LAYOUT, can_name_chain, history_refs
 
 DEFAULT_KEEP = 100
@@ -100,7 +101,7 @@ class History:
         for part in range(summary["parts"]):
             for number, line in enumerate((self._git.read_file(entry.commit, f"steps-{part}") or b"?").split(b"\n")):
                 try:
-                    step = Step.of({"id": "", **checking.stored_json(line, source, "step")})
+                    step = Step.of({"id": "", **checking.stored_json(line, source, "step", formats.step_from_0_2)})
                     steps[step.id] = step
                 except InvalidDocument as error:
                     broken[f"unreadable-{part}-{number}"] = f"unreadable step: {error.problems[0]}"
@@ -129,7 +130,7 @@ class History:
         writes = {}
         if tip and position > (chain.header.keep or DEFAULT_KEEP):
             writes[old], tip, position = Commit(tip), None, 1
-        parts = _in_parts([dump_json(step.fields) for step in chain.steps.values()])
+        parts = _in_parts([dump_json(formats.step_for_0_2(step.fields)) for step in chain.steps.values()])
         summary = {
             "token": stamps.token(),
             "position": position,

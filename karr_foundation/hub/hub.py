@@ -22,6 +22,7 @@ from .history import History
 from .jobs import JobShelf
 from .layout import (
     DEFAULT_CHAIN,
+    FORGOTTEN,
     LAYOUT,
     NAMED_CHAINS,
     PROBES,
@@ -261,6 +262,15 @@ class Hub:
     def remote_protocol(self) -> int | None:
         """Ask the remote which version of git's protocol it speaks to this clone. Without a remote that is None."""
         return self.refs.remote.protocol() if self.refs.remote else None
+
+    def remote_offers_objects_by_id(self) -> bool:
+        """Ask the remote whether a reader can fetch one shared log without its volume."""
+        return bool(self.refs.remote and self.refs.remote.offers_objects_by_id())
+
+    @property
+    def forgotten_version(self) -> str | None:
+        """A text that changes with each `clear --forget`."""
+        return self.refs.refs.get(FORGOTTEN)
 
     def check_extra_refs(self) -> None:
         """Raise unless the remote, if any, gives us the same rights under `refs/karr-extra/`. Work needs none there."""

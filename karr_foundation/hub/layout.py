@@ -36,6 +36,7 @@ SETS = "meta/sets"
 HISTORY = "history/"
 DEFAULT_HISTORY = "_default"  # No chain can have this name.
 CLEARED = "meta/cleared"
+FORGOTTEN = "meta/forgotten"
 LOGS = "log/"
 MACHINES = "machines/"
 POOLS = "pools/"

@@ -13,7 +13,7 @@ from ..model.record import NOTHING, replace
 from ..model.running import cleanups
 from ..model.step import Step, order
 from ..model.words import listed
-from . import removals
+from . import generations, removals
 from .commit import NextChain, commit
 from .hub import Hub
 
@@ -84,9 +84,10 @@ def clear_chain(hub: Hub, name: str, by: str | None, *, force: bool = True, forg
         # Other clones fetch the histories when a header changes. If this header came and went between two of their
         # pulls, only the list of removals tells them.
         mark = removals.of_chain(hub.refs, chain.id) if forgotten or chain.header else {}
+        logs = generations.advancing(hub.refs, name) if forget and hub.remote_url else {}
         after = NextChain(Header(), keeps_history=not forget)
         what = f"the clearing of {chain.label}"
-        commit(hub, chain, after, by=by, along={**forgotten, **mark}, witnesses=mark, what=what)
+        commit(hub, chain, after, by=by, along={**forgotten, **mark, **logs}, witnesses=mark or logs, what=what)
         return count
 
     return hub.decide(clear)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 from ..documents import checking, reader, schema
 from ..documents.reader import Document
 from ..errors import KarrError
+from ..model.step import Sharing, Step
 
 
 class Config(NamedTuple):
@@ -120,6 +121,20 @@ class Config(NamedTuple):
     def stuck_after(self) -> float:
         """The seconds for which a ready step may wait in a chain where nothing happens, before people are told."""
         return cast(float, self.values.get("stuck_after", 900))
+
+    @property
+    def share_every(self) -> float | None:
+        """The seconds between two uploads of running steps' output, if the config fixes them."""
+        return cast(float | None, self.values.get("share_every"))
+
+    @property
+    def keep_output(self) -> int:
+        """How many bytes of shared logs this machine keeps on the remote."""
+        return cast(int, self.values.get("keep_output", 200 * 2**20))
+
+    def sharing_of(self, step: Step) -> Sharing:
+        """Say how much of its output a step shares when it runs here."""
+        return cast(Sharing, self.values.get("share_output", False)) if step.share_output is None else step.share_output
 
     @property
     def secrets(self) -> Mapping[str, Mapping[str, str]]:

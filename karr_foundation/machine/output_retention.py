@@ -1,6 +1,7 @@
 """Drops old output. Each name has its own allowance, so that a frequent job does not push out a rare one."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import time
@@ -8,19 +9,37 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from ..local import files
+from ..model.output_pieces import HEAD, TAIL
 from . import output
+
+MOST_MEBIBYTES = 1024
 
 _NAMES = "output-names"
 _DEFAULT_CHAIN = "_default"  # No chain can have this name.
 
 
-def file_under(state: Path, name: str, chain_id: str) -> None:
-    """Note whose allowance a chain's output counts against. Output without such a note shares one allowance."""
+def file_under(state: Path, name: str, chain_id: str) -> Path:
+    """Note whose allowance a chain's output counts against, and return that mark. Unmarked output shares one."""
     mark = state / _NAMES / (name or _DEFAULT_CHAIN) / output.folder(state, chain_id).name
     with contextlib.suppress(OSError):
         if not mark.exists():
             files.make_folder(mark.parent)
             os.close(files.open_file(mark, os.O_WRONLY))
+    return mark
+
+
+def count(mark: Path, printed: int) -> None:
+    """Add a byte to a chain's mark for each MiB of an attempt's log, so that a prune need not look at every log."""
+    if mebibytes := min(printed, HEAD + TAIL) // 2**20:
+        with contextlib.suppress(OSError), open(mark, "ab", opener=files.open_file) as file:
+            file.write(b"." * mebibytes)
+
+
+def too_large(written: Mapping[str, float], mebibytes: Mapping[str, int]) -> list[str]:
+    """Return the chains of one name whose output goes because later ones fill the allowance. The latest stays."""
+    newest_first = sorted(written, key=lambda chain: (written[chain], chain), reverse=True)
+    totals = itertools.accumulate(mebibytes[chain] for chain in newest_first)
+    return [chain for chain, total in list(zip(newest_first, totals, strict=True))[1:] if total > MOST_MEBIBYTES]
 
 
 def expired(written: Mapping[str, float], keep_days: float, keep: int, now: float) -> list[str]:
@@ -34,15 +53,17 @@ def expired(written: Mapping[str, float], keep_days: float, keep: int, now: floa
 def prune(state: Path, current: Collection[str], keep_days: float, keep: int) -> None:
     """Remove the output that is older than `keep_days`, or not among the newest `keep` chains of its name.
 
-    The chains that are `current` keep theirs, and do not count.
+    A name also keeps no more than MOST_MEBIBYTES. The chains that are `current` keep theirs, and do not count.
     """
     live = {output.folder(state, chain_id).name for chain_id in current}
-    unnamed = _written(state / output.FOLDER)
+    unnamed = {chain: about.st_mtime for chain, about in _entries(state / output.FOLDER).items()}
     gone = []
-    for name in _written(state / _NAMES):
+    for name in _entries(state / _NAMES):
         marks = state / _NAMES / name
-        written = {chain: unnamed.pop(chain, marked) for chain, marked in _written(marks).items() if chain not in live}
-        for chain in expired(written, keep_days, keep, time.time()):
+        marked = {chain: about for chain, about in _entries(marks).items() if chain not in live}
+        written = {chain: unnamed.pop(chain, about.st_mtime) for chain, about in marked.items()}
+        large = too_large(written, {chain: about.st_size for chain, about in marked.items()})
+        for chain in {*expired(written, keep_days, keep, time.time()), *large}:
             gone.append(chain)
             with contextlib.suppress(OSError):
                 (marks / chain).unlink()
@@ -53,11 +74,11 @@ def prune(state: Path, current: Collection[str], keep_days: float, keep: int) ->
         shutil.rmtree(state / output.FOLDER / chain, ignore_errors=True)
 
 
-def _written(folder: Path) -> dict[str, float]:
-    """Return when each entry of a folder was last changed. Another tick may be removing some of them."""
-    times = {}
+def _entries(folder: Path) -> dict[str, os.stat_result]:
+    """Return the time and the size of each entry of a folder. Another tick may be removing some of them."""
+    found = {}
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             with contextlib.suppress(OSError):
-                times[entry.name] = entry.stat().st_mtime
-    return times
+                found[entry.name] = entry.stat()
+    return found

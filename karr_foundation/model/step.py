@@ -12,6 +12,8 @@ from .work import AgentRun, Work
 
 State = Literal["pending", "running", "done", "failed", "stale"]
 STATES: tuple[State, ...] = get_args(State)
+Sharing = Literal[False, True, "full"]
+"""How much of its output a step shares: none, its end, or all of it."""
 ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 DEFAULT_TIMEOUT = 1800
 DEFAULT_GRACE = 2.0
@@ -21,7 +23,7 @@ DEFAULT_GRACE = 2.0
 RUNTIME_FIELDS = frozenset(
     (
         "chain state started finished attempts stale_at stale_reason result claim claim_names cancel failures "
-        "losses unfinished not_before revision asked holds_place errors runs work"
+        "losses unfinished not_before revision asked holds_place errors runs work past_attempts"
     ).split()
 )
 
@@ -54,6 +56,8 @@ class Claim(Record):
     """If this claim has taken another's place on a step, the token of the claim with which that row began."""
     earlier: int = 0
     """How many claims of that row came before this one. Unlike `attempts`, it counts those that were given back."""
+    log_at: int | None = None
+    """If the attempt shares its whole output, the time under which its machine files that log."""
 
     def follows(self, other: "Claim") -> bool:
         """Say whether this claim is known to have been made after the other."""
@@ -128,6 +132,14 @@ class Approval(Record):
 
 
 @record
+class SharedLog(Record):
+    """Names the whole output of an attempt, which its machine uploads. `schemas/step.json` describes each key."""
+
+    id: str = ""
+    size: int = 0
+
+
+@record
 class Result(Record):
     """Says what the last attempt at a step came to. `schemas/step.json` describes each key."""
 
@@ -145,6 +157,7 @@ class Result(Record):
     held_by: str | None = None
     owed: bool = False
     output: str | None = None
+    log: SharedLog = part(SharedLog)
     outputs: Mapping[str, str] = mapping()
     left_files: tuple[str, ...] = ()
     approval: Approval = part(Approval)
@@ -181,7 +194,7 @@ class Step(Record):
     runs_on: tuple[str, ...] = ()
     lock: Literal["shared", "exclusive"] = "exclusive"
     expect: tuple[str, ...] = ()
-    share_output: bool = False
+    share_output: Sharing | None = None
     on_stall: str | None = None
     pool: PoolUse = part(PoolUse)
     machine: str = ""
@@ -212,6 +225,7 @@ class Step(Record):
     errors: int = 0
     runs: tuple[Mapping[str, Any], ...] = ()
     work: Work = part(Work)
+    past_attempts: tuple[Mapping[str, Any], ...] = ()
     claim: Claim = part(Claim)
     result: Result = part(Result)
 

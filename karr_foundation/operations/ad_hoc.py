@@ -20,7 +20,7 @@ from ..model.running import awaiting
 from ..model.running.attempt import Outcome, settled
 from ..model.running.transition import Transition
 from ..model.steering import revisions
-from ..model.step import Result, Step, StepAddress
+from ..model.step import Result, Sharing, Step, StepAddress
 from . import plan as planning
 from .actor import Actor
 from .steer import revise
@@ -30,14 +30,16 @@ _LONGEST_PAUSE = 2
 _REPORTING_TIME = 15  # Seconds that a machine gets to report a command whose timeout has passed.
 
 
-def planned(actor: Actor, labels: Sequence[str], command: str, within: int, timeout: int | None) -> plans.Plan:
+def planned(
+    actor: Actor, labels: Sequence[str], command: str, within: int, timeout: int | None, sharing: Sharing = True
+) -> plans.Plan:
     """Return the command's plan. A step fails unless it starts `within` seconds, by `start_within` and by `expires`."""
     hub = actor.begin("exec")
     hub.pull()
     if not hub.machines.select(_GROUP, selector := {"machines": list(labels)}):
         raise KarrError(fan_out.no_machine_words(selector))
     group = {"id": _GROUP, "for_each": selector, "max_failures": sizes.MAX_STEPS}
-    step = {"command": command, "share_output": True, "start_within": within, "timeout": timeout}
+    step = {"command": command, "share_output": sharing, "start_within": within, "timeout": timeout}
     plan = plans.check(Document({"note": command, "steps": [group | step]}), find=actor.finder(""))
     expires = stamps.stamp(math.ceil(time.time() + within))
     steps = tuple(replace(step, expires=expires) if step.machine else step for step in plan.steps)

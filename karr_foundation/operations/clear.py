@@ -1,10 +1,12 @@
 """Clears a chain."""
 
+import contextlib
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..errors import GitError, KarrError
-from ..hub import replacing
+from ..hub import output_reader, output_refs, replacing
 from ..model import job_results
 from ..model.audit_entry import AuditEntry
 from ..model.job_requests import JobRequest
@@ -20,6 +22,8 @@ class Cleared(NamedTuple):
     had_history: bool
     request: JobRequest | None = None
     """For a job with `each_machine`, this asks its machines to forget their histories too."""
+    sharing: Sequence[str] = ()
+    """After `forget`, the machines that have shared logs of any name. Each drops those of this name by itself."""
 
 
 def clear(actor: Actor, name: str, *, force: bool, forget: bool) -> Cleared:
@@ -51,4 +55,10 @@ def clear(actor: Actor, name: str, *, force: bool, forget: bool) -> Cleared:
             had_history |= hub.audit.forget(name)
         except GitError as error:
             raise KarrError(f"the history is forgotten, but the audit may still hold its documents: {error}") from None
-    return Cleared(refs, had_history, own_jobs.forget(actor, name) if forget else None)
+    if not forget:
+        return Cleared(refs, had_history)
+    request, sharing = own_jobs.forget(actor, name), []
+    output_reader.drop_downloads(hub.repository, only_if_old=False)
+    with contextlib.suppress(GitError):  # The list is only for a message.
+        sharing = output_refs.machines_with_logs(hub)
+    return Cleared(refs, had_history, request, sharing)

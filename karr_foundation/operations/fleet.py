@@ -4,7 +4,7 @@ import time
 from typing import NamedTuple
 
 from ..errors import GitError, KarrError
-from ..hub import own_hubs
+from ..hub import output_refs, own_hubs
 from ..hub.pool_places import PlaceView, places
 from ..model import stamps
 from ..model.chain import Chain
@@ -50,7 +50,7 @@ def resume_machine(actor: Actor, name: str) -> bool:
 
 
 def forget_machine(actor: Actor, name: str) -> Forgotten:
-    """Remove a machine's record, and fail the pending steps that only it could run, since they would wait for ever."""
+    """Remove a machine's record and logs, and fail the steps that only it could run, which would wait for ever."""
     hub, who = actor.begin("machine forget", recover=False), actor.name
     hub.pull()
 
@@ -69,10 +69,16 @@ def forget_machine(actor: Actor, name: str) -> Forgotten:
         return Revision([replace(step, result=replace(step.result, detail=why)) for step in steps])
 
     waiting = [chain.name for chain in hub.live_chains() if not chain.fault and chain.is_still_going() and tied(chain)]
+    try:
+        had_logs = output_refs.delete_all(hub, name)
+    except GitError as error:
+        had_logs = False
+        actor.warn(f"its shared logs may be left on the remote: {error}")
     with actor.doing("machine forget", name, f"failed its steps in {listed(waiting)}" if waiting else "forgotten"):
         revised = [revise(hub, one, "cancel", who, fail) for one in waiting]
         failed = [StepAddress(one.before.name, step.id) for one in revised for step in one.revision.steps]
-        if not failed or hub.machines.find(name):  # Release 0.2 removed the record, and left the steps waiting.
+        # A machine that only ticks has no record. And release 0.2 removed the record, but left the steps waiting.
+        if not (failed or had_logs) or hub.machines.find(name):
             hub.machines.forget(name)
     try:
         own_hubs.forget_machine(hub, name)

@@ -151,6 +151,9 @@ def _remote(machine: MachineContext) -> Findings:
     yield "ok", f"{url} can be fetched, and takes atomic pushes that create, replace and delete refs"
     yield from _extra_refs(hub)
     yield from _protocol(hub, url)
+    if not hub.remote_offers_objects_by_id():
+        mend = "run `git config uploadpack.allowAnySHA1InWant true` in the remote's repository"
+        yield "warn", f"it sends no object by its id, so `output` downloads other shared logs along with one; {mend}"
     if hub.unpublished:
         yield "warn", f"{plural(hub.unpublished, 'ref')} only in this clone; `sync` publishes them"
     if os.environ.get("SSH_AUTH_SOCK") and _SSH_URL.match(url):
@@ -161,7 +164,8 @@ def _extra_refs(hub: Hub) -> Findings:
     try:
         hub.check_extra_refs()
     except RemoteError as error:
-        cost = "Work goes on, but the audit stays in each clone, and old run logs stay in the hub and slow each fetch"
+        cost = "Work goes on, but the audit and shared logs stay in each clone, "
+        cost += "and old run logs stay in the hub and slow each fetch"
         yield "warn", f"under {EXTRA}, {error}. {cost}; allow the same pushes there as to the hub's refs"
     else:
         yield "ok", f"it takes the same pushes under {EXTRA}"

@@ -2,17 +2,16 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from ..execution.context import MachineContext
-from ..hub.runlog import KEEP_DAYS, KEEP_RUNS
 from ..machine import output
 from ..model import stamps
 from ..model.chain import Chain
 from ..model.reporting.reasons import Reason
 from ..model.step import Step
 from .chains import badge_word, state_word
+from .output import Wanted
 from .step_reasons import Explainer
 
 _MOST_OUTPUT = 2**17
@@ -56,27 +55,10 @@ def why_in_a_line(machine: MachineContext, view: StepView) -> str:
     return why if len(why) <= 300 else why[:297] + "..."
 
 
-def output_path(machine: MachineContext, step: Step) -> Path:
-    """Return where this clone keeps the output of the step's last attempt, if it ran here."""
-    return output.path_of(machine.state, str(step.chain), step.id, step.attempts)
-
-
-def attempt_output(machine: MachineContext, step: Step, attempt: int) -> str | None:
-    """Return the end of what one attempt printed, if this clone has it or the step has shared it."""
-    shared = step.result.output if attempt == step.attempts and step.state != "running" else None
-    own = output.end_of(output.path_of(machine.state, str(step.chain), step.id, attempt), _MOST_OUTPUT)
-    return shared if own is None else own
-
-
-def where_output_is(machine: MachineContext, chain: Chain, step: Step) -> str:
-    """Say what has become of the output of a step's last attempt, which this clone lacks. The words follow "is"."""
-    holder = step.claim.holder
-    if not step.claim.is_by(machine.config.name):
-        return f"in the clone that ran it, on {holder}" + (", unless that has pruned it" if chain.is_past else "")
-    if chain.is_past:
-        kept = f"by default a clone keeps output for {KEEP_DAYS} days, and for {KEEP_RUNS} chains of each name"
-        return f"no longer kept, unless another clone on this machine ({holder}) ran it; {kept}"
-    return f"in the clone that ran it if that is another one on this machine ({holder}), and otherwise gone"
+def end_of_output(wanted: Wanted) -> str | None:
+    """Return the end of what one attempt printed, if this clone or the step has it. This downloads nothing."""
+    own = output.end_of(wanted.path, _MOST_OUTPUT)
+    return wanted.record.output if own is None else own
 
 
 def _seconds(step: Step, now: float) -> float | None:

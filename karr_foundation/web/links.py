@@ -22,6 +22,10 @@ def step(of: Chain, step_id: str, **query: Any) -> str:
     return _address("chains", of.name, "steps", step_id, id=of.id if of.is_past else None, **query)
 
 
+def whole_log(of: Chain, step_id: str, attempt: int) -> str:
+    return _address("chains", of.name, "steps", step_id, "log", id=of.id, attempt=attempt)
+
+
 def past_step(name: str, id: str, step_id: str) -> str:
     return _address("chains", name, "steps", step_id, id=id)
 

@@ -15,11 +15,12 @@ from ..model.chain import Chain
 from ..model.planning import job_plans
 from ..model.step import ID
 from ..model.summary import ChainSummary
-from ..views import fleet, history, overview, step_table
+from ..views import fleet, history, missing_output, overview, step_table
 from ..views.chains import badge_word
 from ..views.jobs import JobView
+from ..views.output import Found, OutputFinder, Wanted
 from ..views.report import AgentReport
-from ..views.steps import attempt_output, step_views, where_output_is
+from ..views.steps import end_of_output, step_views
 from ..views.timeline import Timeline
 from . import chain_page, links
 from .viewer import viewer
@@ -67,21 +68,35 @@ def chain(name: str) -> str:
 @pages.get("/chains/<name>/steps/<step_id>")
 def step(name: str, step_id: str) -> str:
     with viewer().reading() as machine:
-        found = _chain(machine, name)
-        if not (wanted := found.steps.get(step_id)):
-            flask.abort(404, found.broken.get(step_id) or f"The {found.label} has no step {step_id}.")
-        attempt = min(max(1, request.args.get("attempt", wanted.attempts, type=int)), wanted.attempts)
+        wanted = _attempt(machine, name, step_id)
+        found = wanted.chain
         return render_template(
             "step.html",
             chain=found,
-            step=wanted,
-            view=next(step_views(machine, found, [wanted])),
-            attempt=attempt,
-            output=attempt_output(machine, wanted, attempt),
-            output_is=where_output_is(machine, found, wanted),
+            step=wanted.step,
+            view=next(step_views(machine, found, [wanted.step])),
+            attempt=wanted.record.attempt,
+            output=end_of_output(wanted),
+            has_log=wanted.is_here or wanted.record.shares_all,
+            missing=missing_output.explain(machine, wanted, Found([], "nothing")),
             asked=[question for question in machine.hub.questions_of(found) if question.ask.step == step_id],
             needed_by=found.progress.dependents.get(step_id, ()),
         )
+
+
+@pages.get("/chains/<name>/steps/<step_id>/log")
+def whole_log(name: str, step_id: str) -> flask.Response:
+    """Give an attempt's output as plain text. The download happens outside the reading lock, and holds up no page."""
+    with viewer().reading() as machine:
+        wanted = _attempt(machine, name, step_id)
+        finder = OutputFinder(machine.hub.repository)
+    found = finder.find(wanted)
+    with viewer().reading() as machine:
+        why = missing_output.explain(machine, wanted, found)
+    if found.is_failure:
+        flask.abort(404, why)
+    remark = f"\n[karr-chain: {why}]\n".encode(errors="replace") if found.extent != "all" else b""
+    return flask.Response(found.content + remark, content_type="text/plain; charset=utf-8")
 
 
 @pages.get("/jobs/<name>")
@@ -139,6 +154,15 @@ def _name(segment: str) -> str:
     if (name := links.name_of(segment)) and not (ID.fullmatch(name) and len(name) <= 200):
         flask.abort(404, "No chain can have that name.")
     return name
+
+
+def _attempt(machine: MachineContext, segment: str, step_id: str) -> Wanted:
+    """Return the attempt that the address names, which is the step's last one unless it says otherwise."""
+    found = _chain(machine, segment)
+    if not (step := found.steps.get(step_id)):
+        flask.abort(404, found.broken.get(step_id) or f"The {found.label} has no step {step_id}.")
+    attempt = min(max(1, request.args.get("attempt", step.attempts, type=int)), step.attempts)
+    return Wanted.of(machine.hub, found, step, attempt)
 
 
 def _chain(machine: MachineContext, segment: str) -> Chain:

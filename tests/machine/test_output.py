@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from karr_foundation.machine import output
+from karr_foundation.model import output_pieces
 from tests.support.command_line import call
 from tests.support.fleet import shell
 from tests.support.library import tick
@@ -40,7 +41,7 @@ def run(machine, name):
 
 @given(st.text("ab€𝄞\n", max_size=40), st.integers(4, 30))
 def test_an_excerpt_is_the_most_whole_lines_that_fit_or_else_whole_characters(text, size):
-    whole, shown = text.encode(), output.excerpt(text.encode(), 0, size)
+    whole, shown = text.encode(), output_pieces.excerpt(text.encode(), 0, size)
     notice = NOTICE.match(shown)
     left_out, kept = (int(notice[1]), shown[notice.end() :].encode()) if notice else (0, shown.encode())
     assert kept == whole[left_out:] and len(kept) <= size and bool(notice) == (len(whole) > size)
@@ -59,10 +60,16 @@ def test_shared_output_is_whole_lines_under_a_count_of_the_rest(a, b):
 
 
 def test_a_file_that_is_cut_has_whole_lines_and_its_excerpts_count_what_it_lost(solo):
-    chain, whole = solo.plan(shell("x", "seq 1 600000", share_output=True)), numbers(600000)
+    chain, whole = solo.plan(shell("x", "seq 1 7000000", share_output=True)), numbers(7000000)
     tick(solo)
-    assert len(rest_of(whole, call(solo, "output", "x").stdout)) >= output.KEPT
-    assert rest_of(whole, output.end_of(folders(solo)[chain] / "x.1.log", 15)) == "599999\n600000\n"
+    shown = call(solo, "output", "x")
+    head, size, at, tail = re.split(r"\[karr-chain: (\d+) bytes .* here, after the first (\d+)\]\n", shown.stdout)
+    assert (head, tail) == (whole[: int(at)], whole[int(at) + int(size) :]) and whole[-len(tail) - 1] == head[
+        -1
+    ] == "\n"
+    assert 0 <= len(head) - 2**20 < 8 and 0 <= len(tail) - 15 * 2**20 <= 8
+    assert f"{int(size):,} bytes in the middle are kept nowhere" in shown.stderr
+    assert rest_of(whole, output.end_of(folders(solo)[chain] / "x.1.log", 17)) == "6999999\n7000000\n"
     assert rest_of(whole, solo.steps()["x"]["result"]["output"])
 
 

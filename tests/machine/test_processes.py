@@ -4,7 +4,6 @@ import json
 import os
 import signal
 
-from karr_foundation.machine import output
 from tests.support.fleet import alive, finish, shell, until_exists, wait_for
 
 
@@ -78,9 +77,9 @@ def test_a_flood_of_output_is_capped_in_memory_and_on_disk(fleet, solo):
     solo.tick()
     before, after = map(int, fleet.ran())
     assert after - before < 30_000, "kilobytes"
-    notice, _, kept = log_of(solo, "x").read_bytes().partition(b"\n")
-    assert output.KEPT <= len(kept) <= 2 * output.KEPT and kept.endswith(b"\0END")
-    assert f"the first {size + 3 - len(kept)} bytes of output were dropped" in notice.decode()
+    head, notice, tail = log_of(solo, "x").read_bytes().split(b"\n")
+    assert (len(head), len(tail)) == (2**20, 15 * 2**20) and tail.endswith(b"\0END")
+    assert f" {size + 3 - 2**24} bytes of output are left out here" in notice.decode()
     left_out = f"[karr-chain: the first {size - 8189} bytes of output are left out]\n"
     assert solo.steps()["x"]["result"]["output"] == left_out + "\0" * 8189 + "END"
 

@@ -48,6 +48,7 @@ FORGED = {
         **each("attempts failures losses unfinished revision errors", 7),
         **each("may_fail rerun_if_lost share_output worktree holds_place needs_all in_source", True),
         **each("expires started finished not_before stale_at", THEN),
+        **each("past_attempts", [{"attempt": 1, "output": "evil"}]),
         **each("ask", {"question": "Evil?"}),
         **each("ticket", "7"),
         **each("when", "always"),

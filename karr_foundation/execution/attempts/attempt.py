@@ -21,9 +21,9 @@ from ..context import MachineContext
 from ..kinds.decisions import RunCommand
 from . import launch
 from .leases import Lease, LeaseKeeper
+from .output_keeper import OutputKeeper
 
-SHARED_OUTPUT = 8192
-
+_JUDGED_BYTES = 2**20  # An agent is judged by this much of the end of its output.
 _UNRENEWED = Outcome("interrupted", "stopped: its lease could not be renewed")
 
 
@@ -49,13 +49,13 @@ class Attempt:
         leases: LeaseKeeper,
         token: str,
         command: RunCommand,
-        log: Path,
+        keeper: OutputKeeper,
         *,
-        share_output: bool = False,
         echo: Callable[[bytes], None] | None = None,
     ) -> None:
-        """The output goes to the file `log`, and to `echo` as it comes."""
+        """The output goes to the `keeper`, and to `echo` as it comes."""
         self.finished = False
+        self.keeper = keeper
         self._environment = machine.environment
         self._wakeup, self._stop_request = machine.wakeup, machine.stop
         self._journal = journal
@@ -66,8 +66,6 @@ class Attempt:
         self._is_stuck = self._is_let_go = self._is_abandoned = False
         self._token = token
         self._command = command
-        self._log, self._file = log, output.OutputFile(log)
-        self._share_output = share_output
         self._echo = echo
         self._stopped_as: Outcome | None = None
         self._refusal: Outcome | None = None
@@ -113,6 +111,11 @@ class Attempt:
         self._is_let_go = True
         self.stop(Outcome("interrupted", "interrupted: its tick failed"))
 
+    @property
+    def result(self) -> Result:
+        """What the command itself has come to, once the attempt has finished."""
+        return self._outcome.result
+
     def conclude(self) -> Outcome:
         """Wait for the end, and return the outcome. Call this from the tick's own thread: judging may use git."""
         self._thread.join()
@@ -150,14 +153,14 @@ class Attempt:
             self._claim_is_decided.wait()
             if self._lease and not (self._is_abandoned or (self._command.judge and self._exit)):
                 self._journal.ended(self._token, self._outcome)
-            self._file.close()
+            self.keeper.close()
             self.finished = True
             self._wakeup.wake()
 
     def _run(self) -> Outcome:
         if self._claim_is_decided.is_set():
             self._await_claim()  # A command that may not start needs no shell.
-        stem = self._log.with_name(self._token)
+        stem = self.keeper.path.with_name(self._token)
         with self._with_source(), launch.prepared(self._command, self._environment, stem) as process:
             ended = child.run(
                 process,
@@ -170,7 +173,7 @@ class Attempt:
             left = self._command.source.copy.new_files() if self._command.source else []
         if ended.error:
             self._await_claim()
-            self._file.open()
+            self.keeper.open()
         self._keep(b"")
         values = Path(process.environment["KARR_OUTPUT"])
         if ended.abandoned:
@@ -181,8 +184,7 @@ class Attempt:
             ended = ended._replace(stopped=True)
         # A shutdown signals the command as well as us, and the command may die first.
         self._exit = ended = ended._replace(stopped=ended.stopped or bool(ended.code and self._stop_request))
-        shared = self._file.excerpt(SHARED_OUTPUT) if self._share_output else None
-        result = Result(exit=ended.code, seconds=round(ended.seconds, 2), output=shared)
+        result = replace(self.keeper.result(), exit=ended.code, seconds=round(ended.seconds, 2))
         names = (self._masker.whole(os.fsencode(path).decode(errors="replace"))[-200:] for path in left)
         return self._outcome_of(ended, replace(result, left_files=tuple(names)), values)
 
@@ -205,12 +207,12 @@ class Attempt:
         readable = self._masker.feed(chunk, last=last)
         if self._command.judge:
             self._raw_output += readable
-            del self._raw_output[: -output.KEPT]
+            del self._raw_output[:-_JUDGED_BYTES]
         if self._command.streams_json:
             # The stream cuts text into pieces, so a secret may become whole only here.
             text = (self._stream.feed(readable) if readable else b"") + (self._stream.feed(b"") if last else b"")
             readable = self._text_masker.feed(text, last=last)
-        self._file.write(readable)
+        self.keeper.write(readable)
         if self._echo and readable:
             try:
                 self._echo(readable)
@@ -246,7 +248,7 @@ class Attempt:
 
     def _before_start(self, group: int) -> None:
         self._await_claim()
-        self._file.open()  # Not before the claim has landed: a rival tick would use the same file name.
+        self.keeper.open()  # Not before the claim has landed: a rival tick would use the same file name.
         if self._watchdog:
             self._watchdog.guard(group, self._command.grace)
         self._journal.starting(self._token, group)

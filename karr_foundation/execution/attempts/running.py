@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from ...errors import KarrError
-from ...machine import output, output_retention
 from ...machine.journal import Journal
+from ...model.record import replace
 from ...model.running import attempt as rules
 from ...model.running.attempt import Outcome
 from ...model.running.transition import Transition
@@ -19,6 +19,7 @@ from ..events import Report, TickEvent
 from ..kinds.decisions import RunCommand
 from .attempt import Attempt
 from .leases import LeaseKeeper
+from .output_keeper import StepOutputKeeper
 
 
 class AdmittedStep(NamedTuple):
@@ -94,7 +95,8 @@ class RunningSteps:
                 outcome = attempt.conclude()
             except (KarrError, OSError) as error:
                 run = AgentRun(verdict="not judged") if admitted.transition.after.claim.agent else None
-                outcome = Outcome("failed", f"the agent's work could not be judged: {error}", run=run)
+                result = replace(attempt.result, outputs={})
+                outcome = Outcome("failed", f"the agent's work could not be judged: {error}", result, run=run)
                 self._journal.ended(admitted.token, outcome)
             yield admitted, outcome
 
@@ -122,15 +124,13 @@ class RunningSteps:
         machine, name, step = self._machine, admitted.transition.chain.name, admitted.transition.after
         identity = {"KARR_CHAIN": str(step.chain), "KARR_CHAIN_NAME": name, "KARR_STEP": step.id}
         variables = {**identity, "KARR_ATTEMPT": str(step.attempts), "PROMPT": "", **command.variables}
-        output_retention.file_under(machine.state, admitted.transition.chain.history_name, str(step.chain))
         return Attempt(
             machine,
             self._journal,
             self._leases,
             admitted.token,
             command._replace(variables=variables),
-            output.path_of(machine.state, str(step.chain), step.id, step.attempts),
-            share_output=step.share_output,
+            StepOutputKeeper(machine, admitted.transition.chain, step),
             echo=_echoing(self._echo, name, step) if self._echo else None,
         )
 
@@ -149,6 +149,7 @@ class RunningSteps:
             # A partly fetched push, or an unreadable ref, is no reason to end running work.
             chain = hub.chain(address.name)
             if step or not (chain.fault or address.step in chain.broken):
+                attempt.keeper.is_superseded = True
                 attempt.stop(Outcome("failed", "stopped: its step was replaced or reset"))
         elif step.cancel:
             attempt.stop(Outcome("failed", f"cancelled by {step.cancel}"))

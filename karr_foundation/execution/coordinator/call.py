@@ -20,6 +20,7 @@ from ...model.running.attempt import Outcome
 from ...model.step import DEFAULT_TIMEOUT
 from ..attempts.attempt import Attempt
 from ..attempts.leases import Lease, LeaseKeeper
+from ..attempts.output_keeper import OutputKeeper
 from ..attempts.recovery import Recovery
 from ..context import MachineContext
 from ..kinds.decisions import RunCommand
@@ -58,13 +59,15 @@ class CoordinatorCall:
         lease = self._leases.hold(self._token, COORDINATOR_TURN, claimed_at)
         names = sorted({request.name for request in requests})
         before = self._changeable(names)
-        log = output.path_of(machine.state, f"coordinator-{self._writer.run}", "call", 1)
+        log = OutputKeeper(output.path_of(machine.state, f"coordinator-{self._writer.run}", "call", 1))
         outcome = self._await(Attempt(machine, journal, self._leases, self._token, self._command(requests), log), lease)
         ended = self._writer.decide(lambda: self._end_turn(outcome, changed=self._changeable(names) != before))
         journal.accounted_for(self._token)
         self._leases.release_all_but(journal.entries)
         self._hub.sync(pull=False)
-        return ended._replace(text=f"called the coordinator {self._agent.name}: {ended.text} (its output is in {log})")
+        return ended._replace(
+            text=f"called the coordinator {self._agent.name}: {ended.text} (its output is in {log.path})"
+        )
 
     def _take_turn(self, requests: Sequence[ReplanRequest]) -> str | None:
         """Claim the turn, or say why it is not ours."""

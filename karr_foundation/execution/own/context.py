@@ -15,12 +15,12 @@ from .slow_secrets import SlowSecrets
 
 
 class OwnContext(MachineContext):
-    """This clone's own hub, for one thread. Directories, locks, secrets, trust and `notify` are the real clone's."""
+    """This clone's own hub, for one thread. It has the real clone's locks, secrets, trust, uploads and `notify`."""
 
     def __init__(self, real: MachineContext) -> None:
         super().__init__(own_hubs.of_this_clone(real.hub, real.warn), real.config)
         self.boards = OpenBoards(real.config, real.hub.repository.twin(), real.warn, offline=True)
-        self.courier = real.courier
+        self.courier, self.uploader = real.courier, real.uploader
         self._slow_secrets = SlowSecrets()
 
     def read_secrets(self, names: frozenset[str]) -> dict[str, bytes]:

@@ -1,6 +1,7 @@
 """Links a worker with its own jobs: it tells their thread what the hub wants, and tells the hub what they have done."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -9,9 +10,11 @@ from ...errors import CloneBusy, KarrError
 from ...hub import own_hubs
 from ...hub.heartbeat import Heartbeat
 from ...hub.own_results import ResultsSender
+from ...machine import output
 from ...model import own_summary
 from ...model.declines import Decline
 from ...model.own_summary import Summaries
+from ...model.running import live_logs
 from ..context import MachineContext
 from ..engine import Ticked
 from ..events import Report
@@ -47,6 +50,7 @@ class OwnLink:
         self._refs: dict[str, str] = {}
         self._summed_at, self._summed_from = 0.0, -1
         self._trouble: Decline | None = None
+        self._were_watched: set[str | None] = set()
         self._failing_since: float | None = None
 
     @property
@@ -102,6 +106,9 @@ class OwnLink:
             self._loop.begin()
             if self._failing_since and time.monotonic() - self._failing_since >= _LONG_OUTAGE:
                 self._heartbeat.make_due()
+            if (watched := self._watched()) != self._were_watched:
+                self._were_watched = watched
+                self._heartbeat.make_due()
         self._heartbeat.summaries, self._has_news, self._failing_since = self._summaries, False, None
 
     def has_news(self) -> bool:
@@ -110,6 +117,7 @@ class OwnLink:
             with self._tolerated():
                 if self._sum_up():
                     self._has_news = own_summary.has_news(self._heartbeat.summaries, self._summaries)
+            self._has_news = self._has_news or self._watched() != self._were_watched
         return self._has_news
 
     def declines(self) -> list[Decline]:
@@ -143,6 +151,15 @@ class OwnLink:
                     self.beat()
         self._sender.finish()
         self._view.hub.close()
+
+    def _watched(self) -> set[str | None]:
+        """Return the claims that upload live output. Other clones can follow one only if they see it begin and end."""
+        hub, begun_by = self._view.hub, time.time() - live_logs.pause(0, self._real.config.share_every)
+        with contextlib.suppress(KarrError):  # `_sum_up` reports that.
+            running = (step for chain in (hub.live_chains() if self._loop else ()) for step in chain.having("running"))
+            old_enough = (step for step in running if (step.claim.log_at or math.inf) <= begun_by)
+            return {step.token for step in old_enough if output.last_lines(hub.state_directory, step, 1)}
+        return self._were_watched
 
     def _tell(self, heard: Heard | None) -> None:
         if not self._loop and ((heard and heard.jobs) or not own_hubs.is_empty(self._view.hub)):

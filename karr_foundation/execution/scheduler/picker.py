@@ -226,9 +226,9 @@ class Picker:
         if isinstance(decision, GoStale):
             return Transition(chain, attempt.gone_stale(step, decision.reason, now))
         if isinstance(decision, RunCommand):
-            claimed = attempt.claimed(
-                step, replace(claim, agent=decision.agent), now, decision.claim_name, decision.work
-            )
+            shares_all = self._machine.config.sharing_of(step) == "full" and self._machine.uploader.has_remote
+            claim = replace(claim, agent=decision.agent, log_at=math.ceil(now) if shares_all else None)
+            claimed = attempt.claimed(step, claim, now, decision.claim_name, decision.work)
             return Transition(chain, claimed, decision.questions)
         if isinstance(decision, AskQuestion):
             return Transition(chain, replace(step, asked=stamps.stamp(now)), decision.superseded, decision.ask)

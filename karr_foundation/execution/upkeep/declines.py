@@ -44,6 +44,8 @@ def _tasks(machine: MachineContext) -> Iterator[Decline]:
         yield Decline(why=why[:_LONGEST_TEXT], task="keep the hub small")
     if why := machine.hub.audit.trouble():
         yield Decline(why=why[:_LONGEST_TEXT], task="add its entries to the audit")
+    if not machine.hub.is_own and (why := machine.uploader.trouble()):
+        yield Decline(why=why[:_LONGEST_TEXT], task="upload its shared output")
     if why := packing.trouble(machine.hub.repository):
         yield Decline(why=why[:_LONGEST_TEXT], task="keep its clone small")
 

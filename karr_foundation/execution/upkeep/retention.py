@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...hub import runlog
+from ...hub import output_reader, runlog
 from ...machine import output_retention
 from ..context import MachineContext
 
@@ -32,6 +32,7 @@ def prune(machine: MachineContext, keep: Retention, *, by_clock: bool = False, t
     """Drop old run logs and questions, and the output of old chains. For the two options, see `RunLogs.prune`."""
     hub = machine.hub
     output_retention.prune(machine.state, [*map(str, hub.ids().values())], keep.days, keep.runs)
+    output_reader.drop_downloads(hub.repository, only_if_old=not thorough)
     runs = hub.logs.prune(keep.days, keep.runs, by_clock=by_clock, thorough=thorough)
     questions = hub.mailbox.prune(by_clock=False, pull=False)
     return Pruned(runs, questions, hub.logs.trouble())

@@ -2,7 +2,8 @@
 
 import json
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from ..step import Step
 from . import all_needs
@@ -41,17 +42,17 @@ def of_plan(plan: "Plan") -> int:
     if plan.header.source or plan.has_label_parameters:
         return 3
     keys = [*plan.options, *(f"limits.{key}" for key in plan.options.get("limits", ()))]
-    by_defaults = (STEP_KEYS.get(key, 1) for key in plan.options.get("defaults", ()))
+    by_defaults = _of_keys(plan.options.get("defaults", {}))
     by_header = (HEADER_KEYS.get(key, 1) for key in keys)
     by_groups = (_of_group(step) for step in plan.steps if step.is_group)
-    return max([plan.header.format or 1, *by_header, *by_defaults, *by_groups, *map(of_step, plan.steps)])
+    return max([plan.header.format or 1, *by_header, by_defaults, *by_groups, *map(of_step, plan.steps)])
 
 
 def of_step(step: Step) -> int:
     """Return the oldest format that can hold a step, going by its keys, their values and the variables it names."""
     mappings = [value for value in step.env.values() if not isinstance(value, str)]
     texts = (step.command, step.script, step.verify, step.condition or "", *(m.get("expand", "") for m in mappings))
-    if any("KARR_" in text and _VARIABLES_OF_3.search(text) for text in texts):
+    if step.share_output == "full" or any("KARR_" in text and _VARIABLES_OF_3.search(text) for text in texts):
         return 3
     by_values = 2 if step.when == "failed" or mappings or step.reads_inputs_file else 1
     return max([by_values, *(STEP_KEYS[key] for key in step.fields.keys() & STEP_KEYS.keys())])
@@ -62,4 +63,8 @@ def _of_group(group: Step) -> int:
     source = json.loads(group.group.source)
     if any(map(all_needs.is_used_by, [source, *source.get("steps", ())])):
         return 3
-    return max((STEP_KEYS.get(key, 1) for key in source), default=1)
+    return _of_keys(source)
+
+
+def _of_keys(keys: Mapping[str, Any]) -> int:
+    return max([3 if keys.get("share_output") == "full" else 1, *(STEP_KEYS.get(key, 1) for key in keys)])

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from .. import attempt_records
 from ..record import replace
 from ..stamps import span, stamp
 from ..step import Claim, Result, Step
@@ -53,6 +54,7 @@ def claimed(step: Step, claim: Claim, now: float, claim_name: str | None = None,
         attempts=step.attempts + 1,
         claim=claim,
         work=step.work if work is None else work,
+        past_attempts=attempt_records.with_the_last(step),
         claim_names=_with_claim_name(step, claim_name),
         finished=None,
         not_before=None,
@@ -115,6 +117,7 @@ def settled_unclaimed(step: Step, outcome: Outcome, run: str, now: float) -> Ste
     claim = step.claim if step.work else Claim()
     # An earlier claim showed that the item has begun and needs its clean-up. `holds_place` keeps that fact.
     holds_place = step.holds_place or bool(step.member.group and step.token)
+    step = replace(step, past_attempts=attempt_records.with_the_last(step))
     return settled(replace(step, claim=claim, not_before=None, holds_place=holds_place), outcome, run, now)
 
 

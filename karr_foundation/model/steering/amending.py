@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from ...errors import KarrError
-from .. import graph, header_keys
+from .. import attempt_records, graph, header_keys
 from ..chain import Chain
 from ..planning import all_needs, fan_out
 from ..record import replace
@@ -129,6 +129,7 @@ def _afresh(step: Step, before: Step | None, *, changed: bool) -> Step:
     work = replace(before.work, rounds=0, phase=phase) if same_card else Work()
     if before.result.owed and step.state == "pending":
         step = replace(step, result=Result(owed=True))
+    step = replace(step, past_attempts=attempt_records.with_the_last(before))
     return replace(step, attempts=before.attempts, claim_names=before.claim_names, runs=before.runs, work=work)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...documents.checking import shown, suggestion
 from ...errors import KarrError
-from .. import graph
+from .. import attempt_records, graph
 from ..chain import Chain, Header
 from ..record import replace
 from ..running import cleanups, holds
@@ -207,8 +207,8 @@ def _steps_after(chain: Chain, ids: Iterable[str]) -> list[Step]:
 
 
 def reset(step: Step) -> Step:
-    """Return the step pending again. It keeps its attempt count, claim names, agent work and `owed` mark."""
-    result = Result(owed=step.result.owed)
+    """Return the step pending again. It keeps its attempts, claim names, agent work and `owed` mark."""
+    result, step = Result(owed=step.result.owed), replace(step, past_attempts=attempt_records.with_the_last(step))
     step = replace(step, state="pending", claim=Claim(), result=result, failures=0, losses=0, unfinished=0, asked=None)
     step = replace(step, started=None, finished=None, stale_at=None, stale_reason=None, holds_place=False)
     return replace(step, cancel=None, not_before=None, errors=0, work=replace(step.work, rounds=0))

@@ -1,0 +1,1 @@
+"""Uploads the output of steps with `share_output: full`, beside the ticks that run them."""

@@ -1,0 +1,120 @@
+"""Runs a machine's uploads on a thread of their own, so that a slow one delays no result and no lease."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from ...errors import Warn
+from ...git.repository import Git
+from ...hub import layout
+from ...local import state
+from ...machine.config import Config
+from ...machine.upload_queue import UploadQueue
+
+FOLDER, STATE = "shared-output", "uploads.json"
+
+_TOLD_AFTER = 10  # Seconds after which a command that only waits for its uploads says so.
+
+
+class Uploader:
+    """Starts that thread whenever there is something to do. Any thread may call it.
+
+    A machine that has never shared a log starts no thread, loads none of the code for it, and writes nothing.
+    """
+
+    def __init__(self, git: Git, config: Callable[[], Config], warn: Warn) -> None:
+        self.git, self.config, self.warn = git, config, warn
+        self._forgotten: str | None = None
+        self._thread: threading.Thread | None = None
+        self._guard, self._called = threading.Lock(), threading.Event()
+        self._is_finishing = self._insists = False
+
+    @property
+    def has_remote(self) -> bool:
+        return bool(self.git.config.get("remote.origin.url"))
+
+    @property
+    def folder(self) -> Path:
+        """The directory that has the queue, the objects and the state of this machine's uploads."""
+        return self.git.clone_state / FOLDER / layout.machine_ref(self.config().name).removeprefix(layout.MACHINES)
+
+    @property
+    def queue(self) -> UploadQueue:
+        return UploadQueue(self.folder / "queue")
+
+    def occasion(self) -> str:
+        """Return a text that changes whenever logs may have to go: each day, with the budget, and by `--forget`."""
+        return f"{int(time.time() // 86400)} {self.config().keep_output} {self._forgotten}"
+
+    def must_tidy(self, settled: str, *, has_logs: bool) -> bool:
+        """Say whether the logs need a look, given the `occasion` of the last one.
+
+        A clone that knows of no logs looks only after `--forget`, since an earlier clone here may have left some.
+        """
+        if has_logs:
+            return settled != self.occasion()
+        return self._forgotten is not None and not settled.endswith(self._forgotten)
+
+    def trouble(self) -> str | None:
+        """Say why an upload has failed, until it has been made up."""
+        with contextlib.suppress(OSError):
+            failures = state.section(state.read(self.folder / STATE), "failures").values()
+            return next((str(one.get("why")) for one in failures if isinstance(one, dict)), None)
+        return None
+
+    def after_pull(self, forgotten: str | None) -> None:
+        """Start to upload or tidy if that is due. `forgotten` is the version of the hub's list of forgotten names."""
+        self._forgotten = forgotten
+        with contextlib.suppress(OSError):
+            stored = state.read(self.folder / STATE)
+            is_due = self.must_tidy(str(stored.get("settled")), has_logs=bool(stored.get("refs")))
+            if is_due or stored.get("failures") or not self.queue.is_empty():
+                self.call()
+
+    def call(self) -> None:
+        """Have the queue looked at now."""
+        with self._guard, contextlib.suppress(RuntimeError):  # This process may have no more threads.
+            self._called.set()
+            if self._thread is None and self.has_remote:
+                thread = threading.Thread(target=self._work, daemon=True)
+                thread.start()
+                self._thread = thread
+
+    def finish(self) -> None:
+        """Wait until the logs that are complete have had their try. A signal cuts that short."""
+        with self._guard:
+            thread, self._is_finishing = self._thread, True
+            self._called.set()
+        if thread:
+            thread.join(_TOLD_AFTER)
+            if thread.is_alive():
+                self.warn("still uploading shared output; if this is interrupted, a later tick makes that up")
+            thread.join()
+        self._is_finishing = self._insists = False
+
+    def do_all(self, forgotten: str | None) -> None:
+        """Upload and tidy now, even what has failed a moment ago, and wait for that."""
+        self._insists = self._is_finishing = True
+        self.after_pull(forgotten)
+        self.finish()
+
+    def _work(self) -> None:
+        try:
+            from .uploads import Uploads
+
+            with contextlib.closing(Uploads(self)) as uploads:
+                while True:
+                    self._called.clear()
+                    is_last = self._is_finishing
+                    pause = uploads.round(is_last=is_last, insists=self._insists)
+                    with self._guard:
+                        if not self._called.is_set() and (is_last or pause is None):
+                            self._thread = None
+                            return
+                    self._called.wait(pause)
+        finally:
+            with self._guard:
+                if self._thread is threading.current_thread():
+                    self._thread = None

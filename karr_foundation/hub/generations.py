@@ -1,0 +1,35 @@
+"""Counts, in one ref of the hub, how far `clear --forget` has got for each name.
+
+Each shared log notes its name's number as its attempt begins. Its machine drops it once the hub has a higher one, so
+no two clocks need to agree.
+"""
+
+import time
+
+from ..documents import checking
+from ..documents.writer import dump_json
+from ..errors import InvalidDocument
+from ..git.namespace import Namespace
+from ..git.repository import Git
+from .layout import FORGOTTEN, LAYOUT
+
+_MOST_NAMES = 1000
+
+
+def current(git: Git) -> dict[str, int]:
+    """Return each name's number as the clone has it now. Any thread, and a machine's own hub, can ask this way."""
+    return _parsed(git.read(LAYOUT.shared + FORGOTTEN))
+
+
+def advancing(refs: Namespace, name: str) -> dict[str, bytes]:
+    """Return the write that makes every machine drop its logs of a name."""
+    known = _parsed(refs.read(FORGOTTEN))
+    known[name] = max(int(time.time() * 1000), known.get(name, 0) + 1)  # The time keeps it rising if it is dropped.
+    return {FORGOTTEN: dump_json({"generations": dict(sorted(known.items(), key=lambda pair: pair[1])[-_MOST_NAMES:])})}
+
+
+def _parsed(payload: bytes | None) -> dict[str, int]:
+    try:
+        return dict(checking.stored_json(payload, FORGOTTEN, "meta").get("generations", {})) if payload else {}
+    except InvalidDocument:
+        return {}

@@ -1,0 +1,131 @@
+"""Finds what an attempt has printed: in this clone, in its step, or among the logs that its machine has shared."""
+
+import contextlib
+import os
+import time
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from ..errors import GitError, KarrError
+from ..git.repository import Git
+from ..hub.hub import Hub
+from ..hub.output_reader import OutputReader
+from ..machine import output
+from ..model import attempt_records, output_pieces, stamps
+from ..model.attempt_records import AttemptRecord
+from ..model.chain import Chain
+from ..model.output_pieces import Piece
+from ..model.step import Step
+
+UPLOAD_TIME = 60
+"""For this many seconds after a step has ended, a log that the remote lacks is probably on its way."""
+
+USUAL_WAIT = 10
+
+Extent = Literal[
+    "all",  # All that was kept; or for a running attempt in this clone, all so far.
+    "live",  # The attempt runs elsewhere, and this is what it has uploaded.
+    "cut short",  # The attempt has left no result, and this is what it had uploaded.
+    "log missing",  # The result names a log that could not be had. This is what the step and the live output have.
+    "end",  # The step shares only its end.
+    "nothing",
+]
+
+
+class Wanted(NamedTuple):
+    """Says which attempt is to be read. It holds no view of the hub, so it can be read without a lock on one."""
+
+    chain: Chain
+    step: Step
+    record: AttemptRecord
+    path: Path
+    """Where this clone has the output, if the attempt ran here."""
+
+    @classmethod
+    def of(cls, hub: Hub, chain: Chain, step: Step, attempt: int) -> "Wanted":
+        path = output.path_of(hub.state_directory, str(step.chain), step.id, attempt)
+        return cls(chain, step, attempt_records.find(step, attempt), path)
+
+    @property
+    def is_here(self) -> bool:
+        return os.path.exists(self.path)
+
+    @property
+    def is_running(self) -> bool:
+        return self.step.state == "running" and self.record.attempt == self.step.attempts and not self.chain.is_past
+
+
+class Found(NamedTuple):
+    """Holds as much of an attempt's output as could be had."""
+
+    pieces: list[Piece]
+    extent: Extent
+    failure: str | None = None
+    """Why the remote could not be asked for more."""
+
+    @property
+    def is_failure(self) -> bool:
+        """Whether nothing was found, although there may be output. A running attempt may have uploaded none yet."""
+        return not self.pieces and (bool(self.failure) or self.extent not in ("all", "live"))
+
+    @property
+    def content(self) -> bytes:
+        """The output, with a line for each gap."""
+        return b"".join(output_pieces.joined(self.pieces))
+
+
+def chosen_attempt(step: Step, attempt: int | None, *, agent: bool) -> int:
+    """Return the attempt that a person means: the given one, the agent's latest run, or the latest command."""
+    if not step.traits.runs_command:
+        raise KarrError(f"step {step.id} has run no command")
+    if agent and not step.traits.works_card:
+        raise KarrError(f"step {step.id} is no ticket step, so it has no agent")
+    if attempt is not None:
+        return attempt
+    if agent:
+        return attempt_records.last_by_an_agent(step) or step.attempts + 1
+    return attempt_records.last_with_a_command(step) or 1
+
+
+class OutputFinder:
+    """Reads attempts. It downloads a log only if that is asked for, and is neither in this clone nor in its step."""
+
+    def __init__(self, clone: Git, *, may_fetch: bool = True, wait: float = USUAL_WAIT) -> None:
+        """`wait` is the longest wait for a log that is probably on its way."""
+        self._reader = OutputReader(clone, may_fetch=may_fetch) if clone.config.get("remote.origin.url") else None
+        self._patience, self._wait = clone.patience, wait * may_fetch
+
+    def find(self, wanted: Wanted, position: int = 0, *, last_lines: int | None = None) -> Found:
+        """Return the output from a position on. With `last_lines`, the step's own end will do if it has that many."""
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            return Found(output.pieces_of(wanted.path, position), "all")
+        record = wanted.record
+        end = output_pieces.after(output_pieces.of_log((record.output or "").encode(errors="replace")), position)
+        has_enough = last_lines is not None and output_pieces.start_of_last_lines(end, last_lines) is not None
+        if record.is_whole_in_step or (has_enough and "\ufffd" not in str(record.output)):
+            return Found(end, "all")
+        if not (record.shares_all and self._reader):
+            is_all = not output_pieces.gap_in((record.output or "").encode(errors="replace")).size
+            return Found(end, "nothing" if record.output is None else "all" if is_all else "end")
+        try:
+            pieces, extent = self._download(self._reader, wanted, position)
+        except (GitError, OSError) as error:
+            return Found(end, "live" if wanted.is_running else "log missing", str(error))
+        return Found(output_pieces.after(pieces if extent == "all" else [*pieces, *end], position), extent)
+
+    def _download(self, reader: OutputReader, wanted: Wanted, position: int) -> tuple[list[Piece], Extent]:
+        record = wanted.record
+        machine, started, token = record.machine_name, int(record.log_at or 0), str(record.token)
+        if wanted.is_running:
+            return reader.live(machine, token, position) or [], "live"
+        if not record.log:
+            if (live := reader.live(machine, token, position)) is not None:
+                return live, "cut short"
+            log = reader.unnamed_log(machine, started, token)
+            return ([], "cut short") if log is None else (log, "all")
+        changed = max(stamps.seconds(at) or 0 for at in (wanted.step.result.at, wanted.step.started))
+        limit = time.monotonic() + min(self._wait, changed + UPLOAD_TIME - time.time())
+        while (log := reader.log(machine, started, record.log.id)) is None:
+            if time.monotonic() >= limit or not self._patience.sleep(1):
+                return reader.live(machine, token, position) or [], "log missing"
+        return log, "all"
