@@ -44,7 +44,7 @@ def test_output_is_local_and_exact_unless_it_is_shared(a, b):
     tick(a)
     assert call(b, "output", "shared").stdout == "public\n"
     assert "share_output" in call(b, "output", "private", code=1).stderr
-    assert "output is in the clone that ran it" in call(b, "show", "private").stdout
+    assert "private is in the clone that ran it" in call(b, "show", "private").stdout
     assert "has run no command" in call(a, "output", "never", code=1).stderr
     call(a, "retry", "private")
     tick(a)

@@ -1,4 +1,4 @@
-"""A race, a refusal and an outage on Gitea and on gitolite, and the hooks of a recent git."""
+"""A race, a refusal, an outage and a long log on Gitea and on gitolite, and the hooks of a recent git."""
 
 import json
 import os
@@ -7,7 +7,9 @@ import re
 import pytest
 
 from tests.support import hosts
+from tests.support.command_line import call
 from tests.support.fleet import HUB, finish, script, shell, until_exists, wait_for
+from tests.support.shared_output import OUTPUT, full, noise, printed, reachable, stored_in
 
 REFUSALS = {hosts.Gitea: "403", hosts.Gitolite: "DENIED"}
 
@@ -54,6 +56,54 @@ def test_three_machines_push_a_claim_on_the_same_step_and_each_step_runs_once(fl
     assert [finish(tick).stderr for tick in ticks] == ["", "", ""]
     assert (sorted(fleet.ran()[:2]), fleet.ran()[2:]) == (ids, ["last"])
     assert set(on_the_host(fleet, host).states().values()) == {"done"}
+
+
+def share_a_long_log(fleet, runner, reader):
+    """Check that 15 MiB arrive byte for byte, and that a secret which two uploads would split is in neither."""
+    (secret := fleet.root / "secret").write_text("Zebra-Crossing-77")
+    runner.configure(machine="runner", share_every=0.2, secrets={"db": {"file": str(secret)}})
+    (first, print_first), (second, print_second) = (noise(fleet, seed, 15 * 2**19) for seed in (1, 2))
+    gates = [until_exists(fleet.root / name) for name in ("half", "end")]
+    command = f'{print_first}; printf "<%.6s" "$PW"; {gates[0]}; printf "%s>" "${{PW#*-}}"; {print_second}; {gates[1]}'
+    runner.plan(full("x", command, env={"PW": {"secret": "db"}}))
+    ticking, whole = runner.start("chain"), first + b"<***>" + second
+    wait_for(lambda: printed(reader, "x", code=None) == first + b"<")
+    (fleet.root / "half").touch()
+    wait_for(lambda: printed(reader, "x") == whole)
+    (fleet.root / "end").touch()
+    assert finish(ticking).stderr == ""
+    assert b"Zebra-" not in stored_in(reader) + stored_in(runner)
+    call(reader, "prune")  # This drops what it has downloaded.
+    assert printed(reader, "x") == whole and reader.steps()["x"]["result"]["log"]["size"] == len(whole)
+
+
+def test_a_long_log_arrives_whole_and_masked_and_can_be_forgotten(fleet, host):
+    runner, reader = host.clone(fleet, "a"), host.clone(fleet, "b")
+    share_a_long_log(fleet, runner, reader)
+    runner.plan(full("x", "seq 9000"), name="spared")
+    runner.tick()
+    reader.run("clear", "--forget")
+    assert runner.tick().stderr == ""
+    reader.git("fetch", "--quiet", "origin", f"{OUTPUT}*:{OUTPUT}*")
+    assert 43893 < len(reachable(reader)) < 50_000
+
+
+@pytest.mark.parametrize("protocol", [0, 2])
+def test_a_long_log_arrives_whole_and_masked_over_a_bare_remote(fleet, a, b, protocol):
+    for machine in (a, b):
+        machine.git("config", "protocol.version", protocol)
+    share_a_long_log(fleet, a, b)
+
+
+def test_gitea_sends_one_log_by_its_id_even_under_protocol_0(fleet, gitea):
+    gitea.start()
+    gitea.new_repository()
+    runner, reader, logs = gitea.clone(fleet, "a"), gitea.clone(fleet, "b"), [noise(fleet, n, 50_000) for n in (0, 1)]
+    reader.git("config", "protocol.version", 0)
+    runner.plan(*(full(str(number), command) for number, (_, command) in enumerate(logs)))
+    runner.tick()
+    assert printed(reader, "0") == logs[0][0] and logs[1][0] not in stored_in(reader)
+    assert "allowAnySHA1InWant" not in reader.run("doctor").stdout
 
 
 def test_an_account_with_too_few_rights_is_told_the_cause_and_runs_nothing(fleet, host):

@@ -15,6 +15,7 @@ import yaml
 
 from karr_foundation.documents import schema
 from tests.support.fleet import PATIENCE, ROOT, wait_for
+from tests.support.shared_output import OUTPUT, full, reachable, stored_in
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/*.md"))]
 
@@ -91,6 +92,37 @@ def test_the_steps_for_a_leaked_value_leave_no_copy_of_it(fleet, a, b, team, pla
     assert holders() == [] and not list(fleet.root.glob("*/.git/karr-chain/sources/*/*"))
     b.run("job", "start", "leak")
     assert a.tick().stderr == "" and a.states("leak") == {"run": "done"}
+
+
+def test_the_steps_for_a_leaked_value_reach_shared_output(fleet, a, b):
+    def holders():
+        stores = {"a": stored_in(a), "b": stored_in(b), "remote": reachable(fleet.remote, "refs/")}
+        return [name for name, content in stores.items() if b"hunter2" in content]
+
+    a.configure(machine="web")
+    a.plan(full("x", "echo hunter$((1 + 1)); seq 9000"), name="leak")
+    a.plan(full("x", "seq 8000"), name="other")
+    a.tick()
+    assert "hunter2" in b.run("output", "x", "--name", "leak").stdout and len(holders()) == 3
+    a.run("clear", "--name", "leak", "--forget")
+    for clone in (a, b):
+        run_lines(clone, blocks("docs/secrets.md", "sh")[-1])
+    fleet.remote.git("gc", "--quiet", "--prune=now")
+    assert holders() == [] and "hunter2" not in fleet.remote.git("cat-file", "--batch-all-objects", "--batch")
+    assert b.run("output", "x", "--name", "other").stdout.startswith("1\n2\n")
+
+
+def test_shared_output_moves_with_the_hub(fleet, a, b):
+    a.configure(machine="web")
+    a.plan(full("x", "seq 9000"))
+    a.tick()
+    new = fleet.bare("new.git")
+    (moving,) = (block for block in blocks("docs/fleet.md", "sh") if "NEW_URL" in block)
+    run_lines(b, moving.replace("NEW_URL", str(new.path)))
+    for clone in (a, b):
+        clone.git("remote", "set-url", "origin", new.path)
+    a.plan(full("x", "seq 8000"), name="later")
+    assert a.tick().stderr == "" and b"\n9000\n" in reachable(new) and not b.refs(OUTPUT)
 
 
 def test_a_sixth_field_in_front_gives_seconds(solo):

@@ -8,6 +8,7 @@ import pytest
 from tests.promises.schedules import DAY, daily_ten_minutes_ago
 from tests.support.clocks import shift_clocks
 from tests.support.fleet import HUB, finish, shell
+from tests.support.servers import sign_with_new_key
 
 
 @pytest.fixture
@@ -31,6 +32,8 @@ def on_day(day, *machines):
         ({"cancel_after": "1h"}, {}),
         ({}, {"grace": 5}),
         ({}, {"retry_max_delay": 5}),
+        ({}, {"share_output": "full"}),
+        ({"defaults": {"share_output": "full"}}, {}),
         ({}, {"when": "always", "needs": "*"}),
         ({}, {"needs": "first", "if": "KARR_RAN_FIRST == yes"}),
         ({}, {"env": {"AT": {"expand": "$KARR_SCHEDULED"}}}),
@@ -46,12 +49,32 @@ def test_it_runs_nothing_of_such_a_chain(fleet, a, old, header, keys):
 
 def test_no_release_replaces_one_that_runs(release, fleet, a, b, held):
     old, keys = release.on(b), {"when": "always", "needs": "*", "grace": 5, "if": "KARR_RAN_FIRST == yes"}
+    keys |= {"share_output": "full"}
     store(a, "plan", steps=[shell("first"), held.step("x", **keys)], cancel_after="1h")
     process = held.start(a)
     assert "still running: x" in store(old, "plan", steps=[shell("other")], code=1).stderr
     held.release()
     finish(process)
     assert a.states("report") == {"first": "done", "x": "done"}
+
+
+def test_it_reads_the_end_of_a_full_log_in_the_history(a, old):
+    store(a, "run", steps=[shell("x", "seq 9000", share_output="full")])
+    chain = a.json("status", "--name", "report")["chain"]
+    a.run("clear", "--name", "report")
+    shown = old.run("output", "x", "--chain", chain)
+    assert shown.stdout.endswith("\n9000\n") and shown.stderr == ""
+    assert a.json("export", "--chain", chain)["steps"][0]["share_output"] == "full"
+
+
+def test_a_signed_chain_whose_output_a_config_has_shared_goes_on_under_each_release(release, fleet, a, b):
+    old, trust = release.on(b), {"allowed_signers": str(sign_with_new_key(fleet, a))}
+    a.configure(share_output="full", labels=["new"])
+    old.configure(trust=trust, labels=["old"])
+    first = shell("first", "seq 9000; [ $KARR_ATTEMPT = 2 ]", retries=1, runs_on="new")
+    store(a, "run", "--sign", steps=[first, fleet.traced("second", needs="first", runs_on="old")], code=None)
+    assert old.tick().stderr == "" and fleet.ran() == ["second"]
+    assert old.run("output", "first", "--name", "report").stdout.endswith("\n9000\n")
 
 
 def test_its_running_step_outlasts_an_amendment_to_format_3(fleet, a, old, held):
