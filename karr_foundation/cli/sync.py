@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ..execution.sharing.uploader import NOT_UPLOADED
 from ..hub.restoring import Action, Restored, Settled
 from ..model.words import listed, plural
 from ..operations import rewinds
@@ -39,6 +40,8 @@ def sync(context: Context) -> int:
     if why := context.hub.audit.send_waiting():
         context.warn(f"entries of the audit still wait in this clone: {why}")
     context.machine.uploader.do_all(context.hub.forgotten_version)
+    if why := context.machine.uploader.trouble():
+        context.warn(f"{NOT_UPLOADED}: {why}")
     words = (
         f"In step with {url}; published {plural(published, 'ref')}" if url else "The hub has no remote named origin."
     )

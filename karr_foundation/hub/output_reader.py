@@ -55,10 +55,11 @@ class OutputReader:
         """Return the log of an attempt that has left no result, by searching its volume."""
         with self._cache():
             tip = self._fetch_volume(machine, started) if self._may_fetch else None
-            for log, place in output_refs.logs_in(self._store, tip).items() if tip else ():
-                if log.token == token:
-                    return output_pieces.of_log(self._store.contents([place.blob])[0])
-        return None
+            logs = output_refs.logs_in(self._store, tip) if tip else {}
+            if not (versions := [log for log in logs if log.token == token]):
+                return None
+            longest = max(versions, key=lambda log: log.size)  # A copy of its clone may have uploaded its start.
+            return output_pieces.of_log(self._store.contents([logs[longest].blob])[0])
 
     def live(self, machine: str, token: str, position: int = 0) -> list[Piece] | None:
         """Return what an attempt has uploaded while it ran, from a position on, or None if the remote has none."""

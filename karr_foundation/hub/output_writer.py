@@ -128,5 +128,5 @@ class OutputWriter:
     def _commit(self, blobs: Mapping[Log, str], parents: Iterable[str]) -> str:
         if len(parents := list(parents)) == 1 and not blobs:
             return parents[0]
-        files = {log.token: blob for log, blob in blobs.items()}
+        files = {f"{log.token}-{log.size}": blob for log, blob in blobs.items()}
         return self._store.store_commit(files, parents, output_refs.volume_message(blobs))

@@ -95,6 +95,8 @@ class Evidence:
     """The (time, source, text) of each rewind alarm."""
     erased: set = field(default_factory=set)
     """The chains whose history was deleted. A machine that had not seen them end cannot tell of them."""
+    logs: dict = field(default_factory=dict)
+    """The content of each shared log that the remote's refs hold at the end, by its id."""
 
     def plan_of(self, step):
         """A job's step needs those of its own chain."""
@@ -128,7 +130,9 @@ class Evidence:
 
     def read_history(self, remote, text):
         """`text` is what the remote's post-receive hook was given."""
-        updates = [line.split() for line in text.splitlines() if not re.search("refs/karr-extra/(audit|own)/", line)]
+        updates = [
+            line.split() for line in text.splitlines() if not re.search("refs/karr-extra/(audit|own|output)/", line)
+        ]
         payloads = _payloads(remote, {oid for update in updates for oid in update[:2] if oid.strip("0")}, "data")
         archives = _payloads(remote, {new for _, new, ref in updates if ref.endswith("/new")}, "steps-0")
         steps, runs = {}, collections.defaultdict(set)
@@ -170,6 +174,16 @@ class Evidence:
         sources = ((f"tick {number} on {tick.machine}", tick.lines) for number, tick in enumerate(self.ticks))
         for source, lines in itertools.chain(sources, [("the operator's clone", by_operator)]):
             self.alarms += [(at, source, found[0][:200]) for at, text in lines if (found := _ALARM.search(text))]
+
+    def read_logs(self, remote):
+        listed = remote.git(
+            "rev-list", "--objects", "--filter=object:type=blob", "--glob=refs/karr-extra/output/*/[0-9]*"
+        )
+        self.logs = {
+            line.split()[0]: remote.git("cat-file", "blob", line.split()[0])
+            for line in listed.splitlines()
+            if " " in line
+        }
 
     def read_branches(self, app):
         for branch in app.refs("refs/heads/karr/"):

@@ -14,7 +14,20 @@ def violations(evidence):
     yield from _own_repeats(evidence)
     for check in (_repeats, _order, _results, _transitions, _times, _pool, _windows, _cleanups, _alerts, _exits):
         yield from check(evidence)
+    yield from _logs(evidence)
     yield from progress_check.violations(evidence)
+
+
+def _logs(evidence):
+    """Each log that a result names must arrive, with what that attempt has printed. Only a full disk excuses that."""
+    for step, versions in evidence.versions.items():
+        ended = (
+            version for version in versions if version["state"] != "running" and "log" in version.get("result", {})
+        )
+        for token, id in {(version["claim"]["token"], version["result"]["log"]["id"]) for version in ended}:
+            ticks = [evidence.ticks[one.tick] for one in evidence.attempts[step] if one.token == token]
+            if not (evidence.logs.get(id, "").startswith(token) or any(tick.had_full_disk for tick in ticks)):
+                yield f"the log {id} of {step} is not on the remote, or is another attempt's"
 
 
 def _repeats(evidence):

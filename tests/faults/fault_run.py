@@ -21,7 +21,7 @@ from pathlib import Path
 
 from tests.faults.evidence import Evidence, alerts_in, is_lost
 from tests.faults.fault_check import violations
-from tests.faults.machines import Machines
+from tests.faults.machines import SHARING, Machines
 from tests.faults.person import Operator
 from tests.faults.plans import CANARIES, JOB_STEP
 from tests.faults.progress_check import debts
@@ -69,6 +69,8 @@ class FaultRun:
             evidence.own_times = range(first_own_time, int(evidence.watched_until), evidence.uptime.bounds.slack)
             evidence.times = operator.remove_jobs()
             found += self._calm_down()
+            for host in (host for host in self._machines.hosts if host.name in SHARING):
+                host.run("sync", code=None)  # An upload that has failed may not be due again yet.
         self._count_starts()
         (self.fleet.root / "strikes").write_text("".join(f"{strike}\n" for strike in evidence.uptime.strikes))
         evidence.plans, evidence.replaced = operator.plans.known, operator.replaced
@@ -79,6 +81,7 @@ class FaultRun:
         evidence.read_samples(self.fleet.remote.path, self._recorder.samples)
         evidence.read_alarms(operator.heard)
         evidence.read_branches(operator.app)
+        evidence.read_logs(self.fleet.remote)
         return self._figures(time.monotonic() - began), [*found, *self._damage(), *violations(evidence)]
 
     def _begin_the_own_job(self):
@@ -197,6 +200,7 @@ class FaultRun:
             "questions answered": len(evidence.answers),
             "scheduled times started": len(evidence.scheduled),
             "chains folded": len(evidence.folded),
+            "logs shared": len(evidence.logs),
             "alerts": len(evidence.alerts),
             "ticks and workers": len(evidence.ticks),
             "faults": self.faults.total(),

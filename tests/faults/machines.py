@@ -12,6 +12,9 @@ from tests.faults.uptime import BUSY_WORKER, MACHINES, NOTIFIER, WORKERS
 from tests.faults.wires import ROOM, FileWire, HttpWire
 from tests.support.fleet import Machine
 
+SHARING = (MACHINES[0], MACHINES[3])
+"""These share their steps' whole output: a machine under cron, and the worker that uses HTTP."""
+
 # One shift is the process's own. The other is its machine's, and can change while the process runs.
 _SITE = """import mmap, os, struct, time
 with open(os.environ["FAULT_CLOCK"], "rb") as file:
@@ -71,6 +74,7 @@ class Machines:
                 notify = {"notify": f"test ! -e {self.deaf} && cat >>{inbox}"}
             times = {"poll": 2, "heartbeat": 60, "lease": self._lease, "stuck_after": self.uptime.bounds.stuck_after}
             times |= {"labels": [OWN]} if host.name in WORKERS else {}
+            times |= {"share_output": "full"} if host.name in SHARING else {}
             host.env["FAULT_MACHINE"] = host.name
             host.configure(machine=host.name, dirs=[str(app)], default_command=agent, **times, **notify)
             host.env["XDG_STATE_HOME"] = str(app.parent)

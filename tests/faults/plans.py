@@ -15,9 +15,11 @@ OWN = "own"
 """The job that each worker runs by itself, and their label."""
 
 # The token of the attempt is in the name of $KARR_OUTPUT. A job's steps have the same ids in each of its chains.
+# A quarter of the attempts print enough for a log of their own.
 _OPENING = """{room}; t=${{KARR_OUTPUT##*/}}; t=${{t%.*}}; note() {{ echo "$*" >>{trace}; }}
 case $KARR_STEP in {job}*) key=$KARR_CHAIN:$KARR_STEP;; *) key=$KARR_STEP;; esac
 note start $t $key $KARR_ATTEMPT $FAULT_TICK; echo token=$t >"$KARR_OUTPUT"
+case $t in *[0-3]) echo $t; seq 3000;; esac
 """
 _WORK = """i=0; while [ $((i+=1)) -le {beats} ]; do sleep 0.1; note beat $t; done
 code=$((KARR_ATTEMPT <= {failures})); note end $t $code; exit $code"""

@@ -57,19 +57,20 @@ class StepOutputKeeper(OutputKeeper):
     def open(self) -> None:
         super().open()
         if self._upload:
-            try:
+            with contextlib.suppress(OSError):  # `result` tries again.
                 self._running = self._queue.add(self._upload)
-            except OSError as error:
-                self._warn(f"the output in {self.path} cannot be queued, and is not shared in full: {error}")
             self._uploader.call()
 
     def result(self) -> Result:
         self._file.close()
         excerpt, log = self._file.excerpt() if self._shares_its_end else None, SharedLog()
         if self._upload and not self._file.fits(self._room):
-            with contextlib.suppress(OSError):  # The blob's id follows from its content, so no upload is waited for.
+            try:  # The blob's id follows from its content, so the result need not wait for the upload.
                 id = objects.id_of("blob", self.path.read_bytes(), self._uploader.git.hash_name)
                 log = SharedLog(id=id, size=self._file.printed)
+                self._running = self._running or self._queue.add(self._upload)
+            except OSError as error:
+                self._warn(f"only the end of the output in {self.path} is shared: {error}")
         elif self._upload and not self.is_superseded:
             with contextlib.suppress(OSError):
                 self._queue.remove(self._upload.token)

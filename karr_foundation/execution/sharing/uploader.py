@@ -14,6 +14,7 @@ from ...machine.config import Config
 from ...machine.upload_queue import UploadQueue
 
 FOLDER, STATE = "shared-output", "uploads.json"
+NOT_UPLOADED = "shared output stays in this clone for now, and is uploaded later"
 
 _TOLD_AFTER = 10  # Seconds after which a command that only waits for its uploads says so.
 

@@ -21,7 +21,7 @@ from ...model.running import live_logs, log_volumes
 from ...model.running.live_logs import LiveLog
 from ...model.running.log_volumes import KEEP_DAYS, Log
 from .upload_state import Task, UploadState
-from .uploader import FOLDER, STATE, Uploader
+from .uploader import FOLDER, NOT_UPLOADED, STATE, Uploader
 
 _MOST_IN_A_PUSH = 2**25  # Each push must end within the transport's timeout.
 _ALONE_AFTER = 3  # A log that has failed this often goes alone, since it may be what the remote refuses.
@@ -121,8 +121,10 @@ class Uploads:
         return True
 
     def _push_logs(self, uploads: Sequence[Upload]) -> None:
-        stored = {log.token for logs in self._writer.volumes().values() for log in logs}
-        paths = {log: self._path(upload) for upload in uploads if (log := self._log_of(upload, stored))}
+        # A copy of this clone may have uploaded the start of a log, so its token alone does not show that it is there.
+        stored = {(log.token, log.size) for logs in self._writer.volumes().values() for log in logs}
+        logs = {log: self._path(upload) for upload in uploads if (log := self._log_of(upload))}
+        paths = {log: path for log, path in logs.items() if (log.token, log.size) not in stored}
         kept = {log for logs in self._arranged(list(paths)).values() for log in logs}
         batch, later, size = list[Log](), set[str](), 0
         for log in filter(kept.__contains__, paths):
@@ -141,9 +143,9 @@ class Uploads:
             self._queue.remove(token)
         self._queued -= done
 
-    def _log_of(self, upload: Upload, stored: set[str]) -> Log | None:
-        """Describe a complete log, unless the remote has it or its file is gone. A killed tick has left it uncut."""
-        if upload.token in stored or not (path := self._path(upload)).exists():
+    def _log_of(self, upload: Upload) -> Log | None:
+        """Describe a complete log, unless its file is gone. A killed tick has left it uncut."""
+        if not (path := self._path(upload)).exists():
             return None
         output.cut(path)
         about = path.stat()
@@ -229,7 +231,7 @@ class Uploads:
                 elif not isinstance(error, LostRace):
                     break
         if why and not self._state.failures:
-            self._warn(f"shared output stays in this clone for now, and is uploaded later: {why}")
+            self._warn(f"{NOT_UPLOADED}: {why}")
         self._failed_here = self._failed_here | {task} if why else self._failed_here - {task}
         self._state = self._state.after(task, why, time.time())
         self._save()

@@ -232,6 +232,17 @@ def test_two_clones_with_one_machine_name_keep_each_others_logs(fleet, web, lapt
     assert len(fleet.remote.refs(OUTPUT)) == 2
 
 
+def test_a_copy_that_is_taken_in_mid_step_does_not_keep_the_whole_log_from_the_remote(fleet, web, laptop):
+    web.plan(full("x", f"echo begun; {until_exists(fleet.root / 'go')}; seq 9000"))
+    ticking = web.start("chain")
+    wait_for(lambda: printed(web, "x", "--no-sync", code=None))
+    tick(web.copy())
+    assert b"begun" in reachable(fleet.remote)
+    (fleet.root / "go").touch()
+    finish(ticking)
+    assert printed(laptop, "x") == printed(web, "x")
+
+
 @pytest.mark.parametrize("damage", ["uploads.json", "objects/??/*", "queue/*"])
 def test_damaged_files_cost_no_log_that_is_on_the_remote_and_stop_no_later_one(fleet, web, damage):
     first, hook = run(web, "job", 1), on_uploads(fleet, "exit 1")
