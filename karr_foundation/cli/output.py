@@ -26,6 +26,7 @@ class _Printer:
         self.text = ""
         self.position = 0
         """How far the present attempt's output has been printed."""
+        self.has_gaps = False
         self._context = context
         self._last_lines = context.number("--tail")
         self._in_mid_line = False
@@ -35,8 +36,8 @@ class _Printer:
         """Print what is new of an attempt, and return that. `--tail` cuts only what there is at the first call."""
         found, count = finder.find(wanted, self.position, last_lines=self._last_lines), self._last_lines
         if count is not None and (start := output_pieces.start_of_last_lines(found.pieces, count)) is not None:
-            self.position, found = start, found._replace(pieces=output_pieces.after(found.pieces, start))
-        self._last_lines = None
+            self.position, found = start, found._replace(pieces=output_pieces.after(found.pieces, start), start=start)
+        self._last_lines, self.has_gaps = None, self.has_gaps or bool(found.left_out)
         self._add_pieces(found.pieces)
         return found
 
@@ -80,26 +81,29 @@ def output(context: Context) -> int:
     finally:
         printer.finish()
     if not context.terminal.closed:
-        _explain(context, wanted, found, has_printed=bool(printer.position))
+        _explain(context, wanted, found)
     about = {"step": step.id, "attempt": wanted.record.attempt, "host": wanted.record.host}
-    return context.result(about | {"output": printer.text, "complete": found.extent == "all" and not wanted.is_running})
+    is_complete = found.extent == "all" and not (wanted.is_running or printer.has_gaps)
+    return context.result(about | {"output": printer.text, "complete": is_complete})
 
 
 def _chosen_chain(context: Context) -> Chain:
     """Return the chain that the options pick. An `exec` clears its chain, so `--name exec` means the latest one."""
     if context.name == EXEC_HISTORY and context["--chain"] is None:
-        for row in history.rows(context.hub, EXEC_HISTORY, 1):
-            return history.whole(context.hub, row)
+        hub = context.hub
+        present = [chain for chain in hub.live_chains() if chain.is_exec]
+        if chains := [*present, *(history.whole(hub, row) for row in history.rows(hub, EXEC_HISTORY, 1))]:
+            return max(chains, key=lambda chain: chain.header.created or "")
     return context.chosen_chain(must_exist=True)
 
 
-def _explain(context: Context, wanted: Wanted, found: Found, *, has_printed: bool) -> None:
+def _explain(context: Context, wanted: Wanted, found: Found) -> None:
     """Say what is missing, or raise if that is everything."""
     step, record = wanted.step, wanted.record
     if record.attempt > step.attempts and not context["--attempt"]:
         raise KarrError(f"step {step.id} has run no {'agent' if context['--agent'] else 'command'}")
     if why := missing_output.explain(context.machine, wanted, found, context.hub_options):
-        if found.is_failure and not has_printed:
+        if found.is_failure:
             raise KarrError(why)
         context.warn(why)
     is_check = step.traits.works_card and record.holder and not (record.agent or context["--attempt"])
@@ -130,6 +134,8 @@ class _Follower:
                     self._tell_of(*shown)
                     self._printer.position = 0
                 shown = wanted, self._printer.show(self._finder, wanted)
+                if wanted.is_running and (why := missing_output.of_gaps(shown[1])):
+                    context.warn(why)
                 is_ours = step.claim.is_by(context.config.name)  # Its file may be just about to appear.
                 if wanted.is_running and (shown[1].failure or (shown[1].extent == "nothing" and not is_ours)):
                     self._tell_of(*shown)

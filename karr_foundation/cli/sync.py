@@ -39,7 +39,7 @@ def sync(context: Context) -> int:
     context.machine.boards.publish_pending()
     if why := context.hub.audit.send_waiting():
         context.warn(f"entries of the audit still wait in this clone: {why}")
-    context.machine.uploader.do_all(context.hub.forgotten_version)
+    context.machine.uploader.do_all(context.hub.forgotten_version, "restore" if restore else "sync")
     if why := context.machine.uploader.trouble():
         context.warn(f"{NOT_UPLOADED}: {why}")
     words = (

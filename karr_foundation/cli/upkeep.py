@@ -22,7 +22,7 @@ def prune(context: Context) -> int:
         context.warn(trouble)
     folded = folding.fold_finished(context.hub, every_format=True)
     context.hub.sources.drop_all_but(context.hub.named_trees)
-    context.machine.uploader.do_all(context.hub.forgotten_version)
+    context.machine.uploader.do_all(context.hub.forgotten_version, "prune")
     context.machine.housekeeper.do_all()
     words = f"Pruned {plural(len(runs), 'run')} and {plural(len(questions), 'question')}"
     words += f"; folded {listed(folded)}" if folded else ""

@@ -229,6 +229,12 @@ class MachineContext:
         if self.stop:
             self._cut_patience()
 
+    def finish_uploads(self) -> None:
+        """Wait for the uploads of shared output. After a signal they get only a few seconds."""
+        if self.stop:
+            self._cut_patience()
+        self.uploader.finish()
+
     def _cut_patience(self) -> None:
         self.hub.repository.patience.cut_to(_AFTER_SIGNAL, after=self._extra_grace)
         self.boards.cut_patience_to(self._extra_grace + _AFTER_SIGNAL / 2)

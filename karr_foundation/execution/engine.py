@@ -96,7 +96,7 @@ class Engine:
                     self._options.failure_report(machine.warn)(error)
             if not self._options.worker:
                 give_up_unsaved(machine)
-                machine.uploader.finish()
+                machine.finish_uploads()
                 machine.housekeeper.finish()
             machine.hub.repository.patience.restore()
 

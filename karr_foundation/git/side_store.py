@@ -29,9 +29,11 @@ class SideStore:
     def prepare(self) -> None:
         """Make the folder if need be. Git checks the clone's refs as it fetches, so it must find their objects too."""
         alternates = self._folder / "info/alternates"
-        if not alternates.exists():
+        line = os.path.relpath(self._clone_objects.resolve(), self._folder.resolve()) + "\n"
+        if not alternates.exists() or alternates.read_bytes() != os.fsencode(line):
+            self.git.close()
             files.make_folder(alternates.parent, 0o700)
-            files.write_whole(alternates, os.path.relpath(self._clone_objects.resolve(), self._folder.resolve()) + "\n")
+            files.write_whole(alternates, line)
 
     def wipe(self) -> None:
         self.git.close()

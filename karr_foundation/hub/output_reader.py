@@ -134,7 +134,7 @@ class OutputReader:
                 self._store.wipe()
                 stored = {"since": time.time()}
             self._store.prepare()
-            tips = {key: str(tip) for key, tip in state.section(stored, "tips").items()}
+            tips = {key: str(tip) for key, tip in state.section(stored, "tips").items() if str(tip).isalnum()}
             lacking = self._store.lacking(tips.values())
             self._tips = {key: tip for key, tip in tips.items() if tip not in lacking}
             try:

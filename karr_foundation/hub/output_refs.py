@@ -40,13 +40,9 @@ class Index(NamedTuple):
     carrying: bool = False
 
 
-def folder_name(machine: str) -> str:
-    """Spell a machine's name as the ref of its record does."""
-    return machine_ref(machine).removeprefix(MACHINES)
-
-
 def prefix_of(machine: str) -> str:
-    return f"{FOLDER}{folder_name(machine)}/"
+    """Return the prefix of a machine's refs. Its name is spelled as in the ref of its record."""
+    return f"{FOLDER}{machine_ref(machine).removeprefix(MACHINES)}/"
 
 
 def volume_tips(refs: Mapping[str, str]) -> dict[int, str]:

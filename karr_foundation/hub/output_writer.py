@@ -19,30 +19,48 @@ from .output_refs import INDEX, LIVE, Index, StoredLog
 class OutputWriter:
     """Keeps a view of one machine's refs on the remote. The store has all the objects of that view."""
 
-    def __init__(self, store: SideStore, machine: str) -> None:
+    def __init__(self, store: SideStore, folder_name: str) -> None:
+        """`folder_name` is the machine's name as its refs spell it."""
         self.refs: Mapping[str, str] = {}
         """The view. The caller keeps it from one process to the next."""
         self.has_garbage = False
         """Whether the store may hold objects that the view does not need."""
-        self._store, self._prefix = store, output_refs.prefix_of(machine)
+        self.store, self._prefix = store, f"{output_refs.FOLDER}{folder_name}/"
         self._listed: dict[int, tuple[str, dict[Log, StoredLog]]] = {}
 
+    def resume(self, refs: Mapping[str, str]) -> None:
+        """Go on from a view that this or another process has kept."""
+        self.refs = refs
+        self.store.prepare()
+
+    def start_afresh(self) -> None:
+        """Drop the store, since it is damaged. The next push finds that the remote has refs, and fetches them."""
+        self.store.wipe()
+        self.resume({})
+
     def index(self) -> Index:
-        return output_refs.read_index(self._store, self.refs.get(INDEX))
+        return output_refs.read_index(self.store, self.refs.get(INDEX))
 
     def volumes(self) -> Volumes:
         return {start: list(logs) for start, logs in self._stored().items()}
+
+    def blobs(self) -> dict[Log, str]:
+        return {log: place.blob for logs in self._stored().values() for log, place in logs.items()}
+
+    def is_outdated(self) -> bool:
+        """Ask the remote whether somebody else has changed the refs. This downloads nothing."""
+        return self.store.remote.refs_under(self._prefix) != self.refs
 
     def look(self) -> bool:
         """Ask the remote for the refs, and say whether the view was wrong.
 
         That happens after a lost reply, a restore or `machine forget`, or if another clone has this machine's name.
         """
-        remote, listed = self._store.remote, self._store.remote.refs_under(self._prefix)
+        remote, listed = self.store.remote, self.store.remote.refs_under(self._prefix)
         if changed := [name for name, commit in listed.items() if self.refs.get(name) != commit]:
             self.has_garbage = True
             remote.fetch_objects([self._prefix + name for name in changed], having=self.refs.values())
-            if self._store.lacking(listed.values()):
+            if self.store.lacking(listed.values()):
                 raise LostRace(f"another clone is writing {self._prefix}")
         was_wrong, self.refs = listed != self.refs, listed
         self.has_garbage |= was_wrong
@@ -52,8 +70,8 @@ class OutputWriter:
         """Store the new pieces of a running attempt, and return its entry for the index."""
         strands = dict(log.strands)
         for number, piece in live_logs.to_upload(new):
-            blobs, parent = {"data": self._store.store_blob(piece.content)}, strands.get(str(number))
-            strands[str(number)] = self._store.store_commit(blobs, filter(None, [parent]), str(piece.start))
+            blobs, parent = {"data": self.store.store_blob(piece.content)}, strands.get(str(number))
+            strands[str(number)] = self.store.store_commit(blobs, filter(None, [parent]), str(piece.start))
         needed = live_logs.still_needed(strands, size := new[-1].end)
         self.has_garbage |= len(needed) < len(strands)
         return replace(log, size=size, strands={number: strands[number] for number in needed})
@@ -67,7 +85,7 @@ class OutputWriter:
         self._publish(running, *self._store_volumes(volumes, read))
 
     def sweep(self) -> None:
-        self._store.sweep(self.refs.values())
+        self.store.sweep(self.refs.values())
         self.has_garbage = False
 
     def _publish(self, running: Mapping[str, LiveLog], tips: Mapping[int, str], carried: list[str]) -> None:
@@ -75,10 +93,10 @@ class OutputWriter:
         # Git sends no file that a parent on the remote has. So for one push, `live` descends from the commits whose
         # logs move to another volume.
         if held := [*(tip for log in running.values() for tip in log.strands.values()), *carried]:
-            refs[LIVE] = self._store.store_commit({}, held, "karr live logs")
+            refs[LIVE] = self.store.store_commit({}, held, "karr live logs")
         if refs:  # The token makes each push conflict with any that it has not seen.
             index = {"token": stamps.token(), "running": {token: log.fields for token, log in running.items()}}
-            refs[INDEX] = self._store.git.store([dump_json(index | ({"carrying": True} if carried else {}))])[0]
+            refs[INDEX] = self.store.git.store([dump_json(index | ({"carrying": True} if carried else {}))])[0]
         before = self.index()
         self.has_garbage |= before.carrying or bool(before.running.keys() - running.keys())
         self._push(refs)
@@ -88,7 +106,7 @@ class OutputWriter:
         updates = [RefUpdate(self._prefix + name, refs.get(name), self.refs.get(name)) for name in changed]
         try:
             if updates:
-                self._store.remote.push_bulk(updates)
+                self.store.remote.push_bulk(updates)
         except RemoteError as error:
             self.has_garbage = True
             if error.rejected and self.look():
@@ -101,10 +119,10 @@ class OutputWriter:
         listed = {}
         for start, tip in sorted(output_refs.volume_tips(self.refs).items()):
             known, logs = self._listed.get(start, (None, {}))
-            if known and known != tip and self._store.git.is_ancestor(known, tip):
-                logs = logs | output_refs.logs_in(self._store, tip, [known])
+            if known and known != tip and self.store.git.is_ancestor(known, tip):
+                logs = logs | output_refs.logs_in(self.store, tip, [known])
             elif known != tip:
-                logs = output_refs.logs_in(self._store, tip)
+                logs = output_refs.logs_in(self.store, tip)
             listed[start] = tip, logs
         self._listed = listed
         return {start: logs for start, (_, logs) in listed.items()}
@@ -118,7 +136,7 @@ class OutputWriter:
             wanted = set(logs)
             whole = [one for one, its_logs in old.items() if its_logs and its_logs.keys() <= wanted]
             added = [log for log in logs if not any(log in old[one] for one in whole)]
-            blobs = {log: places[log].blob if log in places else self._store.store_blob(read(log)) for log in added}
+            blobs = {log: places[log].blob if log in places else self.store.store_blob(read(log)) for log in added}
             tips[start] = self._commit(blobs, [old_tips[one] for one in whole])
             carried += [places[log].commit for log in added if log in places]
             kept_whole.update(whole)
@@ -129,4 +147,4 @@ class OutputWriter:
         if len(parents := list(parents)) == 1 and not blobs:
             return parents[0]
         files = {f"{log.token}-{log.size}": blob for log, blob in blobs.items()}
-        return self._store.store_commit(files, parents, output_refs.volume_message(blobs))
+        return self.store.store_commit(files, parents, output_refs.volume_message(blobs))

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import GitError, LostRace, RemoteError
 from ..model.log_entry import LogEntry
@@ -12,7 +12,7 @@ from ..model.running import attempt
 from ..model.running.attempt import Outcome
 from ..model.running.transition import Transition
 from ..model.step import Step, StepAddress
-from . import planner, waits
+from . import generations, planner, waits
 from .heartbeat import Heartbeat
 from .hub import Hub
 from .layout import header_ref, machine_ref, step_ref
@@ -77,7 +77,7 @@ class StepWriter:
                     continue
                 else:
                     entry = LogEntry(event="superseded", ts=now_stamp(), name=name or None, step=step_id)
-                    entries.append(replace(entry, detail=outcome.detail, extra={"result": outcome.result.fields}))
+                    entries.append(replace(entry, detail=outcome.detail, extra={"result": self._to_log(name, outcome)}))
                 written.append((ended, after))
             # Without a remote, postpone the log entries: the next write follows at once, and takes them along.
             if hub.refs.remote:
@@ -173,6 +173,10 @@ class StepWriter:
             refs.record(log)
         except (GitError, OSError) as error:  # The claims have landed, so their commands must start.
             refs.warn(f"the log of this run lacks some lines: {error}")
+
+    def _to_log(self, name: str, outcome: Outcome) -> dict[str, Any]:
+        """Return a superseded result for the log. `clear --forget` may be why, and its output must not come back."""
+        return outcome.result.fields_without(["output", "log"] * (name in generations.current(self._hub.repository)))
 
     def _entry(self, name: str, step: Step) -> LogEntry:
         self._first_chain = self._first_chain or step.chain

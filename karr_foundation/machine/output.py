@@ -93,8 +93,8 @@ def _to_line_end(stream: IO[bytes]) -> bytes:
 
 
 def _gap_in(stream: IO[bytes]) -> Gap:
-    is_long = os.fstat(stream.fileno()).st_size > TAIL  # A shorter file can have a gap only at its start.
-    return output_pieces.gap_in(stream.read(output_pieces.NOTICE_WITHIN if is_long else 100))
+    is_long = os.fstat(stream.fileno()).st_size > TAIL
+    return output_pieces.gap_in(stream.read(output_pieces.NOTICE_WITHIN)) if is_long else Gap()
 
 
 class OutputFile:

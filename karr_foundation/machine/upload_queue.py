@@ -9,7 +9,7 @@ import fcntl
 import json
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from ..documents import checking
 from ..errors import InvalidDocument
@@ -25,6 +25,8 @@ class Upload(NamedTuple):
     started: int
     generation: int
     file: str
+    was_killed: bool = False
+    """Whether its tick has died while it ran. An attempt that ends in order adds a line break to its file."""
 
 
 class UploadQueue:
@@ -46,6 +48,7 @@ class UploadQueue:
             fcntl.flock(file, fcntl.LOCK_EX)
             held.callback(fcntl.flock, file, fcntl.LOCK_UN)  # A child between fork and exec shares the descriptor.
             file.write(json.dumps(upload._asdict()).encode())
+            held.callback(_end_in_order, file)
             draft.rename(draft.with_suffix(".json"))
             return held.pop_all()
 
@@ -59,8 +62,10 @@ class UploadQueue:
         for path in self._paths():
             try:
                 with path.open("rb") as file:
-                    fields = checking.stored_json(file.read(), str(path), "output#/$defs/upload")
-                    upload, has_ended = Upload(*map(fields.__getitem__, Upload._fields)), _is_unlocked(file.fileno())
+                    has_ended, content = _is_unlocked(file.fileno()), file.read()
+                    fields = checking.stored_json(content, str(path), "output#/$defs/upload")
+                    fields["was_killed"] = has_ended and not content.endswith(b"\n")
+                    upload = Upload(*map(fields.__getitem__, Upload._fields))
                     (ended if has_ended else running).append((path.stat().st_mtime, upload))
             except FileNotFoundError:  # Its attempt has just ended with too little output for a log.
                 continue
@@ -70,6 +75,11 @@ class UploadQueue:
 
     def _paths(self) -> list[Path]:
         return list(self._folder.glob("*.json")) if os.path.isdir(self._folder) else []
+
+
+def _end_in_order(file: IO[bytes]) -> None:
+    with contextlib.suppress(OSError):
+        file.write(b"\n")
 
 
 def _is_unlocked(descriptor: int) -> bool:

@@ -18,8 +18,7 @@ NOTICE_WITHIN = HEAD + LONGEST_LINE + 200
 """The line that marks a log's gap ends within this many bytes of its start."""
 
 _CONTINUATIONS = bytes(range(0x80, 0xC0))  # In UTF-8, no character begins with one of these.
-# Earlier releases kept only the end of a log, under a line with "were dropped".
-_GAP_AT_START = re.compile(rb"\[karr-chain: the first ([0-9]{1,18}) bytes of output (?:are left out|were dropped)\]\n")
+_GAP_AT_START = re.compile(rb"\[karr-chain: the first ([0-9]{1,18}) bytes of output are left out\]\n")
 _GAP_WITHIN = re.compile(
     rb"\n\[karr-chain: ([0-9]{1,18}) bytes of output are left out here, after the first ([0-9]{1,18})\]\n"
 )
@@ -50,8 +49,6 @@ class Gap(NamedTuple):
 
 def gap_in(beginning: bytes) -> Gap:
     """Find the gap of a log, given its first NOTICE_WITHIN bytes. A whole log has an empty gap at its start."""
-    if match := _GAP_AT_START.match(beginning):
-        return Gap(0, int(match[1]), match.end())
     for match in _GAP_WITHIN.finditer(beginning, HEAD - 1, NOTICE_WITHIN):
         if 0 <= int(match[2]) - match.start() <= 1:  # The line says where it stands, so a quoted one does not count.
             return Gap(int(match[2]), int(match[1]), match.end())
@@ -59,9 +56,15 @@ def gap_in(beginning: bytes) -> Gap:
 
 
 def of_log(log: bytes) -> list[Piece]:
-    """Take a log, or an excerpt, apart."""
+    """Take a log apart at its gap."""
     gap = gap_in(log)
     return after([Piece(0, log[: gap.head]), Piece(gap.head + gap.size, log[gap.resumes_at :])], 0)
+
+
+def of_excerpt(text: str) -> Piece:
+    """Undo `excerpt`."""
+    match = _GAP_AT_START.match(content := text.encode(errors="replace"))
+    return Piece(int(match[1]), content[match.end() :]) if match else Piece(0, content)
 
 
 def after(pieces: Iterable[Piece], position: int) -> list[Piece]:

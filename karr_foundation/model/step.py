@@ -137,6 +137,7 @@ class SharedLog(Record):
 
     id: str = ""
     size: int = 0
+    too_large: bool = False
 
 
 @record

@@ -9,7 +9,7 @@ from ..hub.runlog import KEEP_DAYS, KEEP_RUNS
 from ..model.output_pieces import HEAD, TAIL
 from ..model.reporting.findings import command_line
 from ..model.running import log_volumes
-from ..model.words import PROGRAM
+from ..model.words import PROGRAM, plural
 from .output import Found, Wanted
 
 _NEXT_TIME = "with `share_output: full` on the step, every clone could read all of it next time"
@@ -20,7 +20,11 @@ def explain(machine: MachineContext, wanted: Wanted, found: Found, options: Sequ
     step, record = wanted.step, wanted.record
     which = f"step {step.id}" if record.attempt == step.attempts else f"attempt {record.attempt} of step {step.id}"
     if found.extent == "all":
-        return _of_gaps(found)
+        return of_gaps(found)
+    if record.attempt > step.attempts:
+        return (
+            f"there is no output of attempt {record.attempt}: step {step.id} has had {plural(step.attempts, 'attempt')}"
+        )
     if record.no_command:
         return f"{which} has run no command"
     if not record.holder:
@@ -30,11 +34,15 @@ def explain(machine: MachineContext, wanted: Wanted, found: Found, options: Sequ
     where, fetch = _where(machine, wanted), _how_to_fetch(machine, wanted, options)
     match found.extent:
         case "live":
-            much = "this is what it has uploaded so far" if found.pieces else "it has uploaded nothing yet"
+            much = "this is what it has uploaded so far" if found.has_some else "it has uploaded nothing yet"
             return f"{which} still runs on {record.holder}, and {much}; --follow goes on from here"
         case "cut short":
-            much = "this is only what it had uploaded by then" if found.pieces else "the remote has none of its output"
-            return f"{which} has left no result, and {much}. Any rest is {where}, whose next tick uploads it{fetch}"
+            much = (
+                "this is only what it had uploaded by then" if found.has_some else "the remote has none of its output"
+            )
+            return (
+                f"{which} has left no result, and {much}. Any rest is {where}; its next tick there uploads that{fetch}"
+            )
         case "log missing":
             return f"the log of {which}, of {record.log.size:,} bytes, {_why_missing(wanted)}. It is {where}{fetch}"
         case "end":
@@ -42,18 +50,20 @@ def explain(machine: MachineContext, wanted: Wanted, found: Found, options: Sequ
     return f"the output of {which} is {where}; {_NEXT_TIME}{fetch}"
 
 
-def _of_gaps(found: Found) -> str | None:
-    gaps = sum(piece.start - before.end for before, piece in zip(found.pieces, found.pieces[1:], strict=False))
+def of_gaps(found: Found) -> str | None:
+    """Say why a log, or live output, has gaps."""
     kept = f"a log keeps its first {HEAD // 2**20} MiB and its last {TAIL // 2**20} MiB"
-    return f"{gaps:,} bytes in the middle are kept nowhere, since {kept}" if gaps else None
+    return f"{found.left_out:,} bytes in the middle are kept nowhere, since {kept}" if found.left_out else None
 
 
 def _why_missing(wanted: Wanted) -> str:
     record, days = wanted.record, log_volumes.KEEP_DAYS
+    if record.log.too_large:
+        return f"is not shared, since it is larger than the `keep_output` of {record.holder}"
     if time.time() - int(record.log_at or 0) > days * 86400:
         return f"has expired on the remote, which keeps a log for {days} days"
-    causes = "has yet to upload it (`health` says if it cannot), or has dropped it to stay within its `keep_output`"
-    return f"is not on the remote: {record.holder} {causes}"
+    dropped = "or it was dropped, as for that machine's `keep_output`"
+    return f"is not on the remote: {record.holder} has yet to upload it (`health` says once that has failed), {dropped}"
 
 
 def _where(machine: MachineContext, wanted: Wanted) -> str:
@@ -74,9 +84,9 @@ def _how_to_fetch(machine: MachineContext, wanted: Wanted, options: Sequence[str
     there += ["--name", chain.history_name] if chain.name and not chain.is_exec else []
     there += ["--on", record.machine_name] if hub.is_own else []
     worker = hub.machines.find(record.machine_name)
-    if worker and worker.state(time.time()) == "alive":
+    if worker and worker.state(time.time()) == "alive" and not record.log.too_large:
         arguments = ["exec", "--on", worker.name, "--share-output", *["--sign"] * worker.trust, "--"]
-        return f". To fetch it through the hub: {command_line([*arguments, *PROGRAM.split(), *there], '', options)}"
+        return f". To share it now, and print it: {command_line([*arguments, *PROGRAM.split(), *there], '', options)}"
     if _ran_on(machine, wanted):
         return f". In that clone, run: {command_line(there)}"
     remote_command = shlex.join(["ssh", "--", str(record.host), command_line(there)])

@@ -62,11 +62,23 @@ class Found(NamedTuple):
     extent: Extent
     failure: str | None = None
     """Why the remote could not be asked for more."""
+    start: int = 0
+    """The position from which on the output was asked for."""
+
+    @property
+    def has_some(self) -> bool:
+        """Whether the reader has any output, now or from before `start`."""
+        return bool(self.pieces or self.start)
+
+    @property
+    def left_out(self) -> int:
+        """How many bytes are missing before and between the pieces."""
+        return self.pieces[-1].end - self.start - sum(len(piece.content) for piece in self.pieces) if self.pieces else 0
 
     @property
     def is_failure(self) -> bool:
         """Whether nothing was found, although there may be output. A running attempt may have uploaded none yet."""
-        return not self.pieces and (bool(self.failure) or self.extent not in ("all", "live"))
+        return not self.has_some and (bool(self.failure) or self.extent not in ("all", "live"))
 
     @property
     def content(self) -> bytes:
@@ -97,16 +109,21 @@ class OutputFinder:
 
     def find(self, wanted: Wanted, position: int = 0, *, last_lines: int | None = None) -> Found:
         """Return the output from a position on. With `last_lines`, the step's own end will do if it has that many."""
+        return self._find(wanted, position, last_lines)._replace(start=position)
+
+    def _find(self, wanted: Wanted, position: int, last_lines: int | None) -> Found:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
             return Found(output.pieces_of(wanted.path, position), "all")
         record = wanted.record
-        end = output_pieces.after(output_pieces.of_log((record.output or "").encode(errors="replace")), position)
+        if record.is_whole_in_step:
+            return Found(output_pieces.after([Piece(0, str(record.output).encode(errors="replace"))], position), "all")
+        excerpt = output_pieces.of_excerpt(record.output or "")
+        end = output_pieces.after([excerpt], position)
         has_enough = last_lines is not None and output_pieces.start_of_last_lines(end, last_lines) is not None
-        if record.is_whole_in_step or (has_enough and "\ufffd" not in str(record.output)):
+        if has_enough and "\ufffd" not in str(record.output):
             return Found(end, "all")
         if not (record.shares_all and self._reader):
-            is_all = not output_pieces.gap_in((record.output or "").encode(errors="replace")).size
-            return Found(end, "nothing" if record.output is None else "all" if is_all else "end")
+            return Found(end, "nothing" if record.output is None else "end" if excerpt.start else "all")
         try:
             pieces, extent = self._download(self._reader, wanted, position)
         except (GitError, OSError) as error:
@@ -119,13 +136,11 @@ class OutputFinder:
         if wanted.is_running:
             return reader.live(machine, token, position) or [], "live"
         if not record.log:
-            if (live := reader.live(machine, token, position)) is not None:
-                return live, "cut short"
             log = reader.unnamed_log(machine, started, token)
-            return ([], "cut short") if log is None else (log, "all")
+            return (reader.live(machine, token, position) or [], "cut short") if log is None else (log, "all")
         changed = max(stamps.seconds(at) or 0 for at in (wanted.step.result.at, wanted.step.started))
         limit = time.monotonic() + min(self._wait, changed + UPLOAD_TIME - time.time())
         while (log := reader.log(machine, started, record.log.id)) is None:
-            if time.monotonic() >= limit or not self._patience.sleep(1):
+            if record.log.too_large or time.monotonic() >= limit or not self._patience.sleep(1):
                 return reader.live(machine, token, position) or [], "log missing"
         return log, "all"

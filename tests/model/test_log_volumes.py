@@ -51,6 +51,13 @@ def test_every_log_of_a_names_latest_chain_outlives_a_frequent_job():
     assert [one for one in kept(volumes) if one.name == "nightly"] == night
 
 
+def test_a_run_under_a_wrong_clock_does_not_take_the_place_of_the_true_latest_one():
+    volumes = {1: [latest := log("rare", 1)], DAY: [log("rare", DAY)]}
+    for at in range(2, 40):
+        volumes = arranged(volumes, [log("often", at)], 100 * KB, at, {})
+    assert latest in kept(volumes)
+
+
 def test_if_the_latest_chains_alone_are_too_much_the_largest_name_gives_way():
     rare, cards = log("rare", 1), [log("drain", at, chain="tonight") for at in range(2, 30)]
     assert kept(one_by_one([rare, *cards], 50 * KB)) == [rare, *cards[-4:]]

@@ -39,8 +39,9 @@ def test_a_notice_that_a_command_has_only_printed_is_no_gap():
     assert pieces.of_log(log) == [Piece(0, log)]
 
 
-def test_the_file_of_an_earlier_release_says_what_it_has_dropped():
-    assert pieces.of_log(b"[karr-chain: the first 12 bytes of output were dropped]\nend") == [Piece(12, b"end")]
+def test_only_an_excerpt_can_begin_with_a_gap():
+    text = pieces.excerpt(b"start\nend\n", 12, 5)
+    assert (pieces.of_excerpt(text), pieces.of_log(text.encode())) == (Piece(18, b"end\n"), [Piece(0, text.encode())])
 
 
 @pytest.mark.parametrize(("age", "fixed", "pause"), [(0, None, 5), (80, None, 10), (9999, None, 60), (9999, 0.5, 0.5)])

@@ -66,8 +66,10 @@ class StepOutputKeeper(OutputKeeper):
         excerpt, log = self._file.excerpt() if self._shares_its_end else None, SharedLog()
         if self._upload and not self._file.fits(self._room):
             try:  # The blob's id follows from its content, so the result need not wait for the upload.
-                id = objects.id_of("blob", self.path.read_bytes(), self._uploader.git.hash_name)
-                log = SharedLog(id=id, size=self._file.printed)
+                content = self.path.read_bytes()
+                id = objects.id_of("blob", content, self._uploader.git.hash_name)
+                too_large = len(content) > self._uploader.config().keep_output
+                log = SharedLog(id=id, size=self._file.printed, too_large=too_large)
                 self._running = self._running or self._queue.add(self._upload)
             except OSError as error:
                 self._warn(f"only the end of the output in {self.path} is shared: {error}")

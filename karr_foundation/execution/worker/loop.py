@@ -80,7 +80,7 @@ class Worker:
             give_up_unsaved(self._machine)
             watch.close()
             self._machine.courier.finish()
-            self._machine.uploader.finish()
+            self._machine.finish_uploads()
             self._machine.housekeeper.finish()
 
     def _work(self) -> Ending:

@@ -53,7 +53,7 @@ def arranged(volumes: Volumes, new: Iterable[Log], budget: int, now: float, gene
         start: _unexpired([log for log in grown[start] if log.generation >= generations.get(log.name, 0)], now)
         for start in sorted(grown)
     }
-    evicted = _evicted(kept, budget)
+    evicted = _evicted(kept, budget, now)
     kept = {start: [log for log in logs if log not in evicted] for start, logs in kept.items()}
     return _merged({start: logs for start, logs in kept.items() if logs})
 
@@ -78,15 +78,18 @@ def _unexpired(logs: Sequence[Log], now: float) -> list[Log]:
     return list(logs) if young and all(now - log.ended < _KEPT_FOR + _SPAN for log in logs) else young
 
 
-def _evicted(volumes: Volumes, budget: int) -> set[Log]:
+def _evicted(volumes: Volumes, budget: int, now: float) -> set[Log]:
     """Choose the logs that make room: the oldest volumes go, but for the logs of each name's latest chain."""
     by_age = sorted((log for logs in volumes.values() for log in logs), key=lambda log: log.started)
-    latest, total, evicted = {log.name: log.chain for log in by_age}, _weight(by_age), set[Log]()
+    # A chain that a wrong clock has put into the future must not pass for the latest one alone.
+    latest = {*{log.name: log.chain for log in by_age}.items()}
+    latest |= {*{log.name: log.chain for log in by_age if log.started <= now + 1}.items()}
+    total, evicted = _weight(by_age), set[Log]()
     for logs in volumes.values():
         if total <= budget:
             return evicted
         for log in logs:
-            if log.chain != latest[log.name] and total > budget / 2:  # One volume may hold nearly all there is.
+            if (log.name, log.chain) not in latest and total > budget / 2:  # One volume may hold nearly all there is.
                 evicted.add(log)
                 total -= _weight([log])
     return evicted | _of_the_largest_names([log for log in by_age if log not in evicted], total - budget)

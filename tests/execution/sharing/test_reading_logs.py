@@ -150,7 +150,7 @@ def test_the_live_output_of_a_flood_has_its_start_and_its_end(fleet, web, laptop
     assert tail == whole[int(at) + int(size) :] and 15 * 2**20 <= len(tail) <= 30 * 2**20
     (fleet.root / "go").touch()
     finish(ticking)
-    assert printed(laptop, "x") == printed(web, "x")
+    assert printed(laptop, "x") == printed(web, "x") and not call_json(laptop, "output", "x")["complete"]
 
 
 def test_output_that_was_not_shared_comes_with_a_command_that_fetches_it(fleet, web, laptop, capfd):
@@ -173,6 +173,18 @@ def test_exec_shares_everything_only_if_asked_and_takes_no_value_for_its_command
         ran = laptop.run("exec", "--on", "web", "--json", *flag, "--", "seq", 9000)
         assert json.loads(ran.stdout)[0]["output"] == numbers(9000)
     assert "takes no value" in call(laptop, "exec", "--on", "web", "--share-output", "true", "--", "ls", code=2).stderr
+
+
+def test_the_latest_exec_is_the_one_that_still_runs(fleet, web, laptop):
+    start_worker(web, poll=0.2, share_every=0.2)
+    laptop.run("exec", "--on", "web", "echo first")
+    second = laptop.start("exec", "--on", "web", "--share-output", f"echo second; {until_exists(fleet.root / 'go')}")
+    wait_for(lambda: fleet.remote.refs(HUB + "chains/"))
+    following = laptop.start("output", "on-web", "--name", "exec", "--follow")
+    assert following.stdout.readline() == "second\n"
+    (fleet.root / "go").touch()
+    finish(second)
+    assert finish(following).stdout == ""
 
 
 def test_an_agents_transcript_is_read_apart_from_its_check(web, laptop):

@@ -1,5 +1,6 @@
 """Uploads cost little, hold up nothing, are made up after any failure, and stay within their limits."""
 
+import json
 import os
 import shutil
 import signal
@@ -94,12 +95,25 @@ def test_a_killed_worker_leaves_its_output_up_to_the_last_upload_and_its_next_ti
     assert (shown.stdout, shown.stderr) == ("uploaded\nonly here\n", "")
 
 
+def test_live_output_stays_readable_while_a_killed_step_still_counts_as_running(web, laptop):
+    worker = start_worker(web, poll=0.2, share_every=0.2)
+    laptop.plan(full("x", f"echo uploaded; {until_exists('never')}"))
+    wait_for(lambda: printed(laptop, "x", code=None) == b"uploaded\n")
+    worker.kill()
+    worker.wait()
+    call(web, "sync")
+    assert (printed(laptop, "x"), laptop.states()) == (b"uploaded\n", {"x": "running"})
+    tick(web)  # This ends the command.
+
+
 def test_the_output_of_an_attempt_that_was_taken_away_is_still_uploaded(fleet, web, laptop):
     start_worker(web, poll=0.2, share_every="1h")
     laptop.plan(full("x", f"echo try $KARR_ATTEMPT; [ $KARR_ATTEMPT = 2 ] || {{ {until_exists('never')}; }}"))
     wait_for(lambda: printed(web, "x", "--no-sync", code=None))
     call(laptop, "retry", "x", "--force")
     wait_for(lambda: printed(laptop, "x", "--attempt", 1, code=None) == b"try 1\n")
+    wait_for(lambda: fleet.remote.states() == {"x": "done"})
+    assert "has had 2 attempts" in call(laptop, "output", "x", "--attempt", 3, code=1).stderr
 
 
 def test_an_upload_that_hangs_delays_no_result_and_costs_no_lease(fleet, web, laptop, held):
@@ -127,6 +141,25 @@ def test_a_signal_ends_a_tick_that_only_waits_for_its_upload_and_the_next_makes_
     hook.unlink()
     tick(web)
     assert printed(laptop, "x") == content
+
+
+def test_a_signal_ends_a_worker_whose_upload_hangs(fleet, web, laptop):
+    on_uploads(fleet, f"touch {fleet.root}/hanging; {until_exists('never')}")
+    worker = start_worker(web, poll=0.2)
+    laptop.plan(full("x", "seq 9000"))
+    wait_for((fleet.root / "hanging").exists)
+    worker.terminate()
+    assert "before this process had to stop" in finish(worker, None).stderr
+
+
+def test_live_output_that_the_host_finds_too_large_holds_up_no_other_steps(fleet, web, laptop):
+    fleet.remote.git("config", "receive.maxInputSize", "200k")
+    start_worker(web, "--jobs", 2, poll=0.2, share_every=0.2)
+    go, never = until_exists(fleet.root / "go"), until_exists("never")
+    laptop.plan(full("large", f"{noise(fleet, 1, 300_000)[1]}; {never}"), full("small", f"{go}; echo little; {never}"))
+    wait_for(lambda: "cannot upload" in notes(web))
+    (fleet.root / "go").touch()
+    wait_for(lambda: printed(laptop, "small") == b"little\n")
 
 
 def test_a_refused_upload_is_told_and_made_up_and_the_reader_has_the_end_meanwhile(fleet, web, laptop):
@@ -178,6 +211,13 @@ def test_a_log_that_is_larger_than_the_budget_is_not_uploaded(fleet):
     assert tick(web).warnings == ""
 
 
+def test_the_reader_of_such_a_log_hears_the_true_cause_and_gets_no_command_that_fails_likewise(fleet, web, laptop):
+    start_worker(web, poll=0.2, keep_output="20KiB")
+    laptop.run("run", "-", "--wait", stdin=json.dumps([full("x", "seq 9000", runs_on="web")]))
+    said = call(laptop, "output", "x").stderr
+    assert "larger than the `keep_output` of web" in said and "ssh -- " in said
+
+
 def test_logs_expire_on_an_idle_machine_and_the_reader_is_told(fleet, web, laptop):
     content = run(web, "once", 1)
     for days, is_kept in ((13, True), (15, False)):
@@ -208,12 +248,58 @@ def test_forget_drops_a_names_logs_queued_ones_too_and_spares_others_and_later_o
     assert meter.uploaded() < 40_000 and OUTPUT + "web/live" not in fleet.remote.refs(OUTPUT)
 
 
-def test_forget_reaches_the_logs_that_an_earlier_clone_of_the_machine_has_left(fleet, web, laptop):
+def test_a_log_that_the_remote_refuses_does_not_keep_another_from_being_forgotten(fleet, web, laptop):
     run(web, "leak", 1)
+    fleet.remote.git("config", "receive.maxInputSize", "200k")
+    run(web, "large", 2, 300_000)
+    call(laptop, "clear", "--name", "leak", "--forget")
+    tick(web)
+    assert fleet.remote.refs(OUTPUT) == {}
+
+
+def test_forgetting_a_running_step_leaves_its_output_nowhere_on_the_remote(fleet, web, laptop):
+    start_worker(web, poll=0.2, share_every=0.2)
+    laptop.plan(full("x", f"echo hunter$((1 + 1)); {until_exists('never')}"), name="leak")
+    wait_for(lambda: b"hunter2" in reachable(fleet.remote))
+    call(laptop, "clear", "--name", "leak", "--forget", "--force")
+    wait_for(lambda: any(entry["event"] == "superseded" for entry in fleet.remote.log()))
+    wait_for(lambda: not (fleet.remote.refs(OUTPUT) or list(web.path.glob(".git/karr-chain/shared-output/*/queue/*"))))
+    assert b"hunter2" not in reachable(fleet.remote, "refs/")
+
+
+def test_forget_and_prune_reach_the_logs_that_an_earlier_clone_of_the_machine_has_left(fleet, web, laptop):
+    leak, old = run(web, "leak", 1), run(web, "old", 2)
     shutil.rmtree(web.path)
     call(laptop, "clear", "--name", "leak", "--forget")
     tick(named(fleet, "web"))
+    assert leak not in reachable(fleet.remote) and old in reachable(fleet.remote)
+    laptop.configure(machine="web")
+    shift_clocks(laptop, wall=15 * DAY)
+    laptop.run("prune")
     assert fleet.remote.refs(OUTPUT) == {}
+
+
+def test_a_renamed_machine_finishes_and_forgets_the_logs_of_its_old_name(fleet, web, laptop):
+    leak, hook = run(web, "leak", 1), on_uploads(fleet, "exit 1")
+    queued = run(web, "job", 2)
+    web.configure(machine="renamed")
+    assert "cannot upload" in notes(web)
+    hook.unlink()
+    call(laptop, "clear", "--name", "leak", "--forget")
+    call(web, "sync")
+    assert printed(laptop, "x", "--name", "job") == queued and leak not in reachable(fleet.remote)
+    call(laptop, "machine", "forget", "web")
+    call(web, "sync")
+    assert queued not in stored_in(web)
+
+
+def test_a_restore_puts_back_the_logs_that_the_remote_has_lost_and_not_the_forgotten_ones(fleet, web):
+    leak, backup = run(web, "leak", 1), fleet.remote.refs("refs/")
+    call(web, "clear", "--name", "leak", "--forget")
+    later = run(web, "job", 2)
+    fleet.remote.restore(backup, "refs/")
+    call(web, "sync", "--restore")
+    assert later in reachable(fleet.remote) and leak not in reachable(fleet.remote)
 
 
 def test_machine_forget_deletes_the_logs_of_a_machine_without_a_record_and_it_can_go_on(fleet, web, laptop):
@@ -243,7 +329,7 @@ def test_a_copy_that_is_taken_in_mid_step_does_not_keep_the_whole_log_from_the_r
     assert printed(laptop, "x") == printed(web, "x")
 
 
-@pytest.mark.parametrize("damage", ["uploads.json", "objects/??/*", "queue/*"])
+@pytest.mark.parametrize("damage", ["uploads.json", "objects/??/*", "objects/info/*", "queue/*"])
 def test_damaged_files_cost_no_log_that_is_on_the_remote_and_stop_no_later_one(fleet, web, damage):
     first, hook = run(web, "job", 1), on_uploads(fleet, "exit 1")
     run(web, "job", 2)
