@@ -13,6 +13,7 @@ import jobs
 import own_jobs
 import peers
 import releases
+import shared_output
 import web
 import workers
 import workloads
@@ -44,6 +45,7 @@ WORKLOADS = {
     "sync": jobs.sync_and_start,
     "pages": web.pages,
     "browsers": web.browsers,
+    "output": shared_output.costs,
     "job-year": jobs.quarter_hourly_year,
     "five-weeks": five_weeks.one_minute_jobs,
     "five-weeks-full": five_weeks.with_all_objects,
