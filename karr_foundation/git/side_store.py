@@ -4,6 +4,7 @@ Git works in it with the clone's config, and so with its remote and its credenti
 remembers which commits it needs. The clone's own objects thus stay small, and its gc is left to its owner.
 """
 
+import contextlib
 import os
 import shutil
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -72,6 +73,8 @@ class SideStore:
             for name in os.listdir(folder):
                 if folder.name + name not in needed:
                     (folder / name).unlink()
+            with contextlib.suppress(OSError):  # It is not empty.
+                folder.rmdir()
 
     def packed_size(self) -> int:
         """Return the bytes that a cache takes on the disk."""

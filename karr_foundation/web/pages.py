@@ -95,8 +95,8 @@ def whole_log(name: str, step_id: str) -> flask.Response:
         why = missing_output.explain(machine, wanted, found)
     if found.is_failure:
         flask.abort(404, why)
-    remark = f"\n[karr-chain: {why}]\n".encode(errors="replace") if found.extent != "all" else b""
-    return flask.Response(found.content + remark, content_type="text/plain; charset=utf-8")
+    remark = f"\n[karr-chain: {why}]\n" if found.extent != "all" else ""
+    return flask.Response(found.content.decode(errors="replace") + remark, mimetype="text/plain")
 
 
 @pages.get("/jobs/<name>")

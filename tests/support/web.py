@@ -57,7 +57,8 @@ class Page(HTMLParser):
 
     @property
     def links(self):
-        return [link["href"] for link in self.all("a") if link["href"].startswith("/")]
+        """The addresses of the other pages that this one links to. A link with a `type` leads to no page."""
+        return [link["href"] for link in self.all("a") if link["href"].startswith("/") and "type" not in link]
 
 
 class Site:

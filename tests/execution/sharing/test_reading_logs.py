@@ -144,7 +144,8 @@ def test_the_live_output_of_a_flood_has_its_start_and_its_end(fleet, web, laptop
     web.plan(full("x", f"seq 7000000; {until_exists(fleet.root / 'go')}"))
     ticking = web.start("chain")
     shown = wait_for(lambda: (out := call(laptop, "output", "x", code=None).stdout).endswith("\n7000000\n") and out)
-    head, size, at, tail = re.split(r"\n?\[karr-chain: (\d+) bytes .* here, after the first (\d+)\]\n", shown)
+    # How many gaps there are depends on when the uploads fell.
+    head, *_, size, at, tail = re.split(r"\n?\[karr-chain: (\d+) bytes .* here, after the first (\d+)\]\n", shown)
     whole = numbers(7000000)
     assert whole.startswith(head) and len(head) >= 2**20 - 1
     assert tail == whole[int(at) + int(size) :] and 15 * 2**20 <= len(tail) <= 30 * 2**20
@@ -218,13 +219,13 @@ def test_a_job_that_each_machine_runs_is_followed_and_read_from_elsewhere(fleet,
 
 
 def test_the_web_page_links_to_the_whole_log_and_gives_it_as_text(web, laptop):
-    web.plan(full("x", "echo '<b>'; seq 9000"), shell("private", "echo mine"))
+    web.plan(full("x", r"printf '<b>\377\n'; seq 9000"), shell("private", "echo mine"))
     tick(web)
     call(laptop, "sync")
     site = Site(laptop)
-    (link,) = (link for link in site.get("/chains/_default/steps/x").links if "/log" in link)
+    (link,) = (link["href"] for link in site.get("/chains/_default/steps/x").all("a") if "type" in link)
     response = site.client.get(link)
-    assert (response.text, response.mimetype) == ("<b>\n" + numbers(9000), "text/plain")
+    assert (response.text, response.mimetype) == ("<b>\ufffd\n" + numbers(9000), "text/plain")
     assert response.headers["X-Content-Type-Options"] == "nosniff"
     assert "share_output: full" in site.get("/chains/_default/steps/private").text
     site.get("/chains/_default/steps/private/log", 404)
