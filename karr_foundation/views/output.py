@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ..errors import GitError, KarrError
+from ..git.remote import Remote
 from ..git.repository import Git
 from ..hub.hub import Hub
 from ..hub.output_reader import OutputReader
@@ -104,7 +105,7 @@ class OutputFinder:
 
     def __init__(self, clone: Git, *, may_fetch: bool = True, wait: float = USUAL_WAIT) -> None:
         """`wait` is the longest wait for a log that is probably on its way."""
-        self._reader = OutputReader(clone, may_fetch=may_fetch) if clone.config.get("remote.origin.url") else None
+        self._reader = OutputReader(clone, may_fetch=may_fetch) if Remote.of(clone) else None
         self._patience, self._wait = clone.patience, wait * may_fetch
 
     def find(self, wanted: Wanted, position: int = 0, *, last_lines: int | None = None) -> Found:

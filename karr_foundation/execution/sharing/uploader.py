@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from ...errors import Warn
+from ...git.remote import Remote
 from ...git.repository import Git
 from ...hub import layout
 from ...local import state
@@ -45,7 +46,7 @@ class Uploader:
 
     @property
     def has_remote(self) -> bool:
-        return bool(self.git.config.get("remote.origin.url"))
+        return Remote.of(self.git) is not None
 
     @property
     def folder(self) -> Path:

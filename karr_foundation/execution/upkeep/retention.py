@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...hub import output_reader, runlog
+from ...hub import runlog
 from ...machine import output_retention
 from ..context import MachineContext
 
@@ -30,6 +30,8 @@ class Pruned(NamedTuple):
 
 def prune(machine: MachineContext, keep: Retention, *, by_clock: bool = False, thorough: bool = False) -> Pruned:
     """Drop old run logs and questions, and the output of old chains. For the two options, see `RunLogs.prune`."""
+    from ...hub import output_reader  # An idle tick does not need this.
+
     hub = machine.hub
     output_retention.prune(machine.state, [*map(str, hub.ids().values())], keep.days, keep.runs)
     output_reader.drop_downloads(hub.repository, only_if_old=not thorough)
