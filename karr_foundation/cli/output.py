@@ -119,26 +119,18 @@ class _Follower:
     def __init__(self, context: Context, finder: OutputFinder, printer: _Printer) -> None:
         self._context, self._finder, self._printer = context, finder, printer
         self._pull_at, self._failures = time.monotonic() + _PULL_EVERY, 0
+        self._shown: tuple[Wanted, Found] | None = None
 
     def follow(self, wanted: Wanted) -> tuple[Wanted, Found]:
         """Begin with this attempt. Returns the last one that has been shown, with the last that was found of it."""
         context, has_pulled, was_past = self._context, True, wanted.chain.is_past
-        shown: tuple[Wanted, Found] | None = None
         while not context.terminal.closed:
             chain, step, attempt = wanted.chain, wanted.step, wanted.record.attempt
             has_ended = attempt <= step.attempts and not wanted.is_running
             # Output on the remote is looked for with each pull, and output in this clone all the time.
             is_due = has_ended or (wanted.is_running and (has_pulled or wanted.is_here))
             if is_due and (wanted.record.agent or not context["--agent"]) and not wanted.record.no_command:
-                if shown and shown[0].record.attempt != attempt:
-                    self._tell_of(*shown)
-                    self._printer.position = 0
-                shown = wanted, self._printer.show(self._finder, wanted)
-                if wanted.is_running and (why := missing_output.of_gaps(shown[1])):
-                    context.warn(why)
-                is_ours = step.claim.is_by(context.config.name)  # Its file may be just about to appear.
-                if wanted.is_running and (shown[1].failure or (shown[1].extent == "nothing" and not is_ours)):
-                    self._tell_of(*shown)
+                self._show(wanted)
             goes_on = step.state == "running" or (step.state == "pending" and not chain.progress.can_never_run(step))
             if has_ended and context["--attempt"]:
                 break
@@ -150,7 +142,22 @@ class _Follower:
                 has_pulled = self._rest()
                 chain = self._now(chain)
             wanted = Wanted.of(context.hub, chain, revisions.find(chain, step.id), attempt + has_ended)
-        return shown or (wanted, Found([], "nothing"))
+        return self._shown or (wanted, Found([], "nothing"))
+
+    def _show(self, wanted: Wanted) -> None:
+        """Print what is new. What an attempt lacks is told as the next one begins, or at once while it still runs."""
+        if self._shown and self._shown[0].record.attempt != wanted.record.attempt:
+            self._tell_of(*self._shown)
+            self._printer.position = 0
+        found = self._printer.show(self._finder, wanted)
+        self._shown = wanted, found
+        if not wanted.is_running:
+            return
+        if why := missing_output.of_gaps(found):
+            self._context.warn(why)
+        is_ours = wanted.step.claim.is_by(self._context.config.name)  # Its file may be just about to appear.
+        if found.failure or (found.extent == "nothing" and not is_ours):
+            self._tell_of(wanted, found)
 
     def _tell_of(self, wanted: Wanted, found: Found) -> None:
         context = self._context

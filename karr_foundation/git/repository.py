@@ -101,27 +101,27 @@ class Git:
 
     def twin(self) -> "Git":
         """Return a Git on the same repository for another thread. On shutdown, the twin's waits time out first."""
-        other = copy.copy(self)
-        other.patience = Patience(self.patience)
-        other._open_plumbing()
-        return other
+        return self._copy(self.launcher, Patience(self.patience))
 
     def apart(self, folder: str) -> "Git":
         """Return a twin for refs that no remote backs up. Its writes are synced to disk.
 
         Its `state_directory` is that folder within `clone_state`, which keeps what the whole clone shares.
         """
-        other = copy.copy(self)
-        other.state_directory, other.patience = self.clone_state / folder, Patience()
-        other.launcher = self.launcher.with_settings("core.fsync=all")
-        other._open_plumbing()
+        other = self._copy(self.launcher.with_settings("core.fsync=all"), Patience())
+        other.state_directory = self.clone_state / folder
         return other
 
     def with_objects_in(self, folder: Path, settings: Sequence[str]) -> "Git":
         """Return a twin that stores and finds objects in another folder; see `SideStore`."""
+        launcher = self.launcher.with_settings(*settings, GIT_OBJECT_DIRECTORY=str(folder))
+        other = self._copy(launcher, Patience(self.patience))
+        other.config = self.config  # The twin cannot read it while its folder is missing.
+        return other
+
+    def _copy(self, launcher: Launcher, patience: Patience) -> "Git":
         other = copy.copy(self)
-        other.config, other.patience = self.config, Patience(self.patience)
-        other.launcher = self.launcher.with_settings(*settings, GIT_OBJECT_DIRECTORY=str(folder))
+        other.launcher, other.patience = launcher, patience
         other._open_plumbing()
         return other
 

@@ -11,6 +11,7 @@ from ..documents.writer import dump_json
 from ..errors import InvalidDocument
 from ..git.namespace import Namespace
 from ..git.repository import Git
+from ..model import stamps
 from .layout import FORGOTTEN, LAYOUT
 
 _MOST_NAMES = 1000
@@ -24,7 +25,7 @@ def current(git: Git) -> dict[str, int]:
 def advancing(refs: Namespace, name: str) -> dict[str, bytes]:
     """Return the write that makes every machine drop its logs of a name."""
     known = _parsed(refs.read(FORGOTTEN))
-    known[name] = max(int(time.time() * 1000), known.get(name, 0) + 1)  # The time keeps it rising if it is dropped.
+    known[name] = stamps.next_sequence(time.time(), known.get(name))
     return {FORGOTTEN: dump_json({"generations": dict(sorted(known.items(), key=lambda pair: pair[1])[-_MOST_NAMES:])})}
 
 

@@ -138,11 +138,16 @@ def read_pool(payload: bytes, name: str) -> Pool:
 
 
 def machine_ref(name: str) -> str:
-    """Return the ref of a machine's record. Its name may be any text, in any case."""
+    """Return the ref of a machine's record."""
+    return MACHINES + escaped_machine(name)
+
+
+def escaped_machine(name: str) -> str:
+    """Spell a machine's name as one part of a ref or a path. The name may be any text, in any case."""
     escaped = re.sub(rb"[^a-z0-9_-]", lambda match: b"%%%02x" % match[0][0], name.casefold().encode(errors="replace"))
     if len(escaped) > 240:  # Git needs a file of that name, with ".lock" after it.
         escaped = escaped[:150] + b"+" + hashlib.sha256(escaped).hexdigest().encode()
-    return MACHINES + escaped.decode()
+    return escaped.decode()
 
 
 def read_machine(payload: bytes, name: str) -> MachineRecord:

@@ -12,7 +12,7 @@ from ..model import stamps
 from ..model.machines import MachineRecord
 from ..model.record import replace
 from ..model.step import natural_order
-from .layout import MACHINES, machine_ref, read_machine
+from .layout import MACHINES, escaped_machine, machine_ref, read_machine
 from .refs import HubRefs
 from .shelf import Shelf
 
@@ -33,7 +33,7 @@ class Machines:
         return [f"unreadable machine record: {why}" for why in self._shelf.current().values() if isinstance(why, str)]
 
     def find(self, name: str) -> MachineRecord | None:
-        record = self._shelf.current().get(machine_ref(name).removeprefix(MACHINES))
+        record = self._shelf.current().get(escaped_machine(name))
         return record if isinstance(record, MachineRecord) else None
 
     def select(self, group: str, selector: Mapping[str, Any]) -> list[str]:

@@ -17,7 +17,7 @@ from ..model.running.live_logs import LiveLog
 from ..model.running.log_volumes import Log
 from .extra import EXTRA
 from .hub import Hub
-from .layout import MACHINES, machine_ref
+from .layout import escaped_machine
 
 FOLDER = f"{EXTRA}output/"
 INDEX, LIVE = "index", "live"
@@ -41,8 +41,8 @@ class Index(NamedTuple):
 
 
 def prefix_of(machine: str) -> str:
-    """Return the prefix of a machine's refs. Its name is spelled as in the ref of its record."""
-    return f"{FOLDER}{machine_ref(machine).removeprefix(MACHINES)}/"
+    """Return the prefix of a machine's refs."""
+    return f"{FOLDER}{escaped_machine(machine)}/"
 
 
 def volume_tips(refs: Mapping[str, str]) -> dict[int, str]:

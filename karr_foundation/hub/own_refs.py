@@ -14,7 +14,7 @@ from ..git.namespace import Changes, Commit, Layout, Rider
 from ..git.remote import Remote
 from ..git.repository import Git, RefUpdate
 from .extra import EXTRA, ExtraRefs
-from .layout import MACHINES, machine_ref
+from .layout import escaped_machine
 from .refs import HubRefs
 
 FOLDER = "own"
@@ -60,7 +60,7 @@ class ResultsRef(ExtraRefs):
     """
 
     def __init__(self, git: Git, machine: str, warn: Warn) -> None:
-        super().__init__(git, f"{FOLDER}/{machine_ref(machine).removeprefix(MACHINES)}", warn)
+        super().__init__(git, f"{FOLDER}/{escaped_machine(machine)}", warn)
 
     def listed(self) -> dict[str, str]:
         """Return the refs that the machine has published, as this view has them."""

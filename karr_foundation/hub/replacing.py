@@ -49,11 +49,6 @@ def check_replaceable(hub: Hub, name: str, *, force: bool) -> None:
         )
 
 
-def next_sequence(*earlier: int | None) -> int:
-    """Return the sequence for a new signature. The time keeps it rising after `clear` and after an unsigned plan."""
-    return max([int(time.time() * 1000), *(number + 1 for number in earlier if number)])
-
-
 def new_chain(name: str, plan: "Plan") -> tuple[Header, list[Step]]:
     """Give a plan its id and its format."""
     now = time.time()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .record import Record, part, record, replace
-from .step import SharedLog, Step
+from .step import OfAMachine, SharedLog, Step
 
 EXCERPT = 8192
 """How many bytes at the end of its output a step stores, if it shares any."""
@@ -14,7 +14,7 @@ _MOST_KEPT_TEXT = 4 * EXCERPT  # Every machine downloads a step, so it holds onl
 
 
 @record
-class AttemptRecord(Record):
+class AttemptRecord(Record, OfAMachine):
     """Says where one attempt ran, and what it has shared. `schemas/step.json` describes each key."""
 
     attempt: int
@@ -26,16 +26,6 @@ class AttemptRecord(Record):
     log_at: int | None = None
     log: SharedLog = part(SharedLog)
     output: str | None = None
-
-    @property
-    def holder(self) -> str | None:
-        """The name by which people know the machine, as in a claim."""
-        return self.machine or self.host
-
-    @property
-    def machine_name(self) -> str:
-        """The name that the machine has in the fleet."""
-        return self.machine or (self.host or "").partition(".")[0]
 
     @property
     def shares_all(self) -> bool:

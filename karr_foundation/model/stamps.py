@@ -60,6 +60,11 @@ def token() -> str:
     return os.urandom(12).hex()
 
 
+def next_sequence(now: float, *earlier: int | None) -> int:
+    """Return a number above the earlier ones. The time keeps it rising even if those were lost, as by `clear`."""
+    return max([int(now * 1000), *(number + 1 for number in earlier if number)])
+
+
 def chain_id(now: float) -> str:
     """Make the id of a new chain."""
     return time.strftime("%Y%m%dT%H%M%SZ-", time.gmtime(now)) + os.urandom(3).hex()

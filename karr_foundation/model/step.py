@@ -36,8 +36,29 @@ class StepAddress(NamedTuple):
     step: str
 
 
+class OfAMachine:
+    """Names the machine of a claim, or of an attempt that a step remembers."""
+
+    machine: str | None
+    host: str | None
+
+    @property
+    def holder(self) -> str | None:
+        """The name by which people know the machine that has made the claim."""
+        return self.machine or self.host
+
+    @property
+    def machine_name(self) -> str:
+        """The name that the machine has in the fleet."""
+        return self.machine or (self.host or "").partition(".")[0]
+
+    def is_by(self, machine: str) -> bool:
+        """Say whether the machine of that name has made the claim."""
+        return self.machine_name.casefold() == machine.casefold()
+
+
 @record
-class Claim(Record):
+class Claim(Record, OfAMachine):
     """Says who holds, or last held, a step or the coordinator's turn."""
 
     token: str | None = None
@@ -62,15 +83,6 @@ class Claim(Record):
     def follows(self, other: "Claim") -> bool:
         """Say whether this claim is known to have been made after the other."""
         return self.first is not None and self.first == (other.first or other.token) and self.earlier > other.earlier
-
-    @property
-    def holder(self) -> str | None:
-        """The name by which people know the machine that has made the claim."""
-        return self.machine or self.host
-
-    def is_by(self, machine: str) -> bool:
-        """Say whether the machine of that name has made the claim."""
-        return (self.machine or (self.host or "").partition(".")[0]).casefold() == machine.casefold()
 
 
 @record

@@ -31,7 +31,7 @@ _REPORTING_TIME = 15  # Seconds that a machine gets to report a command whose ti
 
 
 def planned(
-    actor: Actor, labels: Sequence[str], command: str, within: int, timeout: int | None, sharing: Sharing = True
+    actor: Actor, labels: Sequence[str], command: str, within: int, timeout: int | None, sharing: Sharing
 ) -> plans.Plan:
     """Return the command's plan. A step fails unless it starts `within` seconds, by `start_within` and by `expires`."""
     hub = actor.begin("exec")

@@ -9,6 +9,7 @@ from ..hub import notices, replacing
 from ..hub.hub import Hub
 from ..machine.trust import Signer
 from ..model import job as rules
+from ..model import stamps
 from ..model.job import Job
 from ..model.job_changes import JobChange
 from ..model.planning import sizes
@@ -26,7 +27,9 @@ def signed(hub: Hub, jobs: Sequence[Job], signer: Signer) -> list[Job]:
         if why := sizes.why_unstorable({"document": job.document}):
             raise KarrError(f"each chain of the signed job {job.name} stores the whole file, and {why}")
         earlier = (hub.jobs.find(job.name), hub.header(job.name))
-        numbered.append(replace(job, sequence=replacing.next_sequence(*(one.sequence for one in earlier if one))))
+        numbered.append(
+            replace(job, sequence=stamps.next_sequence(time.time(), *(one.sequence for one in earlier if one)))
+        )
     signatures = signer.sign([rules.signed_text(job.name, job.document, job.sequence, job.source) for job in numbered])
     return [replace(job, signature=signature) for job, signature in zip(numbered, signatures, strict=True)]
 

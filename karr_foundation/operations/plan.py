@@ -1,6 +1,7 @@
 """Checks a chain document, and stores it in place of the chain of its name."""
 
 import shlex
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..hub import job_results, replacing
 from ..hub.hub import Hub
 from ..hub.replacing import Planned
 from ..machine.trust import Signer
+from ..model import stamps
 from ..model.audit_entry import AuditEntry
 from ..model.chain import EXEC_HISTORY, Chain, Header, signed_text
 from ..model.planning import plan as plans
@@ -90,5 +92,5 @@ def _keeping_results(hub: Hub, name: str) -> Changes:
 
 def signed(name: str, header: Header, steps: Sequence[Step], before: Header, sign: Signer) -> Header:
     """Return the header with a signature, and with a sequence above that of the header `before` it."""
-    header = replace(header, sequence=replacing.next_sequence(before.sequence))
+    header = replace(header, sequence=stamps.next_sequence(time.time(), before.sequence))
     return replace(header, signature=sign.sign([signed_text(name, header, steps)])[0])

@@ -151,9 +151,6 @@ def _remote(machine: MachineContext) -> Findings:
     yield "ok", f"{url} can be fetched, and takes atomic pushes that create, replace and delete refs"
     yield from _extra_refs(hub)
     yield from _protocol(hub, url)
-    if not hub.remote_offers_objects_by_id():
-        mend = "run `git config uploadpack.allowAnySHA1InWant true` in the remote's repository"
-        yield "warn", f"it sends no object by its id, so `output` downloads other shared logs along with one; {mend}"
     if hub.unpublished:
         yield "warn", f"{plural(hub.unpublished, 'ref')} only in this clone; `sync` publishes them"
     if os.environ.get("SSH_AUTH_SOCK") and _SSH_URL.match(url):
@@ -182,6 +179,9 @@ def _protocol(hub: Hub, url: str) -> Findings:
     else:
         mend = "the server needs git 2.18 or later, and a web server must pass the Git-Protocol header on to it"
     yield "warn", f"fetches speak git's protocol {version}, so each lists every ref of the remote. For 2, {mend}"
+    if not hub.remote_offers_objects_by_id():
+        mend = "run `git config uploadpack.allowAnySHA1InWant true` in the remote's repository"
+        yield "warn", f"it sends no object by its id, so `output` downloads other shared logs along with one; {mend}"
 
 
 def _agents(machine: MachineContext) -> Findings:

@@ -69,7 +69,7 @@ def _why_missing(wanted: Wanted) -> str:
 def _where(machine: MachineContext, wanted: Wanted) -> str:
     """Say what has become of output that this clone lacks. The words follow "is"."""
     holder, is_past = wanted.record.holder, wanted.chain.is_past
-    if not _ran_on(machine, wanted):
+    if not wanted.record.is_by(machine.config.name):
         return f"in the clone that ran it, on {holder}" + (", unless that has pruned it" if is_past else "")
     if is_past:
         kept = f"by default a clone keeps output for {KEEP_DAYS} days, and for {KEEP_RUNS} chains of each name"
@@ -87,11 +87,7 @@ def _how_to_fetch(machine: MachineContext, wanted: Wanted, options: Sequence[str
     if worker and worker.state(time.time()) == "alive" and not record.log.too_large:
         arguments = ["exec", "--on", worker.name, "--share-output", *["--sign"] * worker.trust, "--"]
         return f". To share it now, and print it: {command_line([*arguments, *PROGRAM.split(), *there], '', options)}"
-    if _ran_on(machine, wanted):
+    if record.is_by(machine.config.name):
         return f". In that clone, run: {command_line(there)}"
     remote_command = shlex.join(["ssh", "--", str(record.host), command_line(there)])
     return f". To fetch it, if that machine's config names its `hub`: {remote_command}"
-
-
-def _ran_on(machine: MachineContext, wanted: Wanted) -> bool:
-    return wanted.record.machine_name.casefold() == machine.config.name.casefold()

@@ -15,6 +15,7 @@ from ...model import own_summary
 from ...model.declines import Decline
 from ...model.own_summary import Summaries
 from ...model.running import live_logs
+from ...model.step import Step
 from ..context import MachineContext
 from ..engine import Ticked
 from ..events import Report
@@ -48,6 +49,7 @@ class OwnLink:
         self._has_taken_in = self._has_news = False
         self._summaries: Summaries = {}
         self._refs: dict[str, str] = {}
+        self._running: list[Step] = []
         self._summed_at, self._summed_from = 0.0, -1
         self._trouble: Decline | None = None
         self._were_watched: set[str | None] = set()
@@ -154,12 +156,9 @@ class OwnLink:
 
     def _watched(self) -> set[str | None]:
         """Return the claims that upload live output. Other clones can follow one only if they see it begin and end."""
-        hub, begun_by = self._view.hub, time.time() - live_logs.pause(0, self._real.config.share_every)
-        with contextlib.suppress(KarrError):  # `_sum_up` reports that.
-            running = (step for chain in (hub.live_chains() if self._loop else ()) for step in chain.having("running"))
-            old_enough = (step for step in running if (step.claim.log_at or math.inf) <= begun_by)
-            return {step.token for step in old_enough if output.last_lines(hub.state_directory, step, 1)}
-        return self._were_watched
+        begun_by = time.time() - live_logs.pause(0, self._real.config.share_every)
+        old_enough = (step for step in self._running if (step.claim.log_at or math.inf) <= begun_by)
+        return {step.token for step in old_enough if output.last_lines(self._view.state, step, 1)}
 
     def _tell(self, heard: Heard | None) -> None:
         if not self._loop and ((heard and heard.jobs) or not own_hubs.is_empty(self._view.hub)):
@@ -180,6 +179,7 @@ class OwnLink:
         asked = {name: [one.id for one in job.asked] for name, job in self._heard.jobs.items()} if self._heard else {}
         with contextlib.suppress(CloneBusy), view.alone(within=1):  # The lock keeps a write from being seen in part.
             self._summaries = summaries.of_jobs(self._view, self._summaries, asked)
+            self._running = [step for chain in view.live_chains() for step in chain.having("running")]
             self._refs, self._summed_from = own_hubs.to_publish(view), view.catch_ups
         self._summed_at = time.monotonic()
         self._view.forget()

@@ -12,7 +12,7 @@ from typing import Literal
 from ...errors import Warn
 from ...git.remote import Remote
 from ...git.repository import Git
-from ...hub import layout
+from ...hub.layout import escaped_machine
 from ...local import state
 from ...machine.config import Config
 from ...machine.upload_queue import UploadQueue
@@ -51,7 +51,7 @@ class Uploader:
     @property
     def folder(self) -> Path:
         """The directory that has the queue, the objects and the state of this machine's uploads."""
-        return self.git.clone_state / FOLDER / layout.machine_ref(self.config().name).removeprefix(layout.MACHINES)
+        return self.git.clone_state / FOLDER / escaped_machine(self.config().name)
 
     @property
     def queue(self) -> UploadQueue:

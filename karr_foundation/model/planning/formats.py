@@ -52,10 +52,10 @@ def of_step(step: Step) -> int:
     """Return the oldest format that can hold a step, going by its keys, their values and the variables it names."""
     mappings = [value for value in step.env.values() if not isinstance(value, str)]
     texts = (step.command, step.script, step.verify, step.condition or "", *(m.get("expand", "") for m in mappings))
-    if step.share_output == "full" or any("KARR_" in text and _VARIABLES_OF_3.search(text) for text in texts):
+    if any("KARR_" in text and _VARIABLES_OF_3.search(text) for text in texts):
         return 3
     by_values = 2 if step.when == "failed" or mappings or step.reads_inputs_file else 1
-    return max([by_values, *(STEP_KEYS[key] for key in step.fields.keys() & STEP_KEYS.keys())])
+    return max(by_values, _of_keys(step.fields))
 
 
 def _of_group(group: Step) -> int:
@@ -67,4 +67,6 @@ def _of_group(group: Step) -> int:
 
 
 def _of_keys(keys: Mapping[str, Any]) -> int:
-    return max([3 if keys.get("share_output") == "full" else 1, *(STEP_KEYS.get(key, 1) for key in keys)])
+    """Return the oldest format that has these keys of a step, a group or `defaults`."""
+    by_value = 3 if keys.get("share_output") == "full" else 1
+    return max([by_value, *(STEP_KEYS[key] for key in keys.keys() & STEP_KEYS.keys())])

@@ -40,7 +40,7 @@ def due_at(started: float, last_upload: float, now: float, fixed: float | None) 
 def to_upload(new: list[Piece]) -> Iterator[tuple[int, Piece]]:
     """Yield those parts of new pieces that a log keeps, each with its strand."""
     head = [Piece(piece.start, piece.content[: HEAD - piece.start]) for piece in new if piece.start < HEAD]
-    for piece in [*head, *after(new, max(HEAD, new[-1].end - TAIL))] if new else ():
+    for piece in [*head, *after(new, max(HEAD, new[-1].end - TAIL))]:
         while piece.content:
             strand = 0 if piece.start < HEAD else 1 + (piece.start - HEAD) // TAIL
             size = _end_of(strand) - piece.start
