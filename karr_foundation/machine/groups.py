@@ -49,14 +49,12 @@ def kill(group: int) -> None:
 
 def is_alive(group: int) -> bool:
     """Say whether any process of the group can still act, whoever owns it."""
-    try:
-        os.killpg(group, 0)
-    except ProcessLookupError:
+    if not _exists(group):
         return False
-    except PermissionError:
-        pass
-    members = _members(group)  # This is empty if /proc is missing, or hides other users' processes.
-    return not members or any(state != b"Z" for state in members.values())
+    if members := _members(group):
+        return any(state != b"Z" for state in members.values())
+    # Either /proc is missing or hides other users' processes, or the last member has been reaped meanwhile.
+    return _exists(group)
 
 
 def is_orphan(group: int, born: str | None, token: str) -> bool:
@@ -72,6 +70,14 @@ def is_orphan(group: int, born: str | None, token: str) -> bool:
     return _is_out_of_reach(group) or any(
         token.encode() in read_or_empty(f"/proc/{p}/environ") for p in _members(group)
     )
+
+
+def _exists(group: int) -> bool:
+    try:
+        os.killpg(group, 0)
+    except OSError as error:
+        return not isinstance(error, ProcessLookupError)
+    return True
 
 
 def _is_out_of_reach(group: int) -> bool:
