@@ -1,24 +1,24 @@
 """How other threads and signal handlers reach a tick. Everything here is safe to call from either."""
 
 import contextlib
-import queue
+import threading
 
 
 class Wakeup:
     """Lets the tick's thread sleep until there is something to do."""
 
     def __init__(self) -> None:
-        self._calls: queue.SimpleQueue[None] = queue.SimpleQueue()
+        # An Event is not safe in a signal handler, and a SimpleQueue can wait for ever if its timeout is tiny.
+        self._unwoken = threading.Lock()
+        self._unwoken.acquire()
 
     def wake(self) -> None:
-        self._calls.put(None)
+        with contextlib.suppress(RuntimeError):  # An earlier call has released it.
+            self._unwoken.release()
 
     def sleep(self, seconds: float) -> None:
         """Return after that long, or as soon as `wake` has been called since the last return."""
-        with contextlib.suppress(queue.Empty):
-            self._calls.get(timeout=max(0, seconds))
-            while True:
-                self._calls.get_nowait()
+        self._unwoken.acquire(timeout=max(0, seconds))
 
 
 class StopRequest:
