@@ -9,7 +9,7 @@ from typing import NamedTuple, NewType, Protocol, TypeVar
 
 from ..errors import GitError, LostRace, RemoteError, Warn, will_pass
 from ..recent import Recent
-from . import backoff, landing
+from . import landing
 from .clone_lock import CloneLock
 from .reconcile import Reconciliation, Refs, reconcile, unpublished
 from .remote import Remote
@@ -372,8 +372,7 @@ class Namespace:
             except RemoteError as failure:
                 may_arrive = may_arrive or not failure.rejected
                 busy_answers += failure.busy
-                again = failure.busy and busy_answers <= backoff.BUSY_RETRIES
-                again = again and self.git.patience.sleep(backoff.busy_pause(busy_answers))
+                again = failure.busy and remote.pause_while_busy(busy_answers)
                 self._pull_after(failure, may_arrive=may_arrive)
                 now = self._mirror.get
                 if any(now(name) == oid for name, oid in proof.items()):

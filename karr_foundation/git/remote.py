@@ -1,6 +1,7 @@
 """Fetches from `origin`, and pushes to it atomically, with a compare-and-swap on each ref."""
 
 import collections
+import itertools
 import math
 import os
 import re
@@ -85,22 +86,17 @@ class Remote:
         options = [f"--negotiation-tip={having}*"] if having else []
         refspecs = [f"+{source}*:{destination}*", *([f"^{without}*"] if without else [])]
         settings = {"fetch.negotiationAlgorithm": "consecutive"} if having else {}
-        quick_pauses, busy_answers = [0.3, 0.05], 0
-        while (done := self._run([*_FETCH.split(), *options, _NAME, *refspecs], settings)).code:
-            pause = None
-            if not done.timed_out and backoff.is_busy(done.err):
-                busy_answers += 1
-                pause = backoff.busy_pause(busy_answers) if busy_answers <= backoff.BUSY_RETRIES else None
-            elif quick_pauses and not (done.timed_out or _is_refused(done) or _UNREACHABLE.search(done.err)):
-                pause = quick_pauses.pop()  # There may be a lock file here, or a repack on either side.
-            if pause is None or not self._git.patience.sleep(pause):
+        quick_pauses = [0.3, 0.05]  # There may be a lock file here, or a repack on either side.
+        while (done := self._read([*_FETCH.split(), *options, _NAME, *refspecs], settings)).code:
+            lasts = done.timed_out or _is_busy(done) or _is_refused(done) or _UNREACHABLE.search(done.err)
+            if lasts or not (quick_pauses and self._git.patience.sleep(quick_pauses.pop())):
                 raise self._fetch_error(done)
 
     def fetch_branches(self, prefix: str, destination: str) -> None:
         """Fetch the branches under `prefix`, and the default one as HEAD, to our refs under `destination`."""
         self.fetch(f"refs/heads/{prefix}", destination + prefix, having="refs/")
         head = [*_FETCH.split(), _NAME, f"+HEAD:{destination}HEAD"]
-        done = self._run(head, {"fetch.negotiationAlgorithm": "consecutive"})
+        done = self._read(head, {"fetch.negotiationAlgorithm": "consecutive"})
         if done.code and self.listing("HEAD") != {}:  # A remote with no branch yet has no HEAD.
             raise self._fetch_error(done)
 
@@ -111,7 +107,7 @@ class Remote:
         """
         tips = [f"--negotiation-tip={commit}" for commit in having]
         settings = {"fetch.negotiationAlgorithm": "consecutive"} if tips else {}
-        if not (done := self._run([*_FETCH.split(), *tips, _NAME, *wanted], settings)).code:
+        if not (done := self._read([*_FETCH.split(), *tips, _NAME, *wanted], settings)).code:
             return
         if done.timed_out or not (said := _NOT_SERVED.search(done.err)):
             raise self._fetch_error(done)
@@ -119,8 +115,21 @@ class Remote:
         raise NotServed(str(self._fetch_error(done)), is_absent=said[0] == "not our ref" and self.protocol() == 2)
 
     def push_bulk(self, updates: Sequence[RefUpdate]) -> None:
-        """Move every ref from `old` to `new`, or none, with the compression that large objects need."""
-        self._push(_explicit(updates))
+        """Move every ref from `old` to `new`, or none, with the compression that large objects need.
+
+        While the remote is busy the push is repeated. That is safe, since the expected values let only one try land.
+        """
+        for failures in itertools.count(1):
+            try:
+                self._push(_explicit(updates))
+                return
+            except RemoteError as error:
+                if not (error.busy and self.pause_while_busy(failures)):
+                    raise
+
+    def pause_while_busy(self, failures: int) -> bool:
+        """Pause after that many busy answers to one request, and say whether to try it again."""
+        return failures <= backoff.BUSY_RETRIES and self._git.patience.sleep(backoff.busy_pause(failures))
 
     def push_branch(self, commit: str, branch: str) -> None:
         """Move a branch forward to a commit. Nothing on the remote is ever overwritten."""
@@ -135,7 +144,7 @@ class Remote:
 
     def refs_under(self, prefix: str) -> dict[str, str]:
         """Return the same, but raise if the remote cannot be asked."""
-        if (done := self._run(["ls-remote", _NAME, f"{prefix}*"])).code:
+        if (done := self._read(["ls-remote", _NAME, f"{prefix}*"])).code:
             raise self._fetch_error(done)
         return _listed(done, prefix)
 
@@ -237,7 +246,7 @@ class Remote:
             )
         verdicts = {line.split("\t")[-1] for line in lines if line.startswith("!") and "rejected]" in line}
         if done.timed_out or not verdicts:
-            busy, denied = backoff.is_busy(done.err) and not done.timed_out, _is_refused(done)
+            busy, denied = _is_busy(done), _is_refused(done)
             message = f"cannot push to {self.url}: {self._reason(done)}"
             raise RemoteError(message, rejected=denied, busy=busy, passing=not denied)
         said = ", ".join(sorted({verdict.partition("] ")[2] for verdict in verdicts}))
@@ -248,6 +257,13 @@ class Remote:
         raise RemoteError(
             message, rejected=True, contended=contended, busy=busy, passing=busy, by_ref=not busy, ref_locked=locked
         )
+
+    def _read(self, arguments: Sequence[str], settings: Mapping[str, str] = {}) -> Finished:
+        """Run a command that changes nothing on the remote, and repeat it while the remote is busy."""
+        failures = itertools.count(1)
+        while _is_busy(done := self._run(arguments, settings)) and self.pause_while_busy(next(failures)):
+            pass
+        return done
 
     def _run(
         self, arguments: Sequence[str], settings: Mapping[str, str] = {}, variables: Mapping[str, str] = {}
@@ -282,6 +298,10 @@ class Remote:
 def _listed(done: Finished, prefix: str) -> dict[str, str]:
     pairs = (line.split("\t") for line in done.out.decode(errors="replace").split("\n")[:-1])
     return {ref.removeprefix(prefix): oid for oid, ref in pairs if ref.startswith(prefix)}
+
+
+def _is_busy(done: Finished) -> bool:
+    return bool(done.code) and not done.timed_out and backoff.is_busy(done.err)
 
 
 def _is_refused(done: Finished) -> bool:

@@ -1,5 +1,6 @@
 """A remote that is overloaded, down, or set up so that it cannot work."""
 
+import itertools
 import json
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from tests.support.clocks import shift_clocks
 from tests.support.fleet import HUB, finish, shell, wait_for
 from tests.support.servers import Failure, HttpServer, Rejection, at_random, once
+from tests.support.shared_output import OUTPUT, full, noise, printed
 
 
 @pytest.fixture
@@ -133,3 +135,29 @@ def test_doctor_creates_replaces_and_deletes_a_ref_and_leaves_nothing_behind(fle
     assert (replaced, deleted) == ([first, second, ref], [second, absent, ref])
     assert first not in fleet.remote.git("rev-list", second)  # Only a forced update shows the right to force.
     assert fleet.remote.refs("refs/") == a.refs(HUB + "probe/") == {}
+
+
+@pytest.mark.parametrize("fault", [Failure(429), Failure(502, applied=True)], ids=["429", "502 once applied"])
+def test_a_tick_uploads_its_log_though_the_remote_is_busy_once(fleet, server, a, b, fault):
+    content, command = noise(fleet, 1, 20_000)
+    a.plan(full("x", command))
+    server.rule = once(fault, lambda request: any(ref.startswith(OUTPUT) for ref in request.updates))
+    assert "warning" not in a.tick().stderr
+    assert server.faults == [fault]
+    assert printed(b, "x") == content
+
+
+@pytest.mark.parametrize("protocol", [0, 2])
+def test_a_log_is_read_whichever_request_finds_the_remote_busy(fleet, server, b, protocol):
+    content, command = noise(fleet, 1, 20_000)
+    b.plan(full("x", command))
+    b.tick()
+    for failing in itertools.count(1):
+        reader, numbers = fleet.clone(f"reader-{failing}", server.url), itertools.count(1)
+        reader.git("config", "protocol.version", str(protocol))
+        server.rule = once(Failure(503), lambda _, numbers=numbers, failing=failing: next(numbers) == failing)
+        assert printed(reader, "x") == content
+        server.rule = lambda request: None
+        if len(server.faults) < failing:
+            break
+    assert failing > 4, "the hub and the log take two requests each, at the least"
