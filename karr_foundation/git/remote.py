@@ -83,11 +83,9 @@ class Remote:
 
         For refs with a history, `having` is a prefix of local refs whose commits the remote need not send again.
         """
-        options = [f"--negotiation-tip={having}*"] if having else []
         refspecs = [f"+{source}*:{destination}*", *([f"^{without}*"] if without else [])]
-        settings = {"fetch.negotiationAlgorithm": "consecutive"} if having else {}
         quick_pauses = [0.3, 0.05]  # There may be a lock file here, or a repack on either side.
-        while (done := self._read([*_FETCH.split(), *options, _NAME, *refspecs], settings)).code:
+        while (done := self._fetch(refspecs, [f"{having}*"] if having else [])).code:
             lasts = done.timed_out or _is_busy(done) or _is_refused(done) or _UNREACHABLE.search(done.err)
             if lasts or not (quick_pauses and self._git.patience.sleep(quick_pauses.pop())):
                 raise self._fetch_error(done)
@@ -105,9 +103,7 @@ class Remote:
 
         `having` are commits that we have with all that they lead to, and that the remote need not send again.
         """
-        tips = [f"--negotiation-tip={commit}" for commit in having]
-        settings = {"fetch.negotiationAlgorithm": "consecutive"} if tips else {}
-        if not (done := self._read([*_FETCH.split(), *tips, _NAME, *wanted], settings)).code:
+        if not (done := self._fetch(wanted, having)).code:
             return
         if done.timed_out or not (said := _NOT_SERVED.search(done.err)):
             raise self._fetch_error(done)
@@ -257,6 +253,12 @@ class Remote:
         raise RemoteError(
             message, rejected=True, contended=contended, busy=busy, passing=busy, by_ref=not busy, ref_locked=locked
         )
+
+    def _fetch(self, refspecs: Sequence[str], having: Iterable[str]) -> Finished:
+        """Run a fetch. It negotiates only from the commits, or the globs of refs, in `having`."""
+        tips = [f"--negotiation-tip={tip}" for tip in having]
+        settings = {"fetch.negotiationAlgorithm": "consecutive"} if tips else {}
+        return self._read([*_FETCH.split(), *tips, _NAME, *refspecs], settings)
 
     def _read(self, arguments: Sequence[str], settings: Mapping[str, str] = {}) -> Finished:
         """Run a command that changes nothing on the remote, and repeat it while the remote is busy."""

@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from typing import Literal
 
 from ..local.identity import birth, read_or_empty, stat_fields
 from ..model.step import DEFAULT_GRACE
@@ -49,12 +50,12 @@ def kill(group: int) -> None:
 
 def is_alive(group: int) -> bool:
     """Say whether any process of the group can still act, whoever owns it."""
-    if not _exists(group):
+    if _probe(group) == "gone":
         return False
     if members := _members(group):
         return any(state != b"Z" for state in members.values())
     # Either /proc is missing or hides other users' processes, or the last member has been reaped meanwhile.
-    return _exists(group)
+    return _probe(group) != "gone"
 
 
 def is_orphan(group: int, born: str | None, token: str) -> bool:
@@ -67,25 +68,20 @@ def is_orphan(group: int, born: str | None, token: str) -> bool:
     if (leader := birth(group)) is not None:
         return leader == born
     # The group's processes inherit the token in $KARR_OUTPUT. A group that we may not signal counts as ours.
-    return _is_out_of_reach(group) or any(
+    return _probe(group) == "out of reach" or any(
         token.encode() in read_or_empty(f"/proc/{p}/environ") for p in _members(group)
     )
 
 
-def _exists(group: int) -> bool:
+def _probe(group: int) -> Literal["reachable", "out of reach", "gone"]:
+    """Ask the kernel whether the group exists, zombies included, and whether we may signal it."""
     try:
         os.killpg(group, 0)
-    except OSError as error:
-        return not isinstance(error, ProcessLookupError)
-    return True
-
-
-def _is_out_of_reach(group: int) -> bool:
-    try:
-        os.killpg(group, 0)
-    except OSError as error:
-        return isinstance(error, PermissionError)
-    return False
+    except ProcessLookupError:
+        return "gone"
+    except PermissionError:
+        return "out of reach"
+    return "reachable"
 
 
 def _members(group: int) -> dict[int, bytes]:
