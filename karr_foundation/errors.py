@@ -29,6 +29,10 @@ class LostRace(GitError):
     """A ref moved after it was read. The view is fresh again, so the decision can be remade."""
 
 
+class OutRaced(GitError):
+    """A change has lost one race after another, and was not made."""
+
+
 class CloneBusy(GitError):
     """Another process has held the clone's lock for as long as we would wait."""
 

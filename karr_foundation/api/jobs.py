@@ -14,8 +14,9 @@ from ..hub import own_hubs
 from ..hub.hub import Hub
 from ..machine.trust import Signer
 from ..model.planning import job_files
-from ..operations import amend, job_sync, jobs, own_jobs
+from ..operations import amend, job_sync, jobs, own_jobs, queues
 from ..views import audit, history
+from ..views import queues as queue_views
 from ..views.jobs import JobView
 from .access import Fields, Repository, actor_on, open_hub, output_of
 
@@ -84,6 +85,15 @@ class Jobs:
         given = {key: spelling(value) for key, value in (values or {}).items()}
         started = jobs.start(actor_on(self._hub), name, given, on=on)
         return started if isinstance(started, str) else started.id
+
+    def queue(self, name: str, values: Mapping[str, Any] | None = None, *, key: str | None = None) -> Fields:
+        """Start a job now or in its turn, and return what `job start --queue --json` prints."""
+        given = {parameter: spelling(value) for parameter, value in (values or {}).items()}
+        return queue_views.of_queued(name, queues.queue(actor_on(self._hub), name, given, key))
+
+    def unqueue(self, name: str, start: int | None = None) -> list[Fields]:
+        """Drop the waiting start with that number, or all of a job's, and return them."""
+        return [queue_views.plain(dropped) for dropped in queues.unqueue(actor_on(self._hub), name, start)]
 
     def cancel(self, name: str, *, on: str, steps: Sequence[str] = (), chain: str | None = None) -> str:
         """Ask a machine to cancel its chain of a job with `each_machine`, and return the id of that request."""

@@ -141,7 +141,7 @@ class _Line(NamedTuple):
             return self.open_flag
         if names and names[-1].endswith("..."):
             return names[-1].removesuffix("...")
-        return names[len(self.positionals)] if len(self.positionals) < len(names) else ""
+        return names[len(self.positionals)].strip("[]") if len(self.positionals) < len(names) else ""
 
 
 def _candidates(before: Sequence[str], typed: str) -> Iterable[str]:
@@ -190,6 +190,8 @@ def _names(hub: "Hub", line: _Line, family: str) -> Iterable[str]:
             return sorted({label for record in hub.machines.all() for label in record.labels})
         case "--on", _:
             return [record.name for record in hub.machines.all() if record.own_jobs]
+        case "ID", "job":
+            return [str(start.number) for start in hub.jobs.existing(line.positionals[0]).queue.waiting]
         case "ID", _:
             return [str(q.id) for q in hub.mailbox.waiting()]
         case "ANSWER", _:

@@ -15,7 +15,13 @@ _MAX_LANES = 16
 _JSON_KEYS = ("id", "kind", "state", "needs")
 _MARKS = {"pending": "○", "running": "◐", "done": "●", "failed": "✗", "stale": "!", "skipped": "-", "partial": "!"}
 _FILLS = {"pending": "#eeeeee", "running": "#bfe3ff", "done": "#c8ecc4", "failed": "#f8b9b4", "stale": "#ffe49e"}
-_MERMAID_SHAPES = {"box": '["{}"]', "note": '[["{}"]]', "hexagon": '{{{{"{}"}}}}', "ellipse": '(["{}"])'}
+_MERMAID_SHAPES = {
+    "box": '["{}"]',
+    "note": '[["{}"]]',
+    "hexagon": '{{{{"{}"}}}}',
+    "ellipse": '(["{}"])',
+    "component": '[/"{}"/]',
+}
 
 
 def graph(context: Context) -> int:

@@ -75,6 +75,8 @@ def _row(number: int, row: ChainRow) -> list[Part]:
         how.get(header.trigger or "", "planned")
         + (f" by {header.by}" if header.by and header.trigger != "coordinator" else "")
     ]
+    if start := header.start:
+        notes[0] = (f"called by {start.caller}" if start.caller else notes[0]) + f", as start {start.number}"
     notes += [f"from {header.source}"] if header.source else []
     notes += [f"{name}={value}" for name, value in header.params.items()]
     if row.ending == "cleared" or row.ended_by:

@@ -17,7 +17,8 @@ from ..model.words import listed, tallied
 from ..operations import jobs
 from ..views import own_jobs as own_views
 from ..views.jobs import JobView
-from . import inputs, own_jobs, plan, status
+from . import inputs, own_jobs, plan, queues, status
+from .arguments import UsageError
 from .context import Context
 from .terminal import Part
 
@@ -107,12 +108,17 @@ def show(context: Context) -> int:
         (f"job {job.name}", "bold"), f", stored by {job.by}" if job.by else "", ", signed" if job.signature else ""
     )
     context.terminal.table([((label, "dim"), text) for label, text in facts if text and text[0]], "  ")
+    queues.show(context, job)
     context.terminal.block("\n" + job.document)
     return 0
 
 
 def start(context: Context) -> int:
     name, given = context["NAME"], inputs.parameters_of(context)
+    if context["--queue"]:
+        return queues.queue(context, name, given)
+    if context["--key"] is not None:
+        raise UsageError("--key goes with --queue", context.command)
     if isinstance(chain_id := jobs.start(context.actor, name, given, on=context["--on"]), JobRequest):
         return _requested(context, name, chain_id)
     context.say(f"Started {name} as chain {chain_id}; a worker or the next tick runs it")
@@ -166,9 +172,11 @@ def _warn_of_a_fast_clock(context: Context, view: JobView) -> None:
 
 
 def _next(view: JobView) -> str:
-    if view.job.paused is not None:
-        return f"paused by {view.job.paused}"
-    return view.job.schedule.local(view.next_times[0]) if view.next_times else "by hand"
+    job, count = view.job, len(view.job.queue.stored_waiting)
+    queued = f"; {count} queued" if count else ""
+    if job.paused is not None:
+        return f"paused by {job.paused}{queued}"
+    return (job.schedule.local(view.next_times[0]) if view.next_times else "by hand") + queued
 
 
 def _result(view: JobView) -> Part:

@@ -119,7 +119,7 @@ def _described(context: Context, step: Step) -> str:
             f", of which {budget} may fail" if 0 < budget < len(step.group.items) else ""
         )
         return f"the above for {plural(len(step.group.items), 'item')}{limits}: {listed(step.group.items, 20)}"
-    parts = [step.kind + (f" #{step.ticket}" if step.ticket else "")]
+    parts = [step.kind + (f" #{step.ticket}" if step.ticket else "") + (f" {step.job}" if step.job else "")]
     if step.repo not in ("", "."):
         parts.append(f"in {step.repo}")
     if step.machine or step.runs_on:

@@ -12,13 +12,14 @@ from ..git import backoff
 from ..machine import output
 from ..model import graph
 from ..model.chain import Chain, Header
+from ..model.reporting.queue_health import TO_SEE_THE_CALLED
 from ..model.reporting.reasons import USUAL_HEADING, Reason
 from ..model.stamps import span, took
 from ..model.steering import revisions
 from ..model.step import STATES, Step
 from ..model.summary import ChainSummary, Health
 from ..model.words import listed
-from ..views import history, missing_output, step_table
+from ..views import history, missing_output, queues, step_table
 from ..views.jobs import problem
 from ..views.output import Found, Wanted
 from ..views.steps import StepView, step_views
@@ -99,6 +100,7 @@ def show(context: Context) -> int:
     facts = {
         "why": view.reason.text if view.reason else None,
         "next": _fix(context, chain, view.reason),
+        "called": _to_called(context, view),
         "machine": view.host,
         "time": took(view.seconds),
         "needs": listed(needs, 20),
@@ -171,6 +173,9 @@ def report(context: Context, chain: Chain, *, unfinished_only: bool = False) -> 
         terminal.line((chain.label, "bold"), ": ", (summary.state, summary.state), f" -- {_line(summary)}")
         if chain.header.note and not unfinished_only:
             terminal.line((chain.header.note, "dim"))
+        if caller := chain.header.start.caller:
+            command = context.command_line(["status", "--chain", caller.chain], caller.name)
+            terminal.line((f"called by {caller}: {command}", "dim"))
         if chain.header.source:
             terminal.line((f"from {chain.header.source}", "dim"))
         if chain.header.params:
@@ -203,6 +208,8 @@ def _step_table(context: Context, chain: Chain, steps: Sequence[Step]) -> None:
         rows.append((view.step.id, (view.word, view.word), view.host or "", took(view.seconds), why))
         if view.reason and (fix := _fix(context, chain, view.reason)):
             fixes.setdefault(view.reason.heading, {})[fix] = None
+        if view.step.state == "failed" and (command := _to_called(context, view)):
+            fixes.setdefault(TO_SEE_THE_CALLED, {})[command] = None
     if rows:
         terminal.table([[(title, "dim") for title in ("STEP", "STATE", "MACHINE", "TIME", "WHY")], *rows], "  ")
     if left_out := ", ".join(f"{count:,} {group}" for group, count in table.left_out.items()):
@@ -217,6 +224,10 @@ def _step_table(context: Context, chain: Chain, steps: Sequence[Step]) -> None:
 def _fix(context: Context, chain: Chain, reason: Reason | None) -> str | None:
     commands = (reason.fix, reason.then) if reason else ()
     return " && ".join(dict.fromkeys(context.command_line(one, chain.name) for one in commands if one)) or None
+
+
+def _to_called(context: Context, view: StepView) -> str | None:
+    return context.command_line(["status", "--chain", view.called], view.step.job) if view.called else None
 
 
 def _counted(chain: ChainSummary) -> str:
@@ -253,6 +264,7 @@ def _chain_json(chain: ChainSummary) -> dict[str, Any]:
         "format": (header.format or 1) if header else None,
         "trigger": header.trigger,
         "by": header.by,
+        **queues.of_header(header),
         "params": dict(header.params),
         "source": header.source.fields or None,
     }
@@ -266,4 +278,5 @@ def _step_json(context: Context, chain: Chain, view: StepView) -> dict[str, Any]
         "fix": _fix(context, chain, view.reason),
         "host": view.host,
         "seconds": view.seconds,
+        **({"called": view.called} if view.step.traits.calls_job else {}),
     }

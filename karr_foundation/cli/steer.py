@@ -43,6 +43,9 @@ def cancel(context: Context) -> int:
     revised = _steer(context, SteeringCommand("cancel", context["STEP"]))
     for step in revised.revision.steps:
         until = f"; it stays running until {step.claim.holder} has stopped it" if step.state == "running" else ""
+        if step.is_calling:
+            is_open = (now := revised.after.steps.get(step.id)) and now.is_calling
+            until = f", and its start of {step.job}" + "; it stays running until that chain has stopped" * bool(is_open)
         until += "; it fails once all of its steps have ended" if step.is_group else ""
         context.say(f"Cancelled {step.id}{until}")
     if not revised.revision.steps:

@@ -46,7 +46,7 @@ def run(context: Context) -> int:
     from . import plan  # A cron tick does not need this.
 
     checked, name = plan.read(context)
-    display = TickDisplay(context, summaries=False)
+    display = TickDisplay(context, summaries=False, own=name)
     engine = engine_for(context, display, name, math.inf)
     plan.store(context, checked, name)
     return run_to_the_end(context, display, name, lambda: engine.work_through(wait=context["--wait"]))

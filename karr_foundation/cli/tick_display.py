@@ -26,10 +26,19 @@ class TickDisplay:
     """
 
     def __init__(
-        self, context: Context, *, summaries: bool = True, endless: bool = False, state: Path | None = None
+        self,
+        context: Context,
+        *,
+        summaries: bool = True,
+        endless: bool = False,
+        state: Path | None = None,
+        own: str | None = None,
     ) -> None:
-        """`state` is the directory that has the steps' output, if that is not the hub's own."""
-        self._state = state
+        """`state` is the directory that has the steps' output, if that is not the hub's own.
+
+        Without `summaries`, a step's chain is named only if it is not the `own` one, but one that this has called.
+        """
+        self._state, self._own = state, own
         self.events: list[dict[str, Any]] = []
         self._context = context
         self._terminal = context.terminal
@@ -96,7 +105,7 @@ class TickDisplay:
         what = step.kind + (f" {step.ticket}" if step.ticket else "")
         where = f" in {step.repo}" if step.repo not in ("", ".") else ""
         opening = "  " if context["--dry-run"] else ""
-        opening += f"[{event.name}] " if event.name and self._summaries else ""
+        opening += f"[{event.name}] " if event.name and (self._summaries or self._own not in (None, event.name)) else ""
         word = event_words(event.kind)
         excuse = " (it may fail, so the chain goes on)" if event.kind == "failed" and step.is_excused else ""
         context.say(

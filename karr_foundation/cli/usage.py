@@ -134,11 +134,14 @@ GROUPS: dict[str, dict[str, Command]] = {
         "job start": Command(
             "jobs.start",
             "NAME",
-            "Start a job now",
+            "Start a job now, or in its turn",
             _PARAM
+            + "--queue  If the job is still going or paused, wait in the hub and begin later.\n"
+            + "--key KEY  With --queue: replace the waiting start that has this key.\n"
             + "--on MACHINE  For a job with each_machine: only on this machine.\n"
             + "--wait  Block until its chain is done, has failed or is overdue.\n",
         ),
+        "job unqueue": Command("queues.unqueue", "NAME [ID]", "Drop one waiting start of a job, or all"),
         "job remove": Command("jobs.remove", "NAME", "Remove a job, and keep its history"),
     },
     "Leave work to agents": {

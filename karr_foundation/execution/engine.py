@@ -12,6 +12,7 @@ from ..git import backoff
 from ..model.chain import Chain
 from ..model.reporting.alerts import Alerts
 from ..model.reporting.replanning import ReplanRequest
+from ..model.running import calls
 from ..model.words import tallied
 from .attempts.leases import LeaseKeeper
 from .attempts.recovery import Recovery, give_up_unsaved
@@ -126,7 +127,9 @@ class Engine:
                     if not (unfinished and (wait or ticked.passing) and now < give_up_at):
                         break
                     until = min(give_up_at, now + backoff.outage_pause(outage.failures))
-                elif (ticked.again_at is not None and chain.ready()) or (wait and unfinished):
+                elif (ticked.again_at is not None and (chain.ready() or calls.open_calls(chain))) or (
+                    wait and unfinished
+                ):
                     again_at = math.inf if ticked.again_at is None else ticked.again_at
                     pause = 0.1 if again_at <= now else min(5, pause * 1.5)
                     until = min(again_at, now + (pause if wait else 30))

@@ -10,8 +10,10 @@ Deferral = Literal[
     "left pending",  # The step waits for time, a person or a plan.
     "skipped",  # The step is for another machine.
 ]
-StepEventKind = Literal["running", "done", "failed", "stale", "declined"] | Deferral
-DryRunKind = Literal["would run", "would ask", "would be left", "would go stale", "would be done", "would fail"]
+StepEventKind = Literal["running", "done", "failed", "stale", "declined", "called"] | Deferral
+DryRunKind = Literal[
+    "would run", "would ask", "would call", "would be left", "would go stale", "would be done", "would fail"
+]
 EventKind = StepEventKind | DryRunKind | Literal["output", "summary", "progress", "planner", "job"]
 
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from ..errors import KarrError
-from ..hub import job_results, replacing
+from ..git.namespace import Changes
+from ..hub import job_results, replacing, starts
 from ..hub.hub import Hub
 from ..model import job as rules
 from ..model import own_jobs, stamps
@@ -13,13 +14,17 @@ from ..model.job import Job
 from ..model.planning import job_plans
 from ..model.planning.fan_out import Finder
 from ..model.planning.plan import Plan
-from ..model.record import replace
+from ..model.record import NOTHING, replace
 from ..model.reporting import job_health
+from ..model.start_queue import Start
 from ..model.words import listed
 from .remote_watch import NoAnswerYet
 
+_OR_QUEUE = ". With --queue, a start waits for its turn"
+
 T = TypeVar("T")
-PlanOf = Callable[[Job], Plan]
+PlanOf = Callable[[Job, Mapping[str, str]], Plan]
+"""Expands a job with values for its parameters."""
 Vet = Callable[[Job, Plan], None]
 """Raises KarrError if the job must not start with that plan."""
 
@@ -45,10 +50,14 @@ def by_hand(
         if live and (lost := [step.id for step in live.having("failed") if step.may_be_running]):
             raise KarrError(f"{last.label} has lost {listed(lost)}, which may still be running. Retry or skip it first")
         if last.is_still_going:
-            raise KarrError(f"{last.label} is still going. Wait for it, or cancel its steps")
-        return _write_chain(hub, rules.started_by_hand(job, time.time()), plan_of(job), by=by)
+            raise KarrError(
+                f"{last.label} is still going. Wait for it, or cancel its steps{_OR_QUEUE * (not hub.is_own)}"
+            )
+        if first := job.queue.first:
+            raise KarrError(f"start {first.number} waits in the queue of the job {name}, and comes first{_OR_QUEUE}")
+        return write_chain(hub, job, plan_of(job, given), by=by)
 
-    return _decide(hub, start, given, find, vet)
+    return decide(hub, start, find, vet)
 
 
 def at_due_time(
@@ -81,57 +90,51 @@ def at_due_time(
         if turnout and turnout.starts:
             try:
                 if needs_signature and not job.signature:
-                    raise _Unplannable(job_health.UNTRUSTED)
+                    raise Unplannable(job_health.UNTRUSTED)
                 if unheard := own_jobs.why_not_for_the_fleet(name, records, now):
-                    raise _Unplannable(unheard)
-                plan = plan_of(job)
-            except _Unplannable as why:
+                    raise Unplannable(unheard)
+                plan = plan_of(job, {})
+            except Unplannable as why:
                 turnout = rules.Turnout(rules.blocked(replace(job, waiting=False), due, now, str(why)))
             else:
-                _write_chain(hub, turnout.job, plan, scheduled=turnout.starts)
+                write_chain(hub, turnout.job, plan, scheduled=turnout.starts)
                 return turnout
         # Machines may word one cause differently, so a new wording alone is worth no push.
         if turnout and (not job.blocked or replace(turnout.job, blocked=job.blocked) != job):
             hub.jobs.store(turnout.job)
         return turnout
 
-    return _decide(hub, start, {}, find, vet, tolerant=True)
+    return decide(hub, start, find, vet, tolerant=True)
 
 
-class _Unplannable(Exception):
+class Unplannable(Exception):
     """Says why a job gives no chain that this machine may start."""
 
 
 class _NotExpanded(Exception):
-    """Makes `_decide` release the lock, and expand the job that a decision has asked for."""
+    """Makes `decide` release the lock, and expand the job that a decision has asked for."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    def __init__(self, job: Job, given: Mapping[str, str]) -> None:
+        self.job, self.given = job, given
 
 
-def _decide(
-    hub: Hub,
-    decision: Callable[[PlanOf], T],
-    given: Mapping[str, str],
-    find: Finder,
-    vet: Vet,
-    *,
-    tolerant: bool = False,
+def decide(
+    hub: Hub, decision: Callable[[PlanOf], T], find: Finder, vet: Vet = _any_plan, *, tolerant: bool = False
 ) -> T:
     """Run a decision under the hub's lock, but expand the job outside it.
 
     Expanding may fetch a slow board, and the clone's claims cannot be renewed while the lock is held.
-    If it is `tolerant`, a failure to expand reaches the decision as `_Unplannable`.
+    If it is `tolerant`, a failure to expand reaches the decision as `Unplannable`.
     """
-    plans: dict[object, Plan | _Unplannable] = {}
+    plans: dict[object, Plan | Unplannable] = {}
 
-    def version(job: Job) -> object:
-        return job.definition, job.sequence, hub.header(job.name).id
+    def version(job: Job, given: Mapping[str, str]) -> object:
+        return job.definition, job.sequence, hub.header(job.name).id, *given.items()
 
-    def plan_of(job: Job) -> Plan:
-        if version(job) not in plans:
-            raise _NotExpanded(job)
-        if isinstance(plan := plans[version(job)], _Unplannable):
+    def plan_of(job: Job, given: Mapping[str, str]) -> Plan:
+        if version(job, given) not in plans:
+            raise _NotExpanded(job, given)
+        if isinstance(plan := plans[version(job, given)], Unplannable):
             raise plan
         return plan
 
@@ -139,21 +142,39 @@ def _decide(
         try:
             return hub.decide(lambda: decision(plan_of), pull=False)
         except _NotExpanded as wanted:
-            job = wanted.job
-        key = version(job)  # Read the version first, since expanding may pull.
+            job, given = wanted.job, wanted.given
+        key = version(job, given)  # Read the version first, since expanding may pull.
         try:
             vet(job, plan := job_plans.plan_of(job, given, find))
             plans[key] = plan
         except KarrError as error:
             if not tolerant or isinstance(error, NoAnswerYet):
                 raise
-            plans[key] = _Unplannable(str(error).partition("\n")[0].encode(errors="replace").decode())
+            plans[key] = Unplannable(str(error).partition("\n")[0].encode(errors="replace").decode())
 
 
-def _write_chain(hub: Hub, job: Job, plan: Plan, *, by: str | None = None, scheduled: int | None = None) -> str:
-    """Write the job's next chain. The job's ref is rewritten too, so a start from a stale view loses the race."""
+def write_chain(
+    hub: Hub,
+    job: Job,
+    plan: Plan,
+    *,
+    by: str | None = None,
+    scheduled: int | None = None,
+    start: Start | None = None,
+    along: Changes = NOTHING,
+) -> str:
+    """Write the job's next chain: for a person, for a `scheduled` time, or for a `start` that leaves the queue.
+
+    The job's ref is rewritten too, so a start from a stale view loses the race.
+    """
     header, steps = replacing.new_chain(job.name, plan)
     header = replace(header, paused=job.paused, trigger="manual", by=by)
     if scheduled:
         header = replace(header, trigger="schedule", scheduled=stamps.stamp(scheduled))
-    return replacing.replace_chain(hub, header, steps, hub.jobs.writes(job_results.up_to_date(hub, job))).id
+    else:
+        job = rules.started_by_hand(job, time.time())
+    if start:
+        header = replace(header, by=start.by, start=start.for_header)
+        job = replace(job, queue=job.queue.beginning(start, str(header.id)))
+    writes, guards = hub.jobs.writes(job_results.up_to_date(hub, job)), starts.guards_of_callers(filter(None, [start]))
+    return replacing.replace_chain(hub, header, steps, {**writes, **along}, guards).id

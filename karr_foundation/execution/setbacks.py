@@ -100,7 +100,7 @@ class Setbacks(SetAside[Subject]):
         if subject.kind == "results":
             return bool(hub.unpublished)
         if subject.kind == "job":
-            return bool((job := hub.jobs.find(subject.name)) and job.due_time(time.time()))
+            return bool((job := hub.jobs.find(subject.name)) and (job.queue.first or job.due_time(time.time())))
         if subject.kind == "task":
             return not subject.chain or subject.chain in (chain.id for chain in hub.live_chains())
         if not (chain := hub.live_chain(subject.name)) or chain.id != subject.chain:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, NewType, Protocol, TypeVar
 
-from ..errors import GitError, LostRace, RemoteError, Warn, will_pass
+from ..errors import GitError, LostRace, OutRaced, RemoteError, Warn, will_pass
 from ..recent import Recent
 from . import landing
 from .clone_lock import CloneLock
@@ -418,7 +418,7 @@ class Namespace:
                 return attempt()
             except LostRace:
                 time.sleep(random.uniform(0, 0.005 * race))
-        raise GitError(
+        raise OutRaced(
             f"gave up after losing {_RACES} races for {self.layout.shared}: others rewrite the same refs more often "
             "than this clone can fetch and push, so this change was not made"
         )

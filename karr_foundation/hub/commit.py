@@ -11,7 +11,7 @@ from ..model.record import NOTHING, replace
 from ..model.reporting.alerts import dropped_cleanups_alert
 from ..model.running import cleanups
 from ..model.step import Step
-from . import notices
+from . import notices, starts
 from .history import Ending
 from .hub import Hub
 from .layout import header_payload, header_ref, job_ref, step_ref
@@ -37,16 +37,18 @@ def commit(
     *,
     by: str | None = None,
     along: Changes = NOTHING,
+    guards: Collection[str] = (),
     witnesses: Collection[str] = (),
     what: str | None = None,
 ) -> None:
     """Publish a change of the chain `before`, `along` with other writes. Call it within `Hub.decide`.
 
-    `by` is whoever ends the chain, if it is replaced or cleared. `witnesses` and `what` are as for `publish`.
+    `by` is whoever ends the chain, if it is replaced or cleared. The last three are as for `publish`.
     """
     header, ref, notice = after.header, header_ref(before.name), None
     if not header or header.id != before.id:
         header, writes = _replacing(hub, before, after, by)
+        along = starts.with_outcome(hub, before, along)
         if dropped := [step.id for step in cleanups.dropped(before, after.written)]:
             how = f"{'replaced' if header else 'cleared'} by {by or hub.repository.person or 'somebody'}"
             notice = dropped_cleanups_alert(before, dropped, how)
@@ -57,9 +59,8 @@ def commit(
         header, writes = _revising(hub, before, after)
     if header:
         writes, witnesses = {**writes, ref: header_payload(replace(header, token=stamps.token()))}, [ref, *witnesses]
-    guards = []
     if before.name and (before.fault or max(before.header.format or 1, header.format or 1) > 2):
-        along, guards = hub.jobs.beside(header, before.name, along), [job_ref(before.name)]
+        along, guards = hub.jobs.beside(header, before.name, along), [*guards, job_ref(before.name)]
     hub.refs.publish({**writes, **along}, guards, witnesses, what)
     if notice:
         hub.warn(notice.message)

@@ -1,6 +1,6 @@
 """Keeps what has happened to a job from being lost when release 0.2 overwrites it.
 
-Release 0.2 cannot read a job that needs format 3, so its `job add` starts that job's record afresh. Each write of
+Release 0.2 cannot read a job that needs release 0.3, so its `job add` starts that job's record afresh. Each write of
 such a job therefore also writes a copy, which 0.2 never touches. A plain job that has a copy was overwritten.
 """
 

@@ -1,7 +1,8 @@
 """The jobs of a hub, one ref each.
 
 A job whose document or present chain is in format 3 is stored in a form that release 0.2 refuses, since 0.2 would take
-that chain for still going and skip the job's times. Such a job has a second ref; `job_copies.py` says why.
+that chain for still going and skip the job's times. So is a job with waiting starts, which 0.2 would pass or lose.
+Such a job has a second ref; `job_copies.py` says why.
 """
 
 import contextlib
@@ -17,7 +18,7 @@ from ..model import stamps
 from ..model.chain import Header
 from ..model.job import Job
 from ..model.lineage import Lineage
-from ..model.record import replace
+from ..model.record import NOTHING, replace
 from ..recent import Recent
 from . import formats, job_copies, removals
 from .layout import JOB_COPIES, JOBS, SETS, header_ref, job_ref, read_header, read_job
@@ -44,6 +45,7 @@ class JobShelf:
         self._refs = refs
         self._shelf = Shelf(refs, JOBS, _Stored.read)
         self._copies: Recent[str, Job] = Recent(1000)
+        self._found: Recent[tuple[str, str], _Stored] = Recent(20)
 
     def all(self) -> list[Job]:
         """Return the readable jobs, by name."""
@@ -64,11 +66,11 @@ class JobShelf:
         hint = checking.suggestion(name, self._shelf.current())
         raise KarrError(self.broken().get(name) or f"there is no job {checking.shown(name)}{hint}")
 
-    def pause_of_unreadable(self, name: str) -> str | None:
-        """Return who had paused a job that can no longer be read, if its copy still says so."""
-        return copy.paused if (copy := self._copy(name)) and name in self.broken() else None
+    def copy_of_unreadable(self, name: str) -> Job | None:
+        """Return the copy of a job that can no longer be read, which still has its pause and its queue."""
+        return self._copy(name) if name in self.broken() else None
 
-    def writes(self, job: Job) -> Changes:
+    def writes(self, job: Job) -> dict[str, bytes | None]:
         """Return the writes that store a job, in the form that it needs beside its present chain."""
         return self._writes(job, self._header(job.name))
 
@@ -81,10 +83,11 @@ class JobShelf:
             job = Job.of(job.fields | {"format": header.format})  # Release 0.2 may have added it, without that key.
         return {ref: value for ref, value in along.items() if ref != JOB_COPIES + name} | self._writes(job, header)
 
-    def store(self, job: Job, what: str | None = None) -> None:
-        """Publish a job alone. Call this within `Hub.decide`; `what` is as for `publish`."""
-        writes = self.writes(job)
-        self._refs.publish(writes, guards=[header_ref(job.name)], witnesses=[job_ref(job.name)], what=what)
+    def store(
+        self, job: Job, what: str | None = None, *, along: Changes = NOTHING, guards: Collection[str] = ()
+    ) -> None:
+        """Publish a job without a chain. Call this within `Hub.decide`; `what` and `guards` are as for `publish`."""
+        self._refs.publish({**self.writes(job), **along}, [header_ref(job.name), *guards], [job_ref(job.name)], what)
 
     def record(self, job: Job) -> None:
         """Write a job in this clone only, with the token and lineage that it has. A copy stays until `mend` runs."""
@@ -114,13 +117,19 @@ class JobShelf:
         witnesses = [*listing, *(job_ref(job.name) for job in stored[:1]), *(along.keys() & {SETS})]
         self._refs.publish({**writes, **listing, **along}, [*guards, *map(job_ref, kept)], witnesses, what)
 
-    def mend(self, header_of: Callable[[str], Header]) -> None:
-        """Put right what release 0.2 has left: a job in the wrong form, or the copy of a job that it has removed."""
+    def mend(self, header_of: Callable[[str], Header], on_removal: Callable[[Sequence[Job]], Changes]) -> None:
+        """Put right what release 0.2 has left: a job in the wrong form, or the copy of a job that it has removed.
+
+        `on_removal` is given those copies, and returns what to write as they go.
+        """
 
         def write() -> None:
-            writes: dict[str, bytes | None] = {}
-            for ref in self._refs.names(JOB_COPIES):
-                writes |= {} if JOBS + ref.removeprefix(JOB_COPIES) in self._refs.refs else {ref: None}
+            copied = (ref.removeprefix(JOB_COPIES) for ref in self._refs.names(JOB_COPIES))
+            gone = [name for name in copied if JOBS + name not in self._refs.refs]
+            writes = {
+                **{JOB_COPIES + name: None for name in gone},
+                **on_removal([*filter(None, map(self._copy, gone))]),
+            }
             guards = []
             for name, stored in self._shelf.current().items():
                 if isinstance(stored, _Stored) and (mending := self._mending(stored, header_of(name))):
@@ -132,10 +141,12 @@ class JobShelf:
         self._refs.decide(write, pull=False)
 
     def _stored(self, name: str) -> _Stored | None:
-        with contextlib.suppress(InvalidDocument):
-            if name and (payload := self._refs.read(job_ref(name))) is not None:
-                return _Stored.read(payload, name)
-        return None
+        if not name or (commit := self._refs.refs.get(job_ref(name))) is None:
+            return None
+        if (name, commit) not in self._found:
+            with contextlib.suppress(InvalidDocument):
+                self._found.add({(name, commit): _Stored.read(self._refs.read(job_ref(name)) or b"", name)})
+        return self._found.get((name, commit))
 
     def _whole(self, stored: _Stored) -> Job:
         """Return a job with all that it has lost, if release 0.2 has overwritten it."""
@@ -194,4 +205,4 @@ def _in_refused_form(job: Job) -> dict[str, bytes]:
 
 def _is_beyond_0_2(job: Job, header: Header) -> bool:
     """Say whether release 0.2 must leave a job alone, given the header of its present chain."""
-    return bool(max(job.fields.get("format", 1), header.format or 1) > 2)
+    return bool(max(job.fields.get("format", 1), header.format or 1) > 2 or job.queue.first)

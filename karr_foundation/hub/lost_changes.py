@@ -6,6 +6,7 @@ scheduled times are judged apart. Clocks decide only where a lineage cannot, as 
 
 from typing import Literal, NamedTuple
 
+from ..model import start_queue
 from ..model.job import Job
 from ..model.last_syncs import LastSyncs
 from ..model.lineage import Trail
@@ -50,7 +51,8 @@ def of_job(ours: Job, theirs: Job, token: str, *, seems_older: bool) -> Verdict 
     is_busier = bool(new_times) or (is_kin and other.writes > mine.writes)
     keeps_document = document == "ours" or (same_document and (not is_kin or mine.document == other.document))
     keeps_pause = pause == "ours" or (same_pause and (not is_kin or mine.pause == other.pause))
-    if keeps_document and keeps_pause and not is_busier:
+    queue = start_queue.merged(ours.queue, theirs.queue)
+    if keeps_document and keeps_pause and not is_busier and queue == ours.queue:
         return Verdict("revert")
 
     defining = (ours if keeps_document else theirs).fields
@@ -67,7 +69,7 @@ def of_job(ours: Job, theirs: Job, token: str, *, seems_older: bool) -> Verdict 
     rows = [*ours.passed_over, *(row for row in theirs.passed_over if not ours.has_handled(row["last"]))]
     job = replace(job, paused=paused, handled=(*ours.handled, *new_times), passed_over=tuple(rows), token=token)
     lineage = replace(lineage, writes=lineage.writes + 1, paused=paused is not None)
-    return Verdict("merge", replace(job, lineage=lineage))
+    return Verdict("merge", replace(job, lineage=lineage, queue=queue))
 
 
 def of_machine(ours: MachineRecord, theirs: MachineRecord, now: float, *, seems_older: bool) -> Verdict | None:

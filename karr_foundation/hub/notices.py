@@ -11,6 +11,7 @@ from .layout import NOTICES
 
 _MOST = 100
 _REPORTED_FOR = 14 * 86400
+_SAME_AS = " = "
 _Notices = Mapping[str, Mapping[str, object]]
 
 
@@ -21,9 +22,19 @@ def standing(hub: Hub) -> Alerts:
 
 
 def adding(hub: Hub, *alerts: Alert) -> dict[str, bytes]:
-    """Return the write that adds notices. If there are too many, the oldest go, and first those of changed jobs."""
+    """Return the write that adds notices. If there are too many, those of changed jobs go first, then kept ones."""
     new = {f"{stamps.stamp(time.time())} {stamps.token()}": alert.fields for alert in alerts}
     return {NOTICES: _with(_read(hub), new)}
+
+
+def keeping(hub: Hub, key: str, alert: Alert) -> dict[str, bytes]:
+    """Return the write that keeps a chain's alert as a notice. With its `key`, a machine that sees both tells one."""
+    return {NOTICES: _with(_read(hub), {f"{stamps.stamp(time.time())}{_SAME_AS}{key}": alert.fields})}
+
+
+def kept_key(notice: str) -> str | None:
+    """Return the key that was given to `keeping`, given the key of the notice."""
+    return notice.partition(_SAME_AS)[2] or None
 
 
 def merged(ours: _Notices, theirs: _Notices) -> bytes | None:
@@ -32,7 +43,7 @@ def merged(ours: _Notices, theirs: _Notices) -> bytes | None:
 
 
 def _with(old: _Notices, new: _Notices) -> bytes:
-    by_worth = sorted(old, key=lambda key: (old[key]["event"] != "job_changed", key))
+    by_worth = sorted(old, key=lambda key: (old[key]["event"] != "job_changed", not kept_key(key), key))
     return dump({"notices": {**{key: old[key] for key in by_worth[len(new) - _MOST :]}, **new}})
 
 

@@ -56,7 +56,9 @@ def new_chain(name: str, plan: "Plan") -> tuple[Header, list[Step]]:
     return replace(header, format=formats.of_plan(plan)), [replace(step, chain=header.id) for step in plan.steps]
 
 
-def replace_chain(hub: Hub, header: Header, steps: Sequence[Step], along: Changes = NOTHING) -> Planned:
+def replace_chain(
+    hub: Hub, header: Header, steps: Sequence[Step], along: Changes = NOTHING, guards: Collection[str] = ()
+) -> Planned:
     """Publish a new chain, `along` with other writes. It takes over the old one's pause, outputs and owed clean-ups."""
     name = header.name or ""
     takes_outputs = any(step.state == "done" for step in steps)
@@ -64,7 +66,7 @@ def replace_chain(hub: Hub, header: Header, steps: Sequence[Step], along: Change
     header = replace(header, paused=header.paused or before.header.paused)
     steps = cleanups.with_debts_of(before, (outputs.taken_over(step, before.steps) for step in steps))
     what = f"the new {before._replace(header=header).label}"
-    commit(hub, before, NextChain(header, steps), by=header.by, along=along, what=what)
+    commit(hub, before, NextChain(header, steps), by=header.by, along=along, guards=guards, what=what)
     unfinished = [step for step in before.having("pending", "running", "failed", "stale") if not step.is_excused]
     return Planned(str(header.id), header.format or 1, before.id, unfinished)
 

@@ -14,6 +14,7 @@ from ..documents import checking
 from ..errors import GitError, InvalidDocument, KarrError
 from ..git.reconcile import Refs
 from ..git.repository import Git
+from ..model import start_queue
 from ..model.chain import EXEC_HISTORY, Header
 from ..model.job import Job
 from ..model.last_syncs import LastSyncs
@@ -103,8 +104,8 @@ def _may_follow_a_returned_claim(step: Step) -> bool:
 
 
 def job_went_back(seen: Job, now: Job) -> bool:
-    """Say whether `now` is an earlier state of the job than `seen`, by its lineage or by its times."""
-    return now.descent.lacks_part_of(seen.descent) or _has_forgotten_a_time(seen, now)
+    """Say whether `now` is an earlier state of the job than `seen`, by its lineage, its times or its queue."""
+    return now.descent.lacks_part_of(seen.descent) or _has_forgotten_a_time(seen, now) or _is_queue_back(seen, now)
 
 
 def vanished_jobs(git: Git, refs: Iterable[str], seen: Refs, remote: Refs) -> list[str]:
@@ -127,6 +128,11 @@ def _sets_went_back(git: Git, seen: Refs, remote: Refs) -> bool:
         ours, theirs = (LastSyncs.of(record).lineage for record in stored)
         return theirs.lacks_part_of(ours)
     return False
+
+
+def _is_queue_back(seen: Job, now: Job) -> bool:
+    """Compare two queues, unless a `job add` of release 0.2 lies between them, after which the numbers begin anew."""
+    return now.descent.is_kin_of(seen.descent) and start_queue.went_back(seen.queue, now.queue)
 
 
 def _has_forgotten_a_time(seen: Job, now: Job) -> bool:
@@ -190,6 +196,7 @@ def _why_job_is_older(git: Git, ref: str, seen: Refs, remote: Refs) -> str | Non
     if ours and ours.added == theirs.added:
         is_same = (ours.definition, ours.paused) == (theirs.definition, theirs.paused)
         what = "a time" if is_same and _has_forgotten_a_time(ours, theirs) else "a change"
+        what = "what became of its queued starts" if _is_queue_back(ours, theirs) else what
         return f"the job {ours.name} has forgotten {what}" if job_went_back(ours, theirs) else None
     is_back = (ours or ref not in seen) and Removals(git, seen).has_job(theirs)
     return f"the job {theirs.name} is back, although it was removed" if is_back else None

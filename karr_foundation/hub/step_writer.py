@@ -12,7 +12,7 @@ from ..model.running import attempt
 from ..model.running.attempt import Outcome
 from ..model.running.transition import Transition
 from ..model.step import Step, StepAddress
-from . import generations, planner, waits
+from . import generations, planner, starts, waits
 from .heartbeat import Heartbeat
 from .hub import Hub
 from .layout import header_ref, machine_ref, step_ref
@@ -95,7 +95,8 @@ class StepWriter:
         """
         hub = self._hub
         with hub.refs.locked():
-            writes, numbers = hub.mailbox.asking([transition.ask for transition in transitions if transition.ask])
+            asking, numbers = hub.mailbox.asking([transition.ask for transition in transitions if transition.ask])
+            writes: dict[str, bytes | None] = {**asking}
             for transition in transitions:
                 name = transition.chain.name
                 mailbox = hub.mailbox.all() if transition.reads_mailbox else []
@@ -105,6 +106,7 @@ class StepWriter:
                     raise LostRace(f"results of {transition.chain.label} have yet to reach the remote")
                 writes |= hub.step_writes(name, [*transition.held, transition.after])
                 writes |= hub.mailbox.spending(transition.questions)
+                writes |= starts.queueing(hub, transition.after, transition.start) if transition.start else {}
             claimed = [(t.chain.name, t.after) for t in transitions if t.after.state == "running" and t.after.pool]
             ended = [t.before.token for t in transitions if t.before.state == "running" and not t.after.may_be_running]
             writes |= hub.pools.changing(claimed, ended)
@@ -116,6 +118,7 @@ class StepWriter:
             # With the machine's record as a guard, a claim loses to a pause that we have not pulled yet.
             guards = {ref for t in transitions for ref in (header_ref(t.chain.name), self._machine_ref)}
             guards |= {step_ref(t.chain.name, id) for t in transitions for id in t.rivals}
+            guards |= {ref for t in transitions for ref in starts.guards_of_call(t.after)}
             self._publish_along(writes, log, beat, guards)
         self._postponed = postponed
         return numbers
@@ -148,7 +151,7 @@ class StepWriter:
         self._postponed = []
 
     def _publish_along(
-        self, writes: dict[str, bytes], log: dict[str, bytes], beat: dict[str, bytes], guards: set[str]
+        self, writes: dict[str, bytes | None], log: dict[str, bytes], beat: dict[str, bytes], guards: set[str]
     ) -> None:
         """Publish decisions with their log and the machine's record, or without if the remote turns those down."""
         refs, is_plain = self._hub.refs, bool(writes) and time.monotonic() < self._plain_until
@@ -166,7 +169,7 @@ class StepWriter:
         if not is_plain:
             self._plain_until = time.monotonic() + _PLAIN_FOR
 
-    def _publish_plain(self, writes: dict[str, bytes], log: dict[str, bytes], guards: set[str]) -> None:
+    def _publish_plain(self, writes: dict[str, bytes | None], log: dict[str, bytes], guards: set[str]) -> None:
         refs = self._hub.refs
         refs.publish(writes, guards=guards, witnesses=writes)
         try:

@@ -11,6 +11,7 @@ from .limits import Limits
 from .progress import Progress
 from .record import Record, mapping, part, record, stored_as
 from .source import Source
+from .start_queue import Start
 from .step import STATES, State, Step, order
 
 EXEC_HISTORY = "exec"
@@ -30,6 +31,7 @@ class Header(Record):
     by: str | None = None
     trigger: str | None = None
     scheduled: str | None = None
+    start: Start = part(Start)
     timezone: str = "UTC"
     keep: int | None = None
     folded: Mapping[Any, int] = mapping()

@@ -39,17 +39,20 @@ def names_in(text: str) -> list[str]:
     return [match["named"] or match["braced"] for match in matches if match["escaped"] is None]
 
 
-def resolved(env: Mapping[str, EnvValue], known: Mapping[str, str], home: str) -> dict[str, str]:
-    """Return the value of each variable except the secrets. Values taken from `known` are not expanded again."""
+def resolved(env: Mapping[str, EnvValue], known: Mapping[str, str], home: str, key: str = "env") -> dict[str, str]:
+    """Return the value of each variable except the secrets. Values taken from `known` are not expanded again.
+
+    `key` is the step's key that holds the variables.
+    """
     values = {}
     for name, value in env.items():
         if isinstance(value, str):
             values[name] = value
         elif "expand" in value:
             if unset := [wanted for wanted in names_in(value["expand"]) if wanted not in known]:
-                raise KarrError(f"env.{name} cannot be expanded: ${unset[0]} is not set")
+                raise KarrError(f"{key}.{name} cannot be expanded: ${unset[0]} is not set")
             with_home = _HOME.sub(lambda _: home.replace("$", "$$"), value["expand"])
             values[name] = string.Template(with_home).substitute(known)
             if (size := len(values[name].encode(errors="replace"))) > _LONGEST_VARIABLE - len(name):
-                raise KarrError(f"env.{name} expands to {size:,} bytes, which is too long for a variable")
+                raise KarrError(f"{key}.{name} expands to {size:,} bytes, which is too long for a variable")
     return values

@@ -44,6 +44,7 @@ KEYS = {
     "by": HeaderKey(Origin.START),
     "trigger": HeaderKey(Origin.START),
     "scheduled": HeaderKey(Origin.START, ("job",)),
+    "start": HeaderKey(Origin.START, ("job",)),
     "timezone": HeaderKey(Origin.START, ("job",)),
     "token": HeaderKey(Origin.STORING),
     "steps": HeaderKey(Origin.STORING),

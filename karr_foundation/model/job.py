@@ -10,6 +10,7 @@ from .lineage import Lineage
 from .record import Record, part, record, replace, stored_as
 from .schedule import Schedule
 from .source import Source
+from .start_queue import Start, StartQueue
 
 CLOCK_SLACK = 300
 """A clock counts as wrong, and a start as overdue, once it is off by more than this many seconds."""
@@ -65,6 +66,7 @@ class Job(Record):
     """Whether a scheduled start is waiting for the job's last chain to end."""
     blocked: str | None = None
     """Why the due time could not start when a machine last tried."""
+    queue: StartQueue = part(StartQueue)
     lineage: Lineage = part(Lineage)
 
     @property
@@ -108,6 +110,17 @@ class Job(Record):
         """Return the first of the times up to `now` that have not been dealt with, if there are any."""
         return next(self.schedule.after(self.cursor(now) or 0)) if self.due_time(now) else None
 
+    def start_ahead_of_due_time(self) -> Start | None:
+        """Return a waiting start that a due time cannot pass. A time that waits is ahead of all later starts."""
+        first = self.queue.first
+        return first if first and not (self.waiting and first.number > self.queue.due_behind) else None
+
+    def next_start(self, now: float) -> Start | None:
+        """Return the start that is to begin once the last chain has ended, unless a pause or a due time is ahead."""
+        if self.paused is not None or (self.due_time(now) and not self.start_ahead_of_due_time()):
+            return None
+        return self.queue.first
+
     def last_passed(self, now: float) -> Passed | None:
         """Return the record of the last time that was dealt with, if it was passed over and nobody has made it up."""
         passed = self.passed(now) if self.paused is None and self.expressions and not self.each_machine else []
@@ -133,10 +146,14 @@ class Turnout(NamedTuple):
 def at_due_time(job: Job, time: int, now: float, *, still_going: bool, held_by: str | None = None) -> Turnout | None:
     """Decide on a job's due time, given whether its last chain is still going. None means that nothing changes.
 
-    `held_by` says which step keeps that chain going.
+    `held_by` says which step keeps that chain going. A waiting start that is ahead of the time counts as such a chain.
     """
+    if not still_going and (ahead := job.start_ahead_of_due_time()):
+        still_going, held_by = True, f"start {ahead.number} waits in its queue"
     if still_going and job.overlap == "wait":
         waiting = replace(job, waiting=True)
+        if job.queue.first and not job.waiting:
+            waiting = replace(waiting, queue=replace(job.queue, due_behind=job.queue.count))
         if job.blocked or now - (job.due_since(now) or now) > job.catch_up:
             waiting = blocked(waiting, time, now, "its last chain was still going")
         return None if waiting == job else Turnout(waiting)

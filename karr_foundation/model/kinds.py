@@ -13,6 +13,7 @@ class Performer(enum.Enum):
     PERSON = enum.auto()
     PLANNER = enum.auto()
     MEMBERS = enum.auto()
+    JOB = enum.auto()
 
 
 class Kind(NamedTuple):
@@ -51,6 +52,10 @@ class Kind(NamedTuple):
     def awaits_plan(self) -> bool:
         return self.performer is Performer.PLANNER
 
+    @property
+    def calls_job(self) -> bool:
+        return self.performer is Performer.JOB
+
 
 KINDS = {
     "shell": Kind(
@@ -61,6 +66,7 @@ KINDS = {
     ),
     "ticket": Kind(Performer.AGENT, required=("repo", "ticket"), implied_by=("ticket",), shape="note"),
     "question": Kind(Performer.PERSON, implied_by=("ask",), shape="hexagon"),
+    "job": Kind(Performer.JOB, required=("job",), implied_by=("job",), shape="component"),
     "plan": Kind(Performer.PLANNER, shape="ellipse"),
     "group": Kind(Performer.MEMBERS, required=("group",), shape="ellipse"),
 }

@@ -42,6 +42,8 @@ class Progress(NamedTuple):
     behind_stopping: Mapping[str, str] = {}
     """Maps each step downstream of a `stopping` step to that step. A clean-up waits until it has stopped."""
     approvals: ApprovalIndex = ApprovalIndex()
+    calls: tuple[str, ...] = ()
+    """The steps that call a job, in whatever state."""
 
     @classmethod
     def of(cls, steps: Mapping[str, Step]) -> "Progress":
@@ -55,7 +57,8 @@ class Progress(NamedTuple):
             later: id for id in sorted(stopping) for later in reached([id], lambda s: blank.dependents.get(s, ()))
         }
         blank = blank._replace(stopping=stopping, behind_stopping=behind, approvals=ApprovalIndex.of(steps))
-        return blank._spread(steps, list(steps))
+        calls = tuple(step.id for step in steps.values() if step.traits.calls_job)
+        return blank._replace(calls=calls)._spread(steps, list(steps))
 
     def after(self, steps: Mapping[str, Step], changed: Collection[str]) -> "Progress":
         """Update the index for `steps`, in which only the runtime fields of the `changed` steps are different."""

@@ -20,7 +20,7 @@ def rescheduled(before: Job, job: Job, now: float) -> Rescheduled:
 
     A changed schedule starts nothing for the past, unless a time is due that both schedules have.
     """
-    job = job_results.inheriting(replace(job, added=before.added, paused=before.paused), before)
+    job = job_results.inheriting(replace(job, added=before.added, paused=before.paused, queue=before.queue), before)
     if job.each_machine or before.each_machine:
         return _with_own_times(before, job, now)
     if job.schedule == before.schedule and before.cursor(now + CLOCK_SLACK) is not None:

@@ -23,7 +23,7 @@ DEFAULT_GRACE = 2.0
 RUNTIME_FIELDS = frozenset(
     (
         "chain state started finished attempts stale_at stale_reason result claim claim_names cancel failures "
-        "losses unfinished not_before revision asked holds_place errors runs work past_attempts"
+        "losses unfinished not_before revision asked holds_place errors runs work past_attempts call"
     ).split()
 )
 
@@ -144,6 +144,16 @@ class Approval(Record):
 
 
 @record
+class Call(Record):
+    """Names the start that a step has queued for its job. `schemas/step.json` describes each key."""
+
+    number: int = 0
+    token: str = ""
+    basis: str | None = None
+    has_begun: bool = False
+
+
+@record
 class SharedLog(Record):
     """Names the whole output of an attempt, which its machine uploads. `schemas/step.json` describes each key."""
 
@@ -192,6 +202,8 @@ class Step(Record):
     repo: str = ""
     in_source: bool = False
     ticket: str = ""
+    job: str = ""
+    params: Mapping[str, EnvValue] = mapping()
     precheck: str | None = None
     condition: str | None = stored_as("if", None)
     start_within: int | None = None
@@ -239,6 +251,7 @@ class Step(Record):
     runs: tuple[Mapping[str, Any], ...] = ()
     work: Work = part(Work)
     past_attempts: tuple[Mapping[str, Any], ...] = ()
+    call: Call = part(Call)
     claim: Claim = part(Claim)
     result: Result = part(Result)
 
@@ -316,6 +329,11 @@ class Step(Record):
         return self.state == "running" and bool(self.cancel)
 
     @property
+    def is_calling(self) -> bool:
+        """Whether the step waits for a start of its job. It is then `running`, but on no machine."""
+        return self.state == "running" and self.traits.calls_job and bool(self.call)
+
+    @property
     def is_planned_done(self) -> bool:
         """Whether the plan has marked the step done, which says that its work happened before this chain."""
         return self.state == "done" and not self.finished and not (self.attempts or self.result.skipped)
@@ -347,8 +365,15 @@ class Step(Record):
         return self.result.exit is not None
 
     @property
+    def has_worked(self) -> bool:
+        """Whether the result comes from a command, or from a chain that the step has called."""
+        return self.ran_command or (self.traits.calls_job and bool(self.token) and "chain" in self.result.outputs)
+
+    @property
     def has_started_command(self) -> bool:
         """Whether any attempt has started the command, or may have. Work that the plan marks as done counts too."""
+        if self.traits.calls_job:
+            return self.call.has_begun or self.is_planned_done
         if not self.traits.runs_command or self.is_ruled_out:
             return False
         has_ended = self.token and self.state in ("done", "failed") and not self.result.lost

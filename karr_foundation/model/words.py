@@ -1,6 +1,7 @@
 """Small pieces of English that messages share, and the tidying of the output that they quote."""
 
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 
 PROGRAM = "git karr-chain"
@@ -18,6 +19,11 @@ def listed(items: Iterable[str], most: int = 5) -> str:
     """Join the first few items with commas, and count the rest."""
     items = list(items)
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def assignments(values: Mapping[str, str]) -> str:
+    """Spell the values of parameters as NAME=VALUE words, quoted as for a shell."""
+    return shlex.join(map("=".join, values.items()))
 
 
 def event_words(kind: str) -> str:

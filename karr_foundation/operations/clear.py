@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..errors import GitError, KarrError
-from ..hub import output_reader, output_refs, replacing
+from ..hub import output_reader, output_refs, replacing, starts
 from ..model import job_results
 from ..model.audit_entry import AuditEntry
 from ..model.job_requests import JobRequest
 from ..model.own_jobs import without_past_requests
+from ..model.record import replace
 from . import own_jobs
 from .actor import Actor
 
@@ -46,6 +47,7 @@ def clear(actor: Actor, name: str, *, force: bool, forget: bool) -> Cleared:
     def forget_results() -> None:
         if job := hub.jobs.find(name):
             blank = without_past_requests(job_results.forgetting(job), hub.machines.all(), time.time())
+            blank = replace(blank, queue=job.queue.trimmed(starts.awaited(hub), keep=0))
             if blank != job:
                 hub.jobs.store(blank)
 

@@ -1,6 +1,5 @@
 """Adds, removes and starts jobs."""
 
-import shlex
 import time
 from collections.abc import Mapping, Sequence
 
@@ -14,6 +13,7 @@ from ..model.job_changes import JobChange
 from ..model.job_requests import JobRequest
 from ..model.planning import job_checks
 from ..model.planning.job_checks import CheckedJob
+from ..model.words import assignments
 from . import job_changes, own_jobs, prospects
 from .actor import Actor
 from .job_changes import JobUpdate
@@ -58,18 +58,20 @@ def add(actor: Actor, checked: Sequence[CheckedJob], signer: Signer | None = Non
 
 
 def remove(actor: Actor, name: str) -> Chain | None:
-    """Remove a job, readable or not. Its chain and its history stay. Returns that chain, if it is still going."""
-    hub, changes = actor.begin("job remove", recover=False), list[JobChange]()
+    """Remove a job, readable or not. Its queue goes; its chain and history stay. Returns that chain, if it is going."""
+    hub = actor.begin("job remove", recover=False)
+    update: JobUpdate
 
-    def write() -> None:
+    def write() -> JobUpdate:
+        nonlocal update
         update = JobUpdate(actor, [], [name])
-        changes[:] = update.changes
         update.publish(f"the removal of the job {name}")
+        return update
 
-    with actor.audited(lambda: [_entry("job remove", changes[0])]):
-        hub.decide(write)
-    own_jobs.warn_of_unheard(actor, changes)
-    if (job := changes[0].before) and job.set_name is not None:
+    with actor.audited(lambda: [_entry("job remove", update.changes[0])]):
+        update = hub.decide(write)
+    update.warn_of_losses()
+    if (job := update.changes[0].before) and job.set_name is not None:
         actor.warn(f"the next `job sync` of the set {job.set_name} adds the job again, unless it has left the folder")
     return still_going(actor, name)
 
@@ -86,7 +88,7 @@ def start(
 
     `after` is the expected id of its last chain, or "" for no chain. It keeps a resent form from starting a second.
     """
-    hub, values = actor.begin("job start"), shlex.join(map("=".join, given.items()))
+    hub = actor.begin("job start")
     hub.pull()
     if on is not None or hub.jobs.existing(name).each_machine:
         return own_jobs.start(actor, name, given, on)
@@ -94,7 +96,7 @@ def start(
     def entries() -> list[AuditEntry]:
         source = hub.jobs.existing(name).source
         detail = "started" + (f" from commit {source.commit}" if source else "")
-        return [AuditEntry(action="job start", name=name, detail=detail, input=values)]
+        return [AuditEntry(action="job start", name=name, detail=detail, input=assignments(given))]
 
     with actor.audited(entries):
         return job_starts.by_hand(hub, name, given, actor.finder(name), actor.person, after)

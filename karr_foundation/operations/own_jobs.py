@@ -1,6 +1,5 @@
 """Asks machines to start, cancel or forget a job that each runs by itself. The caller has begun the operation."""
 
-import shlex
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -15,7 +14,7 @@ from ..model.job_requests import JobRequest
 from ..model.own_jobs import OnMachine, on_machines
 from ..model.planning import fan_out, job_plans
 from ..model.record import replace
-from ..model.words import listed
+from ..model.words import assignments, listed
 from .actor import Actor
 
 _MOST_NAMED = 20
@@ -141,7 +140,7 @@ def _ask(actor: Actor, command: str, name: str, on: str | None, fill: _Fill) -> 
     def entries() -> list[AuditEntry]:
         request = made[0]
         what = f"{request.action} chain {request.chain}" if request.chain else request.action
-        values = shlex.join(map("=".join, request.params.items()))
+        values = assignments(request.params)
         detail = f"asked {listed(request.machines, _MOST_NAMED)} to {what}"
         return [AuditEntry(action=command, name=name, detail=detail, input=values)]
 

@@ -1,6 +1,5 @@
 """Checks a chain document, and stores it in place of the chain of its name."""
 
-import shlex
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,7 +21,7 @@ from ..model.record import replace
 from ..model.reporting.replanning import fruitless_replans
 from ..model.steering import coordinator_rules
 from ..model.step import Step
-from ..model.words import listed, plural
+from ..model.words import assignments, listed, plural
 from . import prospects
 from .actor import Actor
 
@@ -81,7 +80,7 @@ def _entry(name: str, header: Header, steps: Sequence[Step]) -> AuditEntry:
         machines = listed((step.machine for step in steps if step.machine), 20)
         return AuditEntry(action="exec", name=EXEC_HISTORY, detail=f"on {machines}", input=header.note or "")
     detail = f"chain {header.id}, {plural(len(steps), 'step')}" + (", signed" if header.signature else "")
-    return AuditEntry(action="plan", name=name, detail=detail, input=shlex.join(map("=".join, header.params.items())))
+    return AuditEntry(action="plan", name=name, detail=detail, input=assignments(header.params))
 
 
 def _keeping_results(hub: Hub, name: str) -> Changes:

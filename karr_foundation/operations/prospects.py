@@ -9,7 +9,7 @@ from ..local import identity
 from ..model import fleet_pitfalls, machines
 from ..model.job import Job
 from ..model.machines import MachineRecord
-from ..model.planning import fan_out, formats, job_plans
+from ..model.planning import fan_out, formats, job_calls, job_plans
 from ..model.planning.job_checks import CheckedJob
 from ..model.planning.plan import Plan
 from ..model.record import replace
@@ -29,6 +29,9 @@ def warn_of_chain(actor: Actor, name: str, plan: Plan, *, signed: bool) -> None:
             "it is going. `job start` runs the job, and --name gives this chain another name"
         )
     warn_of_steps(actor, plan.steps, signed=signed, format=formats.of_plan(plan))
+    if any(step.traits.calls_job for step in plan.steps):
+        for warning in job_calls.doubts(name, plan.steps, {job.name: job for job in actor.hub.jobs.all()}):
+            actor.warn(warning)
 
 
 def warn_of_steps(actor: Actor, steps: Sequence[Step], *, signed: bool, format: int) -> None:
@@ -68,6 +71,7 @@ def warn_of_jobs(actor: Actor, checked: Sequence[CheckedJob], *, signed: bool) -
             _warn_of_directories(collector, steps, records)
         else:
             warn_of_steps(collector, steps, signed=signed, format=formats.of_plan(plan))
+        found += job_calls.doubts(job.name, known[job.name], jobs)
         others = (other for other in jobs.values() if other.name != job.name)
         found += fleet_pitfalls.lock_rivalries(known[job.name], others, steps_of, fleet_pitfalls.Workers(records))
         for warning in found:

@@ -17,7 +17,7 @@ from ..model.steering import cancel_parts
 from ..model.steering.commands import Action, SteeringCommand
 from ..model.steering.revisions import Revision
 from ..model.words import listed
-from . import own_jobs
+from . import own_jobs, queues
 from .actor import Actor
 
 
@@ -49,9 +49,13 @@ def steer(actor: Actor, name: str, command: SteeringCommand, edition: str | None
         return [AuditEntry(action=command.action, name=name, detail=detail)]
 
     with actor.audited(entries):
-        if command.action == "cancel":
-            return _cancel(hub, name, who, decide)
-        return revise(hub, name, command.action, who, decide)
+        if command.action != "cancel":
+            return revise(hub, name, command.action, who, decide)
+        cancelled = _cancel(hub, name, who, decide)
+    if not any(step.is_calling for step in cancelled.revision.steps):
+        return cancelled
+    queues.pass_on_cancels(actor, name)
+    return cancelled._replace(after=hub.chain(name))
 
 
 def revise(hub: Hub, name: str, action: Action, who: str, decide: Callable[[Chain], Revision]) -> Revised:

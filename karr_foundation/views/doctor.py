@@ -244,7 +244,7 @@ def _stuck(machine: MachineContext, chain: Chain) -> Iterator[str]:
     yield from filter(None, (chain.fault or machine.distrust(chain), *chain.broken.values()))
     if chain.overdue(time.time()):
         yield "it is past its deadline"
-    silent = silent_steps(machine, chain, chain.having("running"))
+    silent = silent_steps(machine, chain, [step for step in chain.having("running") if not step.is_calling])
     for step, reason, *_ in step_views(machine, chain, [*chain.failures(), *silent, *chain.ready()]):
         if reason and (step.state != "pending" or reason.obstructed):
             gone = "; it has been silent for its whole lease" if step.state == "running" and step.claim.lease else ""

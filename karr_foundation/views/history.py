@@ -11,6 +11,7 @@ from ..hub.hub import Hub
 from ..model.chain import Chain, ChainState, Header
 from ..model.step import State
 from ..model.words import listed
+from . import queues
 
 
 class ChainRow(NamedTuple):
@@ -39,6 +40,7 @@ class ChainRow(NamedTuple):
             "trigger": header.trigger or "plan",
             "scheduled": header.scheduled,
             "by": header.by,
+            **queues.of_header(header),
             "params": dict(header.params),
             "source": header.source.fields or None,
             "counts": dict(self.counts),

@@ -10,7 +10,7 @@ from ..model.job import CLOCK_SLACK, Job
 from ..model.machines import MachineRecord
 from ..model.own_summary import OwnRun
 from ..model.stamps import stamp
-from . import history, own_jobs
+from . import history, own_jobs, queues
 from .history import ChainRow
 from .own_jobs import MachineRow
 
@@ -63,6 +63,8 @@ class JobView(NamedTuple):
             "passed_over": [
                 {**p._asdict(), "first": stamp(p.first), "last": stamp(p.last)} for p in job.passed(self.now)
             ],
+            "queue": [queues.plain(start) for start in job.queue.waiting],
+            "dropped": [{"start": start.number, "reason": start.dropped} for start in queues.lately_dropped(job)],
             "problem": self.problem,
             "claimed_ahead": stamp(ahead) if (ahead := job.claimed_ahead(self.now)) else None,
             "document": job.document,

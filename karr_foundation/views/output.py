@@ -89,6 +89,8 @@ class Found(NamedTuple):
 
 def chosen_attempt(step: Step, attempt: int | None, *, agent: bool) -> int:
     """Return the attempt that a person means: the given one, the agent's latest run, or the latest command."""
+    if step.traits.calls_job:
+        raise KarrError(f"step {step.id} calls the job {step.job}, whose steps have the output; `show` names its chain")
     if not step.traits.runs_command:
         raise KarrError(f"step {step.id} has run no command")
     if agent and not step.traits.works_card:

@@ -6,6 +6,7 @@ from ..execution.context import MachineContext
 from ..execution.kinds.decisions import Decision, Defer, RunCommand
 from ..execution.upkeep import declines, obstacles
 from ..execution.upkeep.obstacles import Obstacles
+from ..hub import start_reasons
 from ..hub.pool_places import why_outside_its_pool
 from ..local import identity
 from ..machine.config import host_name
@@ -40,7 +41,9 @@ class Explainer:
             self._if_distrusted,
             self._if_its_tick_died,
             self._if_tied_to_a_machine,
+            self._if_calling,
             self._by_the_chain,
+            self._by_its_job,
             self._by_its_pool,
             self._if_refused_here,
             self._by_the_fleet,
@@ -89,6 +92,12 @@ class Explainer:
     def _by_the_chain(self, step: Step) -> Reason | None:
         """Explain any step except a ready step that only waits for a machine, which the later rules explain."""
         return reasons.reason(self._chain, step, self._questions, self._now, self._effects)
+
+    def _if_calling(self, step: Step) -> Reason | None:
+        return self._by_its_job(step) if step.is_calling else None
+
+    def _by_its_job(self, step: Step) -> Reason | None:
+        return start_reasons.of_step(self._machine.hub, self._chain, step, self._now)
 
     def _by_its_pool(self, step: Step) -> Reason | None:
         return why_outside_its_pool(self._machine.hub, step)

@@ -12,6 +12,7 @@ from ..model.reporting.reasons import Reason
 from ..model.step import Step
 from .chains import badge_word, state_word
 from .output import Wanted
+from .queues import called_chain
 from .step_reasons import Explainer
 
 _MOST_OUTPUT = 2**17
@@ -31,6 +32,8 @@ class StepView(NamedTuple):
     """What a listing shows for the step's state."""
     badge: str
     """The state on the web page's badge, which also tells apart pending steps that wait for different things."""
+    called: str | None = None
+    """The id of the chain that the step has called, once that has begun."""
 
 
 def step_views(
@@ -41,9 +44,8 @@ def step_views(
     explainer = Explainer(machine, chain, now, probing=probing)
     for step in steps:
         host = step.claim.holder if step.state in ("running", "done", "failed") else None
-        yield StepView(
-            step, explainer.reason(step), host, _seconds(step, now), state_word(step), badge_word(chain, step)
-        )
+        words = state_word(step), badge_word(chain, step)
+        yield StepView(step, explainer.reason(step), host, _seconds(step, now), *words, called_chain(machine.hub, step))
 
 
 def why_in_a_line(machine: MachineContext, view: StepView) -> str:

@@ -11,7 +11,7 @@ from werkzeug.datastructures import MultiDict
 from ..errors import KarrError
 from ..model.reporting.effects import Effect
 from ..model.steering.commands import Action, SteeringCommand
-from ..operations import jobs, questions
+from ..operations import jobs, questions, queues
 from ..operations.steer import steer
 from . import links
 from .guard import guard
@@ -67,9 +67,21 @@ def answer(number: int) -> Response:
 @actions.post("/jobs/<name>")
 def start_job(name: str) -> Response:
     given = {key.removeprefix(_PARAMETER): _text(key) for key in request.form if key.startswith(_PARAMETER)}
+    form = request.form
+    started: object
     with viewer().acting(guard().who) as actor:
-        started = jobs.start(actor, name, given, after=request.form.get("last", ""), on=request.form.get("on") or None)
+        if "queue" in form:
+            started = queues.queue(actor, name, given, _text("key") or None, form["queue"][:24] or None).start.chain
+        else:
+            started = jobs.start(actor, name, given, after=form.get("last", ""), on=form.get("on") or None)
     return flask.redirect(links.chain(name, started) if isinstance(started, str) else links.job(name), 303)
+
+
+@actions.post("/jobs/<name>/queue/<int:number>")
+def unqueue(name: str, number: int) -> Response:
+    with viewer().acting(guard().who) as actor:
+        queues.unqueue(actor, name, number)
+    return flask.redirect(links.job(name), 303)
 
 
 def _command(action: str, fields: MultiDict[str, str]) -> SteeringCommand:

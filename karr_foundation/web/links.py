@@ -39,6 +39,11 @@ def job(name: str) -> str:
     return _address("jobs", name)
 
 
+def waiting_start(name: str, number: int) -> str:
+    """Return the address whose POST drops a start from a job's queue."""
+    return _address("jobs", name, "queue", str(number))
+
+
 def _address(section: str, name: str, *more: str, **query: Any) -> str:
     given = urlencode({key: value for key, value in query.items() if value is not None}, doseq=True)
     return "/".join(["", section, *(quote(part, safe="") for part in (name or _DEFAULT, *more))]) + (

@@ -10,12 +10,12 @@ from ..errors import KarrError
 from ..execution.context import MachineContext
 from ..execution.upkeep import health
 from ..hub.pool_places import places
-from ..model import graph
+from ..model import graph, stamps
 from ..model.chain import Chain
 from ..model.planning import job_plans
 from ..model.step import ID
 from ..model.summary import ChainSummary
-from ..views import fleet, history, missing_output, overview, step_table
+from ..views import fleet, history, missing_output, overview, queues, step_table
 from ..views.chains import badge_word
 from ..views.jobs import JobView
 from ..views.output import Found, OutputFinder, Wanted
@@ -118,6 +118,11 @@ def job(name: str) -> str:
             view=JobView.of(hub, stored, now) if stored else None,
             parameters=job_plans.parameters_of(stored) if stored else {},
             present=hub.summary(name),
+            why_queued=queues.why_waiting(hub, stored, first).text
+            if stored and (first := stored.queue.first)
+            else None,
+            dropped=queues.lately_dropped(stored)[:-6:-1] if stored else [],
+            start_token=stamps.token(),
             rows=rows,
             columns=columns,
             step_ids=list(dict.fromkeys(step.id for step in steps))[:_GRID_STEPS],

@@ -41,3 +41,17 @@ def test_bad_calls_raise_and_store_nothing(solo):
         with pytest.raises(KarrError, match="cannot name a chain"):
             jobs.remove("../x")
     assert solo.refs() == {}
+
+
+def test_a_program_queues_and_unqueues_starts(fleet, a):
+    with Git(a.path) as git:
+        jobs = Jobs(git)
+        jobs.add({"name": "load", "params": {"N": ""}, "command": f"echo $N >> {fleet.trace}"})
+        told = [jobs.queue("load", {"N": number}, key="odd" if number % 2 else None) for number in range(5)]
+        assert [bool(one["chain"]) for one in told] == [True] + [False] * 4 and told[3]["replaced"] == 2
+        assert [start["params"] for start in jobs.unqueue("load", 5)] == [{"N": "4"}]
+        assert [start["start"] for start in jobs.job("load")["queue"]] == [3, 4]
+        with pytest.raises(KarrError, match="does not wait"):
+            jobs.unqueue("load", 5)
+    tick(a)
+    assert fleet.ran() == ["0", "2", "3"]

@@ -26,6 +26,7 @@ def fill(machine):
     document.write_text("{name: nightly, steps: [{id: dump, command: 'true'}]}")
     call(machine, "job", "add", document)
     call(machine, "job", "start", "nightly")
+    call(machine, "job", "start", "nightly", "--queue")
     call(machine, "ask", "Ship it?", "--options", "yes,no")
     return machine
 
@@ -62,6 +63,7 @@ def test_names_come_from_the_clone(solo):
         "show --name nightly ": ["dump"],
         "--name='nightly' show ": ["dump"],
         "job start -p A=b ": ["nightly"],
+        "job unqueue nightly ": ["1"],
         "answer ": ["1"],
         "answer 1 ": ["yes", "no"],
         "machine pause ": [],

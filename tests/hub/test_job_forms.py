@@ -52,7 +52,7 @@ def test_a_job_in_a_newer_format_is_refused(solo):
     assert "the job is in format 4; upgrade" in call(solo, "job", "start", "report", code=1).stderr
 
 
-HOURLY = Job(name="j", document="old", added="then", expressions=("0 * * * *",), extra={"format": 3, "queue": [1]})
+HOURLY = Job(name="j", document="old", added="then", expressions=("0 * * * *",), extra={"format": 3, "x-later": [1]})
 COPIED = replace(HOURLY, handled=([NOON - 5 * HOUR, NOON - HOUR],))
 
 
@@ -62,7 +62,7 @@ def overwritten(at, **fields):
 
 def test_all_but_the_definition_survives_and_a_due_time_stays_due():
     job = job_copies.restored(overwritten(NOON + 9), COPIED, is_blind=False)
-    assert job == replace(COPIED, document="new", extra={"queue": [1]}) and job.due_time(NOON + 10) == NOON
+    assert job == replace(COPIED, document="new", extra={"x-later": [1]}) and job.due_time(NOON + 10) == NOON
     assert job_copies.restored(overwritten(NOON + 9), replace(COPIED, paused="me"), is_blind=False).paused == "me"
 
 

@@ -132,6 +132,7 @@ def test_a_sixth_field_in_front_gives_seconds(solo):
 
 @pytest.mark.parametrize("page", ["docs/chains.md", "docs/rules.md"])
 def test_the_page_shows_a_valid_chain(solo, page):
+    solo.run("job", "add", "-", stdin="{name: restore, params: {STAGE: null, SIZE: null}, command: x}")  # It is called.
     assert solo.run("plan", "--dry-run", stdin="".join(blocks(page, "yaml"))).stderr == ""
 
 

@@ -4,6 +4,7 @@ from tests.support.command_line import call, call_json
 from tests.support.fleet import finish, shell, wait_for
 from tests.support.jobs import add_job
 from tests.support.library import question, tick
+from tests.support.queues import add_noting_job, calling, waiting
 from tests.support.workers import put_record
 
 GATE = question("gate", ask={"question": "Ship?", "options": ["yes", "no"]})
@@ -146,3 +147,34 @@ def test_a_job_of_each_machine_shows_its_machines_and_is_started_on_one(fleet, a
     assert "still open on web2" in web.send(page, "/jobs/report", 409, on="web2").text
     notes = {row["machine"]: row["note"] for row in call_json(a, "status", "--name", "report")["machines"]}
     assert ["to start it" in note for note in notes.values()] == [False, True]
+
+
+def test_a_start_is_queued_once_shown_and_dropped(solo, site):
+    add_noting_job(solo, "report")
+    call(solo, "job", "start", "report")
+    web = site(solo)
+    page = web.get("/jobs/report")
+    (button,) = (one for one in page.all("button") if one.get("name") == "queue")
+    fields = {"queue": button["value"], "key": "<b>main", "param.N": "<i>x"}
+    web.send(page, "/jobs/report", **fields)
+    assert "became start 1" in web.send(page, "/jobs/report", 409, **fields).text and waiting(solo, "report") == [
+        "<i>x"
+    ]
+    page = web.get("/jobs/report")
+    assert "Start 1" in page.text and "key <b>main N=<i>x" in page.text and "1 queued" in web.get("/").text
+    assert "/jobs/report/queue/1" not in site(solo, read_only=True).get("/jobs/report").forms
+    web.send(page, "/jobs/report/queue/1")
+    assert "does not wait" in web.send(page, "/jobs/report/queue/1", 409).text
+    assert "Start 1 was dropped: unqueued by" in web.get("/jobs/report").text and waiting(solo, "report") == []
+
+
+def test_the_pages_lead_from_a_caller_to_the_called_chain_and_back(solo, site):
+    add_noting_job(solo, step={"runs_on": "elsewhere"})
+    top = solo.plan(calling(), calling(id="second"))
+    tick(solo)
+    called = call_json(solo, "status", "--name", "deploy")
+    back = f"/chains/_default/steps/{called['caller']['step']}?id={top}"
+    pages = site(solo).crawl()
+    there = f"/chains/deploy?id={called['chain']}"
+    assert there in pages["/chains/_default"].links and there in pages[back].links and back in pages[there].links
+    assert "by step sub of" in pages["/jobs/deploy"].text

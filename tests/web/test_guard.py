@@ -31,12 +31,14 @@ def forms(solo, site):
     """For each POST route, a form that would be carried out."""
     solo.plan(shell("one"), name="private")
     add_job(solo)
+    call(solo, "pause", "--name", "report")
+    call(solo, "job", "start", "report", "--queue")
     ask(solo, "A private matter?")
     web = site(solo)
     pages = map(web.get, ("/", "/jobs/report", "/chains/private/pause"))
     found = {action: fields | {"answer": "yes"} for page in pages for action, fields in page.forms.items()}
     assert set(found) == {address for method, address in routes(web.app) if method == "POST"}
-    return found
+    return dict(sorted(found.items(), reverse=True))  # The waiting start is dropped before the job is started.
 
 
 def test_a_stranger_sees_and_changes_nothing_on_any_route(solo, site, forms):

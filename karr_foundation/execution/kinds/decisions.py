@@ -11,7 +11,8 @@ from ...model.chain import Chain
 from ...model.question import Ask, Question
 from ...model.running.attempt import Outcome
 from ...model.source import Files
-from ...model.step import DEFAULT_GRACE, Step
+from ...model.start_queue import Start
+from ...model.step import DEFAULT_GRACE, Call, Step
 from ...model.work import Work
 from ..context import MachineContext
 from ..events import Deferral
@@ -63,6 +64,14 @@ class AskQuestion(NamedTuple):
     """The questions that the step asked before a retry. They are spent, so that an old answer approves nothing."""
 
 
+class CallJob(NamedTuple):
+    """The step waits for a start of its job from now on, and holds nothing on any machine."""
+
+    call: Call
+    start: Start | None
+    """The start to queue, or None if the step rejoins the one that it has queued before."""
+
+
 class NeededSource(NamedTuple):
     """The source that must be unpacked before a command starts."""
 
@@ -103,4 +112,4 @@ class RunCommand(NamedTuple):
     source: NeededSource | None = None
 
 
-Decision = Defer | GoStale | Finish | AskQuestion | RunCommand
+Decision = Defer | GoStale | Finish | AskQuestion | CallJob | RunCommand

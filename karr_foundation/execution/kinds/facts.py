@@ -39,6 +39,12 @@ def precheck_failure(ready: ReadyStep, board: Board | None) -> str | None:
     return check.failure(measure(ready.machine, ready.chain, ready.step, board, [check.fact])) if check else None
 
 
+def precheck_failure_without_command(ready: ReadyStep) -> str | None:
+    """Do what `precheck_failure` does, for a step that runs no command and so needs a board for its precheck alone."""
+    needs_board = ready.step.repo and precheck.asks_the_board(ready.step.precheck)
+    return precheck_failure(ready, board_of(ready) if needs_board else None)
+
+
 def measure(
     machine: MachineContext, chain: Chain, step: Step, board: Board | None, wanted: Collection[str]
 ) -> dict[str, str]:

@@ -9,7 +9,12 @@ from .decisions import Decision, Defer, ReadyStep
 Handler = Callable[[ReadyStep], Decision]
 
 # Each of these modules has a function `consider`. They are imported on first use, since most ticks need no handler.
-_MODULES = {Performer.SHELL: ".shell", Performer.AGENT: ".ticket.step", Performer.PERSON: ".question"}
+_MODULES = {
+    Performer.SHELL: ".shell",
+    Performer.AGENT: ".ticket.step",
+    Performer.PERSON: ".question",
+    Performer.JOB: ".call",
+}
 
 
 def handler_for(kind: Kind) -> Handler:

@@ -2,7 +2,6 @@
 
 import time
 
-from ...model import precheck
 from ...model.question import background, on_step, outlook, own_ask
 from ...model.record import replace
 from ...model.running.attempt import Outcome
@@ -14,8 +13,7 @@ from .decisions import AskQuestion, Decision, Defer, Finish, GoStale, ReadyStep
 def consider(ready: ReadyStep) -> Decision:
     """Ask the step's own question, or finish the step if all questions on it are answered."""
     machine, chain, step, _, _ = ready
-    board = facts.board_of(ready) if step.repo and precheck.asks_the_board(step.precheck) else None
-    if failure := facts.precheck_failure(ready, board):
+    if failure := facts.precheck_failure_without_command(ready):
         return GoStale(failure)
     questions = on_step(machine.questions(), chain, step.id)
     if step.has_yet_to_ask and step.approvers:

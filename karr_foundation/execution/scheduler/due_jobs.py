@@ -11,8 +11,6 @@ from ..remote_watch import NoAnswerYet
 from ..setbacks import Subject
 from . import first_look
 
-_LEFT_TO_OTHERS = 90  # Seconds in which a machine without `trust` that only ticks may start an unsigned job.
-
 
 def due(machine: MachineContext, only: str | None) -> list[Job]:
     """Return the jobs that are due. A machine with `trust` leaves unsigned jobs to other machines."""
@@ -42,7 +40,7 @@ def _may_start(machine: MachineContext, job: Job) -> bool:
 def _is_left_by_all(machine: MachineContext, job: Job) -> bool:
     """Say whether an unsigned job has waited for a machine without `trust`, and none is known."""
     now = time.time()
-    has_waited = bool(job.blocked) or now - (job.due_since(now) or now) >= _LEFT_TO_OTHERS
+    has_waited = bool(job.blocked) or now - (job.due_since(now) or now) >= job_health.LEFT_TO_OTHERS
     return has_waited and job_health.nobody_trusts(job, machine.hub.machines.all(), now)
 
 

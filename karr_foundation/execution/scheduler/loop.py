@@ -17,6 +17,7 @@ from ..attempts.recovery import Recovery
 from ..attempts.running import AdmittedStep, RunningSteps
 from ..context import MachineContext
 from ..events import Report, TickEvent
+from ..queues import Queues, chains_reached, names_reached
 from ..setbacks import Subject, with_mend
 from ..upkeep.notifications import tell_of_trouble
 from . import cancel_after, due_jobs, late_starts, policy, void_approvals
@@ -104,12 +105,15 @@ class Scheduler:
         self._report, self._on_pull = report, on_pull
         self._worker, self._is_over = options.worker, options.is_over
         self._tell_failure = options.failure_report(machine.warn)
-        self._starts_jobs = bool(options.worker) or not options.persistent  # `run` must not replace its own chain.
+        self._starts_own_job = bool(options.worker) or not options.persistent
         self._running = RunningSteps(machine, recovery.journal, leases, report if options.echo else None)
         self._picker = Picker(machine, publisher, per_chain=options.per_chain)
         self._failures_found: list[Transition] = []
         """Transitions, not yet published, for the steps that the last pull found lost, late or void."""
         self._catch_ups = self._hub.catch_ups
+        self._queues = Queues(machine, publisher, report)
+        self._queues_seen: tuple[int, int] | None = None
+        """The hub's counts of writes and catch-ups when the queues were last looked at, unless a pull has followed."""
 
     @property
     def has_missed_a_write(self) -> bool:
@@ -175,7 +179,7 @@ class Scheduler:
                 self._report(TickEvent("progress", ""))
 
     def _chains(self) -> list[Chain]:
-        return self._hub.live_chains(self._name)
+        return chains_reached(self._hub, self._name)
 
     def _pull(self, max_age: float) -> None:
         if self._worker:
@@ -184,7 +188,7 @@ class Scheduler:
 
     def _review_pull(self) -> None:
         """Do all that follows each pull. People are told what they should know even if an earlier part has failed."""
-        self._failures_found = []
+        self._failures_found, self._queues_seen = [], None
         if self._tolerate(self._recover):
             self._tolerate(self._find_failures)
             self._tolerate(self._follow_the_clock)
@@ -211,8 +215,21 @@ class Scheduler:
         for chain in self._chains():
             enforce = functools.partial(cancel_after.enforce, machine, chain.name, self._report)
             machine.setbacks.attempt(Subject("task", f"cancel {chain.label}", chain.id or ""), enforce)
-        if self._starts_jobs and self._state.is_claiming(time.monotonic(), stopping=bool(machine.stop)):
-            due_jobs.start(machine, self._name, self._report)
+        for name in filter(self._may_start, names_reached(self._hub, self._name)) if self._is_claiming() else ():
+            due_jobs.start(machine, name, self._report)
+
+    def _follow_the_queues(self) -> None:
+        """Begin the next starts and end the calls. That precedes each decision, so neither waits for a pull."""
+        if self._queues_seen != (self._hub.writes, self._hub.catch_ups):
+            self._queues.move_on(self._name, self._may_start, self._is_claiming)
+            self._queues_seen = self._hub.writes, self._hub.catch_ups
+
+    def _may_start(self, name: str | None) -> bool:
+        """Say whether this tick may start the job of that name, or all jobs. `run` must not replace its own chain."""
+        return self._starts_own_job or name != self._name
+
+    def _is_claiming(self) -> bool:
+        return self._state.is_claiming(time.monotonic(), stopping=bool(self._machine.stop))
 
     def _account(self, *, pulled: bool) -> None:
         """Record every outcome that is due, and stop renewing the claims that this settles."""
@@ -222,15 +239,18 @@ class Scheduler:
     def _decide(self, action: policy.Decide) -> None:
         self._hub.catch_up()
         self._catch_ups = self._hub.catch_ups
+        self._tolerate(self._follow_the_queues)
         self._running.stop_unwanted()
         if action.reconsider:
             self._picker.reconsider()
+        # With failures found, claim nothing yet, or a step that is too late could start.
+        slots = action.slots if self._is_claiming() and not self._failures_found else 0
         admitted, pull_wanted = self._picker.pick(
             self._chains(),
-            0 if self._failures_found else action.slots,  # Claim nothing yet, or a step that is too late could start.
+            slots,
             batch=self._state.batch,
             view_age=self._state.view_age(time.monotonic()),
-            may_go_on=lambda: self._state.is_claiming(time.monotonic(), stopping=bool(self._machine.stop)),
+            may_go_on=self._is_claiming,
         )
         found = bool(admitted or (self._failures_found and not self._state.outage))
         self._state = policy.after_picking(self._state, action, time.monotonic(), found=found, pull_wanted=pull_wanted)

@@ -13,12 +13,12 @@ from ...machine.locks import Busy, HeldLocks
 from ...model import stamps
 from ...model.chain import Chain
 from ...model.record import replace
-from ...model.running import attempt
+from ...model.running import attempt, calls
 from ...model.running.transition import Transition
 from ...model.step import Step, order
 from ..attempts.running import AdmittedStep
 from ..context import MachineContext
-from ..kinds.decisions import AskQuestion, Defer, Finish, GoStale, RunCommand
+from ..kinds.decisions import AskQuestion, CallJob, Defer, Finish, GoStale, RunCommand
 from ..setbacks import Subject
 from . import admission, slots
 from .publisher import StepPublisher
@@ -84,6 +84,9 @@ class Picker:
                 return Picked(admitted, pull_wanted=True)
             if step.pool and any(taken.transition.after.pool.name == step.pool.name for taken in admitted):
                 self._queue.put_back(candidate)  # Wait until the pool shows this batch's claims.
+                break
+            if step.job and any(taken.transition.after.job == step.job for taken in admitted):
+                self._queue.put_back(candidate)  # Wait until the job's queue shows this batch's start.
                 break
             if (
                 step.traits.works_card
@@ -220,7 +223,7 @@ class Picker:
             self._publisher.tell(deferral.kind, candidate.name, step, deferral.reason, deferral.topic)
 
     def _transition(
-        self, chain: Chain, step: Step, decision: GoStale | Finish | AskQuestion | RunCommand, token: str
+        self, chain: Chain, step: Step, decision: GoStale | Finish | AskQuestion | CallJob | RunCommand, token: str
     ) -> Transition:
         now, claim = time.time(), self._machine.claim(token)
         if isinstance(decision, GoStale):
@@ -232,6 +235,8 @@ class Picker:
             return Transition(chain, claimed, decision.questions)
         if isinstance(decision, AskQuestion):
             return Transition(chain, replace(step, asked=stamps.stamp(now)), decision.superseded, decision.ask)
+        if isinstance(decision, CallJob):
+            return Transition(chain, calls.marked(step, decision.call, token, now), start=decision.start)
         if not decision.is_attempt:
             return Transition(chain, attempt.settled_unclaimed(step, decision.outcome, self._publisher.run, now))
         after = attempt.settled(attempt.claimed(step, claim, now), decision.outcome, self._publisher.run, now)

@@ -73,6 +73,11 @@ class StepPublisher:
                 asked = f"asked question #{next(numbers)}: {transition.ask.question}"
                 self.tell("left pending", transition.chain.name, transition.after, asked)
                 continue
+            if (step := transition.after).is_calling:
+                self.moves += 1
+                what = f"{'queued' if transition.start else 'rejoined'} start {step.call.number} of the job {step.job}"
+                self.tell("called", transition.chain.name, step, what)
+                continue
             self.moves += transition.after.state != "running"
             self._announce(transition.chain.name, transition.after)
 

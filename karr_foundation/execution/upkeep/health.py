@@ -2,20 +2,31 @@
 
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from ...hub import notices, waits
+from ...hub import notices, start_reasons, starts, waits
 from ...hub.hub import Hub
 from ...hub.pool_places import why_outside_its_pool
 from ...machine import output
 from ...model import fleet, stamps
 from ...model.chain import Chain
 from ...model.declines import Decline
-from ...model.job import CLOCK_SLACK
+from ...model.job import CLOCK_SLACK, Job
 from ...model.question import Question
-from ...model.reporting import alerts, chain_health, job_health, machine_health, own_health, reasons, untaken
-from ...model.reporting.findings import Finding, Findings
+from ...model.reporting import (
+    alerts,
+    chain_health,
+    job_health,
+    machine_health,
+    own_health,
+    queue_health,
+    reasons,
+    untaken,
+)
+from ...model.reporting.alerts import Alert
+from ...model.reporting.findings import Finding, Findings, Severity
 from ...model.reporting.reasons import Reason
+from ...model.running import calls
 from ...model.step import Step
 from ..context import MachineContext
 from . import declines
@@ -72,12 +83,8 @@ class _Survey:
         self._records = machine.hub.machines.all()
 
     def notices(self) -> Findings:
-        listed_from = stamps.stamp(self._now - _NOTICE_LISTED_FOR)
-        return {
-            key: Finding(alert, "note" if key >= listed_from and alert.event != "job_changed" else None)
-            for key, alert in notices.standing(self._hub).items()
-            if self._wants(alert.name or "")
-        }
+        standing = (item for item in notices.standing(self._hub).items() if self._wants(item[1].name or ""))
+        return {notices.kept_key(key) or key: self._of_notice(key, alert) for key, alert in standing}
 
     def chains(self) -> Findings:
         hub, questions = self._hub, self._questions
@@ -87,8 +94,9 @@ class _Survey:
             found |= chain_health.of_questions(name, hub.header(name).id, chain, questions, self._now)
             found |= chain_health.of_left_files(name, hub.header(name).id, hub.left_files(name))
             if chain:
-                found |= chain_health.of_chain(chain, questions, self._now, self._quote)
-                found |= self._stuck(chain) | self._unrenewed(chain)
+                is_followed = bool((job := hub.jobs.find(name)) and job.queue.first) if chain.failures() else False
+                found |= chain_health.of_chain(chain, questions, self._now, self._quote, is_followed=is_followed)
+                found |= self._stuck(chain) | self._stuck_calls(chain) | self._unrenewed(chain)
         return found
 
     def jobs(self) -> Findings:
@@ -99,6 +107,7 @@ class _Survey:
             last, last_id = hub.live_chain(job.name), hub.header(job.name).id
             found |= job_health.of_job(job, self._now)
             found |= job_health.blocked(job, last, last_id, refusals, self._now, self._confirm_after)
+            found |= self._blocked_queue(job, refusals) if job.queue.first else {}
             found |= own_health.of_job(job, self._records, self._now) if job.each_machine else {}
         strays = own_health.of_strays({job.name: job for job in hub.jobs.all()}, self._records, self._now)
         return found | {key: one for key, one in strays.items() if self._wants(one.alert.name or "")}
@@ -116,6 +125,18 @@ class _Survey:
         for why in (*self._hub.machines.broken(), *self._hub.pools.broken().values()):
             found[why] = Finding(alerts.about(None, None, "record_broken", why), "problem", is_event=False)
         return found
+
+    def _of_notice(self, key: str, alert: Alert) -> Finding:
+        """Judge a notice. Its key begins with its time."""
+        is_listed = key >= stamps.stamp(self._now - _NOTICE_LISTED_FOR) and alert.event != "job_changed"
+        if notices.kept_key(key):  # Nobody can mend that chain, so it is a problem just for long enough to be seen.
+            is_new = key >= stamps.stamp(self._now - self._stuck_after)
+            severity: Severity | None = "problem" if is_new else "note" if is_listed else None
+            return Finding(alert, severity, [["history"]], is_kept=True)
+        job = self._hub.jobs.find(alert.name or "") if alert.event == "start_dropped" else None
+        if job and self._hub.header(job.name).id == alert.chain and not (job.queue.first or job.each_machine):
+            return Finding(alert, "problem", [["job", "show", job.name]])  # No later start has made up for it.
+        return Finding(alert, "note" if is_listed else None)
 
     def _wants(self, name: str) -> bool:
         return self._only in (None, name)
@@ -152,6 +173,28 @@ class _Survey:
 
         return chain_health.stuck(chain, idle, since, explain, confirm_after)
 
+    def _stuck_calls(self, chain: Chain) -> Findings:
+        """Find the calls whose start has been waiting, paused, or over without a tick's notice, for `stuck_after`."""
+        hub, now, since = self._hub, self._now, {}
+        for step in () if chain.paused else calls.open_calls(chain):
+            called = stamps.seconds(step.started) or 0
+            is_paused = hub.header(step.job).paused is not None
+            if not 0 <= now - called < self._stuck_after and (is_paused or starts.of_call(hub, step).phase != "going"):
+                moved = start_reasons.last_move(hub, step.job, hub.jobs.find(step.job), now)
+                since[step.id] = max(called if called <= now else 0, moved)
+        if not (stuck := [chain.steps[id] for id, moment in since.items() if now - moment >= self._stuck_after]):
+            return {}
+
+        def explain(step: Step) -> Reason:
+            return start_reasons.of_step(hub, chain, step, now) or Reason("waiting")
+
+        return chain_health.stuck(chain, stuck, min(since[step.id] for step in stuck), explain, self._confirm_after)
+
+    def _blocked_queue(self, job: Job, refusals: Mapping[str, Decline]) -> Findings:
+        since, last = start_reasons.last_move(self._hub, job.name, job, self._now), self._hub.live_chain(job.name)
+        is_late = self._now - since >= self._stuck_after
+        return queue_health.blocked(job, last, refusals, since, is_late, self._confirm_after)
+
     def _why_idle(self, chain: Chain, step: Step, effects: reasons.FailureEffects) -> Reason:
         """Explain a ready step by the hub; and where the hub knows no worker for it, by what this machine would do."""
         for name, said in self._declines.items():
@@ -159,7 +202,7 @@ class _Survey:
                 return Reason(f"ready, but {name} declines it: {decline.why}", obstructed=True)
         if reason := reasons.reason(chain, step, self._questions, self._now, effects):
             return reason._replace(text=f"ready, but no tick has dealt with it ({reason.text.removeprefix('ready; ')})")
-        if reason := why_outside_its_pool(self._hub, step):
+        if reason := why_outside_its_pool(self._hub, step) or start_reasons.of_step(self._hub, chain, step, self._now):
             return reason
         has_workers = any(view.record.seen for view in self._fleet)
         if any(view.record.is_meant_by(step) for view in self._fleet) or (

@@ -29,10 +29,10 @@ class Notifier:
 
     def look(self) -> None:
         """Find the alerts that stand in the present view, and start to deliver those that are new."""
-        machine, standing = self._machine, self._standing()
+        machine, (standing, kept) = self._machine, self._standing()
         with past_alerts.unseen(machine, self._only, functools.partial(health.last_lines, machine)) as past:
             self._past = dict(list((self._past | past).items())[-notify.MAX_WAITING :])
-            self.alerts = self._past | standing
+            self.alerts = kept | self._past | standing
             if machine.hub.is_own:
                 self.alerts = own_health.alerts_on_machine(machine.config.name, self.alerts)
             has_news = _enqueue(machine, self.alerts)
@@ -42,8 +42,11 @@ class Notifier:
             machine.courier.retry()
         self._has_retried = True
 
-    def _standing(self) -> Alerts:
-        """Return the events among the findings. One that must be confirmed counts once this clone has seen it last."""
+    def _standing(self) -> tuple[Alerts, Alerts]:
+        """Return the events among the findings, and apart from them those that are kept of past chains.
+
+        One that must be confirmed counts once this clone has seen it last.
+        """
         found = health.findings(self._machine, self._only, observe=True)
         events = {key: finding for key, finding in found.items() if finding.is_event}
         # A machine that cannot push sees everything stand still, itself included. It tells of its own trouble instead.
@@ -51,7 +54,9 @@ class Notifier:
         doubtful = [key for key, finding in events.items() if finding.confirm_after and is_sound]
         scope = "alerts" if self._only is None else f"alerts {self._only}"
         known = observations.observe(self._machine.state, scope, doubtful)
-        return {key: one.event() for key, one in events.items() if known.get(key, 0) >= one.confirm_after}
+        confirmed = {key: one for key, one in events.items() if known.get(key, 0) >= one.confirm_after}
+        standing = {key: one.event() for key, one in confirmed.items() if not one.is_kept}
+        return standing, {key: one.event() for key, one in confirmed.items() if one.is_kept}
 
 
 def tell_of_trouble(machine: MachineContext, why: str) -> None:

@@ -31,7 +31,7 @@ class Pace:
         chains = self._machine.hub.live_chains()
         self._known = {chain.name: self._of_chain(chain, frozenset(ours)) for chain in chains}
         awaited = {key for _, _, keys in self._known.values() for key in keys}
-        awaited |= self._holders_awaited(chains, ours)
+        awaited |= self._holders_awaited(chains, ours) | self._ends_awaited(ours)
         if not awaited <= self._awaited:
             self._since = time.monotonic()
         self._awaited = awaited
@@ -44,6 +44,17 @@ class Pace:
             return known
         ids = awaiting.awaited_elsewhere(chain, self._could_take, ours)
         return chain, ours, {(chain.id, id, chain.steps[id].token) for id in ids}
+
+    def _ends_awaited(self, ours: Collection[str]) -> set[object]:
+        """Return the steps of other machines that are all that delays a queued start which this machine could run."""
+        hub = self._machine.hub
+        chains = (hub.live_chain(job.name) for job in hub.jobs.all() if job.queue.first)
+        return {
+            (chain.id, id, chain.steps[id].token)
+            for chain in chains
+            if chain
+            for id in awaiting.awaited_by_next_start(chain, self._could_take, ours)
+        }
 
     def _holders_awaited(self, chains: Collection[Chain], ours: Collection[str]) -> set[object]:
         """Return the state of each pool that this machine's ready steps wait for, while other ticks hold or owe it."""

@@ -14,7 +14,7 @@ from .sizes import Size
 
 GROUP_SCHEMA = "chain#/$defs/group"
 _OWN_KEYS = ("id", "needs", "for_each", "max_parallel", "max_failures", "steps", "done", "when", "note")
-SINGLE_KEYS = ("kind", "command", "script", "ask", "expect", "ticket")
+SINGLE_KEYS = ("kind", "command", "script", "ask", "expect", "ticket", "job", "params")
 """These keys describe the only step of a group without `steps`, so they cannot be combined with `steps`."""
 _SELECTORS = ("machines", "param", "cards")
 _LONGEST_SLUG = 64

@@ -33,6 +33,7 @@ STEP_KEYS = {
     "needs_all": 3,
     "in_source": 3,
     "approvers": 3,
+    "job": 3,
 }
 _VARIABLES_OF_3 = re.compile(r"\bKARR_(SCHEDULED\b|SOURCE\b|RAN_)")
 

@@ -341,7 +341,9 @@ def _step_problems(written: Any, full: Any, declared: Mapping[str, Parameter] | 
             ("outputs",), "'outputs' belongs only on a step with `state: done`; a command writes to $KARR_OUTPUT"
         )
     if "kind" not in full:
-        yield Problem((), "'kind' is missing, and there is no 'command', 'script', 'ask' or 'ticket' to imply it")
+        yield Problem(
+            (), "'kind' is missing, and there is no 'command', 'script', 'ask', 'job' or 'ticket' to imply it"
+        )
     # The remaining checks use only the valid keys, so that one run reports as many problems as it can.
     unsound = {problem.location[0] for problem in found if problem.location}
     unsound |= {"if"} if declared is None or "needs" in unsound else set()

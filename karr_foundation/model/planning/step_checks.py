@@ -26,6 +26,7 @@ def in_step(step: Step, parameters: Mapping[str, Parameter]) -> Iterator[Problem
         yield Problem(("when",), "`when: failed` could never run it, since it has no 'needs'")
     yield from _in_condition(step, parameters)
     yield from _in_question(step)
+    yield from _in_call(step, parameters)
 
 
 def in_env(env: Mapping[str, Any]) -> Iterator[Problem]:
@@ -77,6 +78,22 @@ def _in_condition(step: Step, parameters: Mapping[str, Parameter]) -> Iterator[P
         yield Problem(("if",), f"{name} is never {shown(value)}; it is one of: {', '.join(STATES)}")
     elif name.startswith("KARR_RAN_") and value not in ("yes", "no"):
         yield Problem(("if",), f"{name} is never {shown(value)}; it is yes or no")
+
+
+def _in_call(step: Step, parameters: Mapping[str, Parameter]) -> Iterator[Problem]:
+    if not step.params:
+        return
+    needs = {*map(outputs.variable, step.needs)}
+    for name, value in step.params.items():
+        try:
+            if why := environment.why_unfit(value if isinstance(value, str) else value["expand"]):
+                raise KarrError(why)
+            for wanted in () if isinstance(value, str) else environment.names_in(value["expand"]):
+                if not (wanted in (*parameters, "KARR_SCHEDULED") or outputs.need_behind(wanted, needs)):
+                    hint = suggestion(wanted, parameters)
+                    raise KarrError(f"${wanted} is no parameter, and no output or state of a need{hint}")
+        except KarrError as error:
+            yield Problem(("params", name), f"'{name}' in 'params': {error}")
 
 
 def _in_question(step: Step) -> Iterator[Problem]:

@@ -8,6 +8,7 @@ from ..question import Question
 from ..record import Record, record, replace, stored_as
 from ..running.spending import limit_reached
 from ..stamps import span, stamp
+from ..start_queue import Start
 from ..step import Step
 from ..words import listed
 from ..work import COMMON_ERROR, LIMIT
@@ -35,6 +36,7 @@ AlertKind = Literal[
     "machine_trouble",
     "machine_recovered",
     "job_changed",
+    "start_dropped",
 ]
 ListedKind = Literal[
     "hub_unreachable",
@@ -78,6 +80,7 @@ class Alert(Record):
     options: tuple[str, ...] = ()
     steps: tuple[str, ...] = ()
     jobs: tuple[str, ...] = ()
+    starts: tuple[int, ...] = ()
     approvers: tuple[str, ...] = ()
     output: str | None = None
     since: str | None = None
@@ -170,6 +173,13 @@ def job_changed_alerts(changes: Iterable["JobChange"], who: str) -> list[Alert]:
         replace(about(one.name, None, "job_changed", f"job {one.name} was {one.words} {how}"), jobs=(one.name,))
         for one in told
     ]
+
+
+def dropped_starts_alert(job: str, last_chain: str | None, starts: Sequence[Start], why: str) -> Alert:
+    """Return the alert for waiting starts that will never begin."""
+    named = (f"start {s.number}" + (f" (queued by {s.caller or s.by})" if s.caller or s.by else "") for s in starts)
+    alert = about(job, last_chain, "start_dropped", f"job {job} has dropped {listed(named)}: {why}")
+    return replace(alert, reason=why, starts=tuple(start.number for start in starts))
 
 
 def trouble_alert(machine: str, why: str, since: float) -> Alert:

@@ -18,9 +18,17 @@ _SEVERITIES: Mapping[str, Severity | None] = {"chain_done": None, "agent_failing
 
 
 def of_chain(
-    chain: Chain, questions: Sequence[Question], now: float, last_lines: Callable[[Step], Sequence[str]]
+    chain: Chain,
+    questions: Sequence[Question],
+    now: float,
+    last_lines: Callable[[Step], Sequence[str]],
+    *,
+    is_followed: bool = False,
 ) -> Findings:
-    """Return a chain's alerts with their mends. Those of an `exec` are no events, since somebody is watching it."""
+    """Return a chain's alerts with their mends. Those of an `exec` are no events, since somebody is watching it.
+
+    `is_followed` says that a start waits behind the chain. By the time that it is read, a mend might hit that start.
+    """
     found, effects = {}, None
     for key, alert in alerts.chain_alerts(chain, now, last_lines).items():
         severity, step, fix = _SEVERITIES.get(alert.event, "problem"), chain.steps.get(alert.step or ""), None
@@ -28,6 +36,8 @@ def of_chain(
             severity = "note"
         elif chain.is_exec:
             fix = Reason("", ("clear",))
+        elif step and (is_followed or (step.traits.calls_job and step.has_worked)):
+            fix = Reason("", ("status", "--chain", str(chain.id)))
         elif step and step.state != "pending":
             fix = reasons.reason(chain, step, questions, now, effects := effects or reasons.failure_effects(chain))
         found[key] = Finding(alert, severity, _commands(fix), is_event=not chain.is_exec)

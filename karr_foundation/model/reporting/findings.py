@@ -29,6 +29,9 @@ class Finding(NamedTuple):
     An outage, or a machine's own sleep, makes all else look idle. The others get this long to catch up.
     """
 
+    is_kept: bool = False
+    """Whether it is a copy of a past chain's alert. That alert says more, on a machine that has the step's output."""
+
     def fix_line(self, options: Sequence[str] = ()) -> str | None:
         """Return the mend as a shell command line. Each command gets the `options`."""
         lines = (command_line(arguments, self.alert.name or "", options) for arguments in self.fix if arguments)
@@ -51,7 +54,8 @@ Findings = dict[str, Finding]
 
 
 def command_line(arguments: Sequence[str], name: str = "", options: Sequence[str] = ()) -> str:
-    """Return a command that a person can paste, for the chain `name`."""
-    options = [*options, *(["--name", name] if name and arguments[0] not in _WITHOUT_NAME else [])]
+    """Return a command that a person can paste, for the chain `name` unless it begins with a name of its own."""
     end = arguments.index("--") if "--" in arguments else len(arguments)
+    takes_name = name and arguments[0] not in _WITHOUT_NAME and "--name" not in arguments[1:2]
+    options = [*options, *(["--name", name] if takes_name else [])]
     return f"{PROGRAM} {shlex.join([*arguments[:end], *options, *arguments[end:]])}"

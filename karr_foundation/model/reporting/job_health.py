@@ -11,11 +11,14 @@ from ..job import CLOCK_SLACK, Job, Passed, is_settled
 from ..machines import MachineRecord
 from ..record import replace
 from ..step import Step
+from ..words import plural
 from . import alerts
 from .alerts import AlertKind, ListedKind
 from .findings import Finding, Findings
 
 UNTRUSTED = "it is not signed, and every known machine runs only signed jobs; add it again with --sign"
+LEFT_TO_OTHERS = 90
+"""The seconds in which a machine without `trust` that only ticks may start an unsigned job."""
 _LATELY = 14 * 86400
 
 
@@ -35,7 +38,9 @@ def holder_of(chain: Chain | None, records: Sequence[MachineRecord] = ()) -> Hol
     if not (step := next(iter(lost or chain.having("running") or chain.ready()), None)):
         return None
     host = step.claim.holder if step.may_be_running else step.machine or None
-    if step.may_be_running:
+    if step.is_calling:
+        what = f"waits for the job {step.job}"
+    elif step.may_be_running:
         what = f"was lost on {host}, and may still be running" if lost else f"is running on {host}"
     elif chain.paused:
         what = f"is paused by {chain.header.paused}"
@@ -67,7 +72,9 @@ def of_job(job: Job, now: float) -> Findings:
         alert = alerts.about(job.name, None, "clock_ahead", f"job {job.name}: {message}")
         found[f"job {job.name} ahead {ahead // 86400}"] = Finding(alert, "note")
     if job.paused is not None:
-        alert = alerts.about(job.name, None, "job_paused", f"job {job.name} is paused by {job.paused}")
+        count = len(job.queue.stored_waiting)
+        waiting = f", with {plural(count, 'start')} in its queue" if count else ""
+        alert = alerts.about(job.name, None, "job_paused", f"job {job.name} is paused by {job.paused}{waiting}")
         found[f"job {job.name} paused"] = Finding(alert, "note", [["resume"]], is_event=False)
     elif job.expressions and job.cursor(now + CLOCK_SLACK) is None:
         why = f"it was added in the future ({job.added}); check the clocks, and add it again"

@@ -58,7 +58,7 @@ def failure_effects(chain: Chain) -> FailureEffects:
         if step.id not in causes:
             behind = (cause for need in chain.progress.dead_needs(step) for cause in causes.get(need, ()))
             causes[step.id] = list(dict.fromkeys(behind))[: _CAUSES + 1]
-            if step.when == "always" and (step.state == "running" or (step.state == "done" and step.ran_command)):
+            if step.when == "always" and (step.state == "running" or (step.state == "done" and step.has_worked)):
                 undone = cleanups.undone_by(chain, step)
                 for cause in causes[step.id]:
                     set_ups.setdefault(cause, []).extend(undone)
@@ -143,6 +143,8 @@ def _why_unapproved(chain: Chain, approval: Step) -> Reason:
 
 
 def _why_running(step: Step) -> Reason:
+    if step.is_calling:
+        return Reason(f"waiting for start {step.call.number} of the job {step.job}")
     if not step.claim.lease:
         return Reason("running without a lease, as Perl karr does", ("retry", step.id, "--force"))
     if step.claim.stuck:
@@ -188,6 +190,8 @@ def _with_mend(chain: Chain, step: Step, questions: Sequence[Question], effects:
     if step.result.outcome == LIMIT:
         heading = "To go on, raise the limit in what `export` prints"
         return Reason(text, ("plan", "--amend", "FILE"), ("retry", step.member.group or step.id), heading)
+    if step.traits.calls_job and step.has_worked:
+        return Reason(text, retry, heading="To start the job anew, or to rejoin its chain once you have mended that")
     if step.member.group and not goes_with_group and len(again) > _MOST_NAMED:
         retry = ("retry", step.member.group)
     if not step.traits.awaits_answer or step.ask or on_step(questions, chain, step.id):

@@ -17,10 +17,7 @@ def awaited_elsewhere(chain: Chain, could_take: Callable[[Step], bool], ours: Co
     if chain.fault or chain.paused:
         return set()
     progress, steps = chain.progress, chain.steps
-    running = chain.having("running")
-    at_work = {step.id for step in running} | {id for id in progress.ready if steps[id].traits.runs_command}
-    elsewhere = {step.id for step in running if step.token not in ours}
-    elsewhere |= {id for id in at_work if steps[id].state == "pending" and not could_take(steps[id])}
+    at_work, elsewhere = _at_work(chain, could_take, ours)
     found: set[str] = set()
     following = {later for id in elsewhere for later in progress.dependents.get(id, ())}
     for step in (steps[id] for id in following if steps[id].state == "pending"):
@@ -34,6 +31,27 @@ def awaited_elsewhere(chain: Chain, could_take: Callable[[Step], bool], ours: Co
         if any(could_take(steps[id]) and not progress.awaited(steps[id]) for id in waiting):
             found |= {id for id in elsewhere if progress.group_of.get(id) == group}
     return found
+
+
+def awaited_by_next_start(chain: Chain, could_take: Callable[[Step], bool], ours: Collection[str]) -> set[str]:
+    """Return the last steps of a job's chain that other machines work on, if this one could begin the next chain.
+
+    That is judged by the first steps of this chain, since the next has not been planned yet.
+    """
+    commands = [step for step in chain.steps.values() if step.traits.runs_command]
+    if chain.fault or chain.paused or not any(could_take(step) for step in commands if not step.needs):
+        return set()
+    at_work, elsewhere = _at_work(chain, could_take, ours)
+    to_come = (step for step in commands if step.state == "pending" and not chain.progress.can_never_run(step))
+    return elsewhere if at_work.issuperset(step.id for step in to_come) else set()
+
+
+def _at_work(chain: Chain, could_take: Callable[[Step], bool], ours: Collection[str]) -> tuple[set[str], set[str]]:
+    """Return the running steps and the ready commands, and those among them that are other machines'."""
+    steps, running = chain.steps, chain.having("running")
+    at_work = {step.id for step in running} | {id for id in chain.progress.ready if steps[id].traits.runs_command}
+    elsewhere = {step.id for step in running if step.token not in ours}
+    return at_work, elsewhere | {id for id in at_work if steps[id].state == "pending" and not could_take(steps[id])}
 
 
 def pause(waited: float | None, poll: float) -> float:

@@ -59,7 +59,7 @@ def undone_by(chain: Chain, cleanup: Step) -> list[str]:
     """
     needs = [chain.steps[need] for need in cleanup.needs if need in chain.steps]
     done = (step for step in needs if step.state == "done" and not step.is_cleanup)
-    ran = {step.id for step in done if step.ran_command or step.is_planned_done or step.is_group}
+    ran = {step.id for step in done if step.has_worked or step.is_planned_done or step.is_group}
     unfinished = [step.id for step in needs if step.state != "done"] if ran else []
     earlier = {step_id: chain.steps[step_id] for step_id in graph.upstream(chain.steps, unfinished)}
     again = ran | graph.downstream(earlier, ran)

@@ -23,6 +23,12 @@ def outcome_without_running(chain: Chain, step: Step) -> Outcome | None:
     return _by_its_condition(chain, step) or _by_the_limits(chain, step)
 
 
+def known_values(chain: Chain, step: Step) -> dict[str, str]:
+    """Return the variables that a ready step's `if` and `params` may name, which are the same on every machine."""
+    inputs = outputs.inputs(step, chain.steps)
+    return {**chain.header.params, **step.item_variables, **inputs, "KARR_SCHEDULED": chain.header.scheduled_in_zone}
+
+
 def _by_the_limits(chain: Chain, step: Step) -> Outcome | None:
     if step.traits.works_card and not step.work.is_handed_off and (why := limit_reached(chain)):
         return Outcome("failed", f"no agent was started, since the chain is at its limit: {why}", Result(outcome=LIMIT))
@@ -33,8 +39,7 @@ def _by_its_condition(chain: Chain, step: Step) -> Outcome | None:
     try:
         if not (condition := precheck.parse(step.condition, "condition")):
             return None
-        known = {**chain.header.params, **step.item_variables, **outputs.inputs(step, chain.steps)}
-        known["KARR_SCHEDULED"] = chain.header.scheduled_in_zone
+        known = known_values(chain, step)
     except KarrError as error:
         return Outcome("failed", str(error))
     if condition.fact not in known:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..chain import Chain
 from ..question import Ask, Question, on_step
+from ..start_queue import Start
 from ..step import Step, StepAddress
 from ..window import first_steps
 from . import holds
@@ -22,6 +23,8 @@ class Transition(NamedTuple):
     """The questions that settle the step, and are spent along with it."""
     ask: Ask | None = None
     """The step's own question, which enters the mailbox in the same push."""
+    start: Start | None = None
+    """The start that enters the queue of the step's job in the same push."""
 
     @property
     def before(self) -> Step:

@@ -108,11 +108,20 @@ def cancel(chain: Chain, ids: Sequence[str], who: str, now: float) -> Revision:
             cancelled.append(places.keeping_place(chain, replace(ended, cancel=who)))
         elif step.state != "running":
             raise KarrError(f"step {step.id} is already {step.state}")
-        elif not step.claim.lease:
+        elif not (step.claim.lease or step.is_calling):
             raise KarrError(f"step {step.id} runs without a lease, so nothing can reach it; use retry --force")
         elif not step.cancel:
             cancelled.append(replace(step, cancel=who))
     return Revision(cancelled)
+
+
+def cancel_work(chain: Chain, who: str, now: float) -> Revision:
+    """Cancel all that is running or ready and not cancelled yet, but for clean-ups and handlers."""
+    running = (step for step in chain.having("running") if (step.claim.lease or step.is_calling) and not step.cancel)
+    work = [step for step in (*running, *chain.ready()) if not (step.is_cleanup or step.is_group)]
+    groups = {step.id for step in chain.having("pending") if step.is_group and not step.is_cleanup}
+    ids = [step.member.group if step.member.group in groups else step.id for step in work]
+    return cancel(chain, list(dict.fromkeys(ids)), who, now)
 
 
 def steps_that_end(chain: Chain) -> list[str]:
@@ -207,7 +216,7 @@ def _steps_after(chain: Chain, ids: Iterable[str]) -> list[Step]:
 
 
 def reset(step: Step) -> Step:
-    """Return the step pending again. It keeps its attempts, claim names, agent work and `owed` mark."""
+    """Return the step pending again. It keeps its attempts, claim names, agent work, last call and `owed` mark."""
     result, step = Result(owed=step.result.owed), replace(step, past_attempts=attempt_records.with_the_last(step))
     step = replace(step, state="pending", claim=Claim(), result=result, failures=0, losses=0, unfinished=0, asked=None)
     step = replace(step, started=None, finished=None, stale_at=None, stale_reason=None, holds_place=False)

@@ -15,12 +15,8 @@ from .revisions import Revision
 
 def cancellation(chain: Chain, now: float) -> Revision:
     """Return what is left to do to cancel the chain. Clean-ups and handlers are spared."""
-    running = (step for step in chain.having("running") if step.claim.lease and not step.cancel)
-    work = [step for step in (*running, *chain.ready()) if not (step.is_cleanup or step.is_group)]
-    groups = {step.id for step in chain.having("pending") if step.is_group and not step.is_cleanup}
-    ids = [step.member.group if step.member.group in groups else step.id for step in work]
     header = None if chain.header.out_of_time else replace(chain.header, out_of_time=True)
-    return revisions.cancel(chain, list(dict.fromkeys(ids)), OUT_OF_TIME, now)._replace(header=header)
+    return revisions.cancel_work(chain, OUT_OF_TIME, now)._replace(header=header)
 
 
 def waiting_cleanups(chain: Chain) -> list[Step]:
