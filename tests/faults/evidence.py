@@ -3,6 +3,7 @@
 import collections
 import itertools
 import json
+import math
 import re
 import subprocess
 from dataclasses import dataclass, field
@@ -10,12 +11,15 @@ from datetime import datetime
 
 import yaml
 
-from tests.faults.plans import JOB_STEP
+from tests.faults.plans import JOB_STEP, SERVED_STEP
+from tests.faults.queue_history import QueueHistory
 from tests.faults.uptime import Bounds, Uptime
 from tests.faults.waits import waits
+from tests.support.fleet import HUB
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _RUN_LOG = re.compile(r"refs/karr-foundation/log/(?!archived$)")
+_END_OF_PUSH = ("0", "0", "")
 _ALARM = re.compile(r"the remote has (gone back in time|lost the whole hub).*")
 
 
@@ -49,6 +53,19 @@ class TickRecord:
     said: str = ""
     lines: list = field(default_factory=list)
     """The (time, text) of each line that it has printed."""
+
+
+@dataclass
+class Sent:
+    """One `job start --queue`. It has a `number` if it was acknowledged."""
+
+    mark: str
+    began: float
+    ended: float = math.inf
+    number: int | None = None
+    killed: bool = False
+    code: int | None = None
+    said: str = ""
 
 
 def _lists():
@@ -97,6 +114,12 @@ class Evidence:
     """The chains whose history was deleted. A machine that had not seen them end cannot tell of them."""
     logs: dict = field(default_factory=dict)
     """The content of each shared log that the remote's refs hold at the end, by its id."""
+    sent: list = field(default_factory=list)
+    unqueued: dict = field(default_factory=dict)
+    """For the (job, number) of each start that somebody set out to unqueue, whether that was acknowledged."""
+    marks: list = field(default_factory=list)
+    """The (chain, mark) that the first command of each queued start has noted, in order."""
+    queues: QueueHistory = field(default_factory=lambda: QueueHistory(key_of))
 
     def plan_of(self, step):
         """A job's step needs those of its own chain."""
@@ -129,15 +152,19 @@ class Evidence:
             self.own_starts.append((at, machine, seconds_of(cause) if cause[0].isdigit() else cause))
 
     def read_history(self, remote, text):
-        """`text` is what the remote's post-receive hook was given."""
-        updates = [
-            line.split() for line in text.splitlines() if not re.search("refs/karr-extra/(audit|own|output)/", line)
-        ]
+        """`text` is what the remote's post-receive hook was given, with an empty line after each push."""
+        lines = (line for line in text.splitlines() if not re.search("refs/karr-extra/(audit|own|output)/", line))
+        pushes = [[line.split() for line in push] for is_push, push in itertools.groupby(lines, bool) if is_push]
+        updates = [update for push in pushes for update in (*push, _END_OF_PUSH)]
         payloads = _payloads(remote, {oid for update in updates for oid in update[:2] if oid.strip("0")}, "data")
         archives = _payloads(remote, {new for _, new, ref in updates if ref.endswith("/new")}, "steps-0")
         steps, runs = {}, collections.defaultdict(set)
         for old, new, ref in updates:
-            if "/step/" in ref:
+            if not ref:
+                self.queues.end_push()
+            elif ref.startswith(f"{HUB}jobs/") and new in payloads:
+                self.queues.take_job(json.loads(payloads[new]))
+            elif "/step/" in ref:
                 for oid in (oid for oid in {old, new} - steps.keys() if oid.strip("0")):
                     steps[oid] = _keyed(yaml.load(payloads[oid], _LOADER))
                 self.add_change(steps.get(old), steps.get(new))
@@ -148,6 +175,7 @@ class Evidence:
                 runs[ref.partition("+")[0]].update(payloads[new].splitlines())
             elif ref.endswith("/meta") and new in payloads:
                 header = yaml.load(payloads[new], _LOADER)
+                self.queues.take_header(yaml.load(payloads.get(old, "{}"), _LOADER), header)
                 if "scheduled" in header:
                     self.scheduled[ref.split("/")[-2], seconds_of(header["scheduled"])].add(header["id"])
                 if "folded" in header:
@@ -162,6 +190,8 @@ class Evidence:
         self.changes.append((before if before and after and before["id"] == after["id"] else None, after))
         if after:
             self.versions[after["id"]].append(after)
+        if after and ("job" in after or SERVED_STEP in after["id"]):
+            self.queues.take_step(after)
 
     def read_samples(self, remote, samples):
         refs = {oid: ref for _, changes in samples for ref, oid in changes.items() if oid}

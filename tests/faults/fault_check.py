@@ -3,7 +3,7 @@
 import collections
 import itertools
 
-from tests.faults import progress_check
+from tests.faults import progress_check, queue_check
 from tests.faults.evidence import is_lost, key_of
 from tests.faults.plans import BUDGET, POOL_SIZE, WINDOW
 
@@ -15,6 +15,7 @@ def violations(evidence):
     for check in (_repeats, _order, _results, _transitions, _times, _pool, _windows, _cleanups, _alerts, _exits):
         yield from check(evidence)
     yield from _logs(evidence)
+    yield from queue_check.violations(evidence)
     yield from progress_check.violations(evidence)
 
 
@@ -59,7 +60,9 @@ def _own_repeats(evidence):
 
 
 def _order(evidence):
-    for step, attempts in evidence.attempts.items():
+    """A call has started once a command of a chain that it has called has."""
+    called = {step: _attempts_called_by(evidence, step) for step in evidence.queues.calls}
+    for step, attempts in (*evidence.attempts.items(), *(item for item in called.items() if item[1])):
         plan, first = evidence.plan_of(step), min(attempt.first for attempt in attempts)
         for need in plan["needs"]:
             if "when" not in plan and not _was_done(evidence, need, first):
@@ -69,11 +72,19 @@ def _order(evidence):
                 yield f"{step} cleaned up beside {need}"
 
 
+def _attempts_called_by(evidence, step):
+    ids = (id for chain in evidence.queues.chains_called_by(step) for id in evidence.queues.steps_of(chain))
+    return [attempt for id in ids for attempt in evidence.attempts.get(id, ())]
+
+
 def _was_done(evidence, step, line):
     """Say whether the trace shows a step's work as done before that line."""
     plan = evidence.plan_of(step)
     if "ask" in plan:
         return any(at < line and (asked, answer) == (step, "yes") for at, asked, answer in evidence.answers)
+    if "job" in plan:
+        chains = map(evidence.queues.steps_of, evidence.queues.chains_called_by(step))
+        return any(ids and all(_was_done(evidence, id, line) for id in ids) for ids in chains)
     if "for_each" in plan:
         items = ([f"{step}-{item}-{inner['id']}" for inner in plan["steps"]] for item in plan["for_each"])
         return sum(not all(_was_done(evidence, id, line) for id in ids) for ids in items) <= BUDGET

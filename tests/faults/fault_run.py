@@ -19,13 +19,15 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.faults import queue_check
 from tests.faults.evidence import Evidence, alerts_in, is_lost
 from tests.faults.fault_check import violations
 from tests.faults.machines import SHARING, Machines
 from tests.faults.person import Operator
-from tests.faults.plans import CANARIES, JOB_STEP
+from tests.faults.plans import CANARIES, JOB_STEP, SERVED_STEP
 from tests.faults.progress_check import debts
 from tests.faults.recorder import Recorder
+from tests.faults.senders import Senders
 from tests.faults.strikes import FAULTS, Strikes
 from tests.faults.uptime import SLACKS, WORKERS, Bounds, Uptime
 from tests.support.fleet import Fleet
@@ -41,13 +43,16 @@ class FaultRun:
         self._history = fleet.root / "history"
         fleet.remote.git("config", "maintenance.strategy", "gc")  # See "Upkeep" in docs/fleet.md.
         fleet.remote.git("config", "gc.cruftPacks", "true")
-        fleet.remote.hook("post-receive", f"cat >>{shlex.quote(str(self._history))}")
+        fleet.remote.hook("post-receive", f"printf '%s\\n\\n' \"$(cat)\" >>{shlex.quote(str(self._history))}")
         self._recorder = Recorder(fleet.remote, self.evidence.uptime.gauge)
         self._trace = self._recorder.follow(fleet.trace)
         self._operator = Operator(fleet, graphs, dice, bounds.lease, plain)
         self._own_trace = self._recorder.follow(self._operator.plans.own_trace)
         self._machines = Machines(fleet, server, dice, self.evidence, self._recorder, self._operator.plans.agent)
-        self._strikes = Strikes(self._machines, self._operator, dice, self._trace, self._own_trace)
+        self._marks = self._recorder.follow(self._operator.plans.marks)
+        self._operator.add_served_jobs()
+        self._senders = Senders(self._machines, self._operator, dice, self.evidence)
+        self._strikes = Strikes(self._machines, self._operator, self._senders, dice, self._trace, self._own_trace)
         self._started, self._read = set(), 0
 
     def run(self, steps, faults, kinds=FAULTS):
@@ -61,6 +66,7 @@ class FaultRun:
             booting.lift()
             try:
                 found = self._work(steps, faults, kinds)
+                self._senders.wind_down()
                 self._see_the_canaries_through()
             finally:
                 self._strikes.wake_all()
@@ -77,12 +83,14 @@ class FaultRun:
         evidence.alerts, evidence.erased = alerts_in(self._machines.alerts), self._strikes.lasting.erased
         evidence.read_trace(self._trace)
         evidence.read_own_trace(self._own_trace)
+        evidence.marks = [tuple(text.split()) for _, text in self._marks]
         evidence.read_history(self.fleet.remote.path, self._history.read_text())
         evidence.read_samples(self.fleet.remote.path, self._recorder.samples)
         evidence.read_alarms(operator.heard)
         evidence.read_branches(operator.app)
         evidence.read_logs(self.fleet.remote)
-        return self._figures(time.monotonic() - began), [*found, *self._damage(), *violations(evidence)]
+        found += [*self._damage(), *violations(evidence), *queue_check.omissions(evidence)]
+        return self._figures(time.monotonic() - began), found
 
     def _begin_the_own_job(self):
         """Store the own job, and return its first time after every worker has heard of it."""
@@ -137,7 +145,7 @@ class FaultRun:
         self._read += len(lines)
         starts = [text.split() for _, text in lines if text.startswith("start")]
         for _, _, step, _, tick in starts:
-            self._started.add(step)
+            self._started |= set() if SERVED_STEP in step else {step}  # The queues must not crowd out other work.
             self.evidence.ticks[int(tick)].worked = True
         return any(JOB_STEP not in words[2] for words in starts)
 
@@ -149,7 +157,7 @@ class FaultRun:
                 limit = time.monotonic() + STALL
             self._strikes.go_on()
             self._operator.answer()
-            is_restless = bool(self._operator.unsettled()) or not self._strikes.are_over
+            is_restless = bool(self._operator.unsettled()) or not (self._strikes.are_over and self._senders.are_done)
             for process, (_, record, _) in machines.running.items():
                 if record.is_worker and not (is_restless or record.terminated):
                     process.terminate()
@@ -199,6 +207,7 @@ class FaultRun:
             "attempts": sum(map(len, evidence.attempts.values())),
             "questions answered": len(evidence.answers),
             "scheduled times started": len(evidence.scheduled),
+            **queue_check.figures(evidence),
             "chains folded": len(evidence.folded),
             "logs shared": len(evidence.logs),
             "alerts": len(evidence.alerts),
@@ -232,7 +241,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for option, default in (("--seed", 1), ("--steps", 300), ("--faults", 30), ("--lease", 4)):
         parser.add_argument(option, type=int, default=default)
-    parser.add_argument("--plain", type=int, default=16, help="plain steps for every 19 of the other sorts")
+    parser.add_argument("--plain", type=int, default=16, help="plain steps for every 23 of the other sorts")
     parser.add_argument("--slack", type=int, choices=SLACKS, default=20, help="seconds added to each bound")
     parser.add_argument("--kinds", nargs="+", choices=sorted(set(FAULTS)), default=FAULTS)
     options = parser.parse_args()

@@ -11,7 +11,7 @@ import time
 from tests.faults import processes
 from tests.faults.evidence import alerts_in
 from tests.faults.person import LONG
-from tests.faults.plans import CANARIES, JOB, JOB_PERIOD, JOB_STEP
+from tests.faults.plans import CANARIES, INNER, JOB, JOB_PERIOD, JOB_STEP
 from tests.faults.progress_check import is_own_trouble
 from tests.faults.uptime import NOTIFIER
 from tests.support.fleet import HUB
@@ -45,7 +45,7 @@ class LastingFaults:
         """With so short a lease, the refused renewals take up all of the holder's time. So it counts as struck."""
 
         def held_elsewhere(chain):
-            return [step for step in chain.having("running") if step.claim.holder != NOTIFIER]
+            return [step for step in chain.having("running") if step.command and step.claim.holder != NOTIFIER]
 
         return self._lock_a_step(held_elsewhere, self._bounds.unrenewed)
 
@@ -73,8 +73,8 @@ class LastingFaults:
         return True
 
     def deleted_ref(self):
-        """The job's history, a worker's record or a run log is deleted. Nobody mends that, and nothing may stop."""
-        folder = self._dice.choice((f"history/{JOB}/", f"history/{JOB}/", "machines/", "log/"))
+        """A job's history, a worker's record or a run log is deleted. Nobody mends that, and nothing may stop."""
+        folder = self._dice.choice((f"history/{JOB}/", f"history/{JOB}/", f"history/{INNER}/", "machines/", "log/"))
         if not (refs := self._remote.refs(HUB + folder)):
             return False
         ref, oid = self._dice.choice(sorted(refs.items()))
@@ -122,7 +122,7 @@ class LastingFaults:
     def _any_step(self, steps_of):
         """Return a chain that no fault holds up, and one of those steps with its ref and its commit."""
         chain = self._operator.any_chain()
-        steps = [] if chain.fault or chain.name in self.chains else [s for s in steps_of(chain) if s.command]
+        steps = [] if chain.fault or chain.name in self.chains else [s for s in steps_of(chain) if s.command or s.job]
         if not steps:
             return None
         step = self._dice.choice(steps)

@@ -122,11 +122,14 @@ class Machines:
             for process in host.felled.keys() - self.running.keys():
                 host.felled.pop(process).lift()
 
-    def start(self, host, command):
+    def clock_of(self, host, shift=0):
+        """Return the environment in which a process has its machine's clock, and a shift of its own."""
         path = os.pathsep.join(filter(None, [str(self.fleet.root / "site"), os.environ.get("PYTHONPATH")]))
+        return {"FAULT_CLOCK": str(host.clock), "FAULT_SHIFT": str(shift), "PYTHONPATH": path}
+
+    def start(self, host, command):
         shift, host.shift = host.shift, 0
-        env = {"FAULT_TICK": len(self._ticks), "FAULT_CLOCK": host.clock, "FAULT_SHIFT": shift, "PYTHONPATH": path}
-        env = {name: str(value) for name, value in env.items()}
+        env = {"FAULT_TICK": str(len(self._ticks)), **self.clock_of(host, shift)}
         jobs = () if (host.name, command) == (BUSY_WORKER, "work") else ("--jobs", 8)
         log = self.fleet.root / f"tick-{len(self._ticks)}-{host.path.name}.log"
         with log.open("w") as file:

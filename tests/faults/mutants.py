@@ -156,6 +156,41 @@ MUTANTS = {
         "sleep",
         4,
     ),
+    "start sent once": Mutant(
+        "execution/queued_starts.py",
+        "if earlier := landed():  # The reply was lost, and others have written the job since.",
+        'start = Start.of(start.fields | {"token": start.token[::-1]})\n            continue\n            if False:',
+        r"ran in \d+ chains|was queued \d+ times",
+        "lost_ack",
+        4,
+        10,
+    ),
+    "start leaves the queue": Mutant(
+        "execution/job_starts.py",
+        "job = replace(job, queue=job.queue.beginning(start, str(header.id)))",
+        "pass",
+        r"began \d+ times",
+        steps=10,
+    ),
+    "queue order": Mutant(
+        "model/start_queue.py", "self.stored_waiting[0]", "self.stored_waiting[-1]", "out of order", steps=10
+    ),
+    "start kept": Mutant(
+        "model/start_queue.py",
+        'for fields in self.stored_waiting if fields["token"] != start.token)',
+        'for fields in self.stored_waiting if fields["number"] > start.number)',
+        "neither began nor was reported",
+        steps=10,
+    ),
+    "start_dropped": Mutant(
+        "hub/starts.py", ", along=notices.adding(hub, alert))", ")", "no alert told that start", steps=10
+    ),
+    "call's outcome": Mutant(
+        "model/running/calls.py", 'if standing.phase == "done":', "if standing.chain:", "ended as done, but the chain"
+    ),
+    "call waits": Mutant(
+        "hub/starts.py", "if present.is_still_going():", "if False:", "but the chain of .* was going", steps=20
+    ),
 }
 
 

@@ -4,7 +4,8 @@ import itertools
 import json
 import time
 
-from tests.faults.plans import CANARIES, JOB, OWN, Plans
+from tests.faults.evidence import key_of
+from tests.faults.plans import CANARIES, JOB, OWN, QUEUED, SERVED, Plans
 from tests.support.boards import make_board, put_card
 from tests.support.command_line import call
 
@@ -35,6 +36,13 @@ class Operator:
             self.command("", "job", "add", self._file(document), code=0)
             self._jobs[document["name"]] = int(time.time() // period + 1) * period, period
 
+    def add_served_jobs(self):
+        for name in SERVED:
+            self.command("", "job", "add", self._file(self.plans.served_job(name)), code=0)
+
+    def define_the_queued_job(self, *, has_extra):
+        return self.command("", "job", "add", self._file(self.plans.served_job(QUEUED, has_extra=has_extra)))
+
     def add_own_job(self, period):
         self.command("", "job", "add", self._file(self.plans.own_job(period)), code=0)
 
@@ -62,18 +70,25 @@ class Operator:
         self.answer()
         for name in CHAINS:
             chain = self.hub.chain(name)
+            self._cancel_slow_calls(chain)
             if chain.fault or self.unsettled(name):
                 continue
             failed = [step.id for step in chain.failures() if step.id not in self._mended and not step.is_group]
             if failed and self._dice.random() < 0.8:
                 self._mended.update(failed)
+                for step in (chain.steps[id] for id in failed if chain.steps[id].job and self._dice.random() < 0.7):
+                    self._mend_the_called(step)
                 self._steer(name, failed, "retry", *failed)
             else:
                 self.replaced.update(id for id, s in chain.steps.items() if s.state == "pending" or s.result.lost)
                 self._plan(name, size)
 
     def answer(self):
+        """Answer each question, and retry each lost step that holds up a queue."""
         self.hub.reload()
+        for chain in filter(None, map(self.hub.live_chain, SERVED)):
+            if lost := [step.id for step in chain.having("failed") if step.may_be_running]:
+                self._retry_in_job(chain, lost)
         for question in self.hub.mailbox.all():
             if not question.reply and self.hub.mailbox.counts(question):
                 word = "yes" if self._dice.random() < 0.7 else "no"
@@ -81,9 +96,10 @@ class Operator:
                 self.command("", "answer", question.id, word)
 
     def unsettled(self, *names):
-        """The ids of the steps that are running or ready."""
-        chains = filter(None, map(self.hub.live_chain, names or (*CHAINS, LONG, JOB, *CANARIES)))
-        return [step.id for chain in chains for step in (*chain.ready(), *chain.having("running"))]
+        """The ids of the steps that are running or ready. Without names, also the jobs in which a start waits."""
+        chains = filter(None, map(self.hub.live_chain, names or (*CHAINS, LONG, JOB, *CANARIES, *SERVED)))
+        queues = [] if names else [job.name for job in self.hub.jobs.all() if job.queue.first]
+        return [step.id for chain in chains for step in (*chain.ready(), *chain.having("running"))] + queues
 
     def force_retry(self):
         chain = self.any_chain()
@@ -125,6 +141,25 @@ class Operator:
     def any_chain(self):
         self.hub.reload()
         return self.hub.chain(self._dice.choice(CHAINS))
+
+    def _cancel_slow_calls(self, chain):
+        for id in sorted(self.plans.to_cancel.intersection(step.id for step in chain.having("running"))):
+            if self._dice.random() < 0.6 and self.command(chain.name, "cancel", id):
+                self.plans.to_cancel.remove(id)
+
+    def _mend_the_called(self, step):
+        """Retry what has failed in a call's chain, if that is still its job's last, so that the call can rejoin it."""
+        called = self.hub.chain(step.job)
+        if called.id == step.result.outputs.get("chain") and (failed := [one.id for one in called.failures()]):
+            self._retry_in_job(called, failed)
+
+    def _retry_in_job(self, chain, ids):
+        """The job's next chain may have begun meanwhile, and then gets the retry."""
+        self._note("retry", [key_of(chain.id, id) for id in ids])
+        done = call(self.clone, "retry", *ids, "--name", chain.name, "--json", code=None)
+        self.heard.append((time.time(), done.stderr))
+        if done.returncode == 0 and (struck := json.loads(done.stdout)["chain"]) != chain.id:
+            self._note("retry", [key_of(struck, id) for id in ids])
 
     def _plan(self, name, size):
         steps = self.plans.steps(self._dice.randint(size // 2, size))

@@ -13,6 +13,9 @@ CANARIES = {"canary2": BUSY_WORKER, "canary3": MACHINES[3]}
 JOB_STEP = "job-"
 OWN = "own"
 """The job that each worker runs by itself, and their label."""
+QUEUED, INNER, OUTER = SERVED = ("deploy", "inner", "outer")
+"""The jobs with queues. People and steps start the first, only steps the others, and the last calls the second."""
+SERVED_STEP = JOB_STEP + "served-"
 
 # The token of the attempt is in the name of $KARR_OUTPUT. A job's steps have the same ids in each of its chains.
 # A quarter of the attempts print enough for a log of their own.
@@ -24,8 +27,17 @@ case $t in *[0-3]) echo $t; seq 3000;; esac
 _WORK = """i=0; while [ $((i+=1)) -le {beats} ]; do sleep 0.1; note beat $t; done
 code=$((KARR_ATTEMPT <= {failures})); note end $t $code; exit $code"""
 _LONG = """until [ -e {calm} ] || [ ! -e {trace} ]; do sleep 1; done; note end $t 0"""
+_MARK = """echo $KARR_CHAIN $MARK >>{marks}; while [ -e "$GATE" ] && [ ! -e {calm} ]; do sleep 0.2; done
+"""
 _CARD = """echo $t >"$KARR_STEP" && git add -A && git commit -qm Work && note committed $t &&
 git karr-chain board handoff "$KARR_TASK" --quiet; code=$?; note end $t $code; exit $code"""
+
+# The job and the values of each sort of call. A slow one is there to be cancelled.
+_CALLS = [
+    *itertools.product((INNER, OUTER), ({}, {"FAILS": "1"}, {"BEATS": "40"})),
+    (QUEUED, {}),
+    (QUEUED, {"EXTRA": "given"}),
+]
 
 
 class Plans:
@@ -41,10 +53,14 @@ class Plans:
         self._long = _LONG.format(calm=shlex.quote(str(self.calm)), trace=shlex.quote(str(trace)))
         self.own_trace = trace.with_name("own-trace")
         """Each run of the own job notes its machine here, and its scheduled time or the mark of its request."""
+        self.marks = trace.with_name("marks")
+        """The first step of a queued start's chain notes that chain here, and the mark that it was given."""
+        self.to_cancel = set()
+        """The calls that the operator is to cancel while they wait."""
         self._numbers = itertools.count()
         self._sorts = [self._plain] * plain + [self._cleaned_up] * 2
-        self._sorts += [self._pooled, self._approved, self._ticket, self._fan_out]
-        self._deck = []
+        self._sorts += [self._pooled, self._approved, self._ticket, self._fan_out, self._calling, self._calling]
+        self._deck, self._calls = [], []
         self.agent = self._opening + _CARD
 
     def steps(self, count, earlier=()):
@@ -66,6 +82,26 @@ class Plans:
         for name, period, steps in jobs:
             seconds = ",".join(map(str, range(0, 60, period)))
             yield {"name": name, "schedule": f"{seconds} * * * * *", "steps": steps}, period
+
+    def served_job(self, name, *, has_extra=True):
+        """Return the document of a job with a queue. Its values say how long it takes, and whether it fails once."""
+
+        def shell(id, work, needs=(), **more):
+            return self._known({"id": SERVED_STEP + id, "command": self._opening + work, "needs": [*needs], **more})
+
+        defaults = {"FAILS": "0", "BEATS": "0", "GATE": "none"} | ({"EXTRA": "none"} if has_extra else {})
+        params = {"MARK": {}} | {key: {"default": value} for key, value in defaults.items()}
+        mark = _MARK.format(marks=shlex.quote(str(self.marks)), calm=shlex.quote(str(self.calm)))
+        work = _WORK.format(beats="$BEATS", failures="$FAILS")
+        steps = [first := shell(name, mark + ("note end $t 0" if name == OUTER else work), rerun_if_lost=True)]
+        if name == INNER:  # This goes on when its neighbour has failed, and holds up the queue if it is lost.
+            steps.append(shell("beside", _WORK.format(beats=8, failures=0)))
+        if name == OUTER:
+            values = {key: {"expand": f"${key}"} for key in ("MARK", "FAILS", "BEATS")}
+            steps.append(
+                self._known({"id": SERVED_STEP + "call", "job": INNER, "params": values, "needs": [first["id"]]})
+            )
+        return {"name": name, "params": params, "steps": steps}
 
     def own_job(self, period):
         note = f'echo "$FAULT_MACHINE ${{KARR_SCHEDULED:-$MARK}}" >>{shlex.quote(str(self.own_trace))}'
@@ -101,6 +137,14 @@ class Plans:
 
     def _approved(self, id, needs):
         return [self._known({"id": id, "ask": "Go on?", "needs": needs}), self._shell(f"{id}a", [id])]
+
+    def _calling(self, id, needs):
+        self._calls = self._calls or self._dice.sample(_CALLS, len(_CALLS))
+        job, values = self._calls.pop()
+        if "BEATS" in values:
+            self.to_cancel.add(id)
+        call = self._known({"id": id, "job": job, "params": {"MARK": id, **values}, "needs": needs})
+        return [call, self._shell(f"{id}a", [id])]
 
     def _ticket(self, id, needs):
         step = {"id": id, "ticket": self._new_card(), "repo": "app", "worktree": True, "verify": f"test -s {id}"}

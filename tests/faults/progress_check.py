@@ -98,6 +98,7 @@ def _waits(evidence):
     rules = {
         "ready": ("chain_stuck", bounds.stuck, "ready steps not taken", "was ready, and neither ran nor was told"),
         "running": ("chain_stuck", bounds.unrenewed, "claims not renewed", "was neither renewed, lost nor told"),
+        "calling": ("chain_stuck", bounds.stuck, "idle calls", "called an idle job, and neither ended nor was told"),
         "failed": ("step_failed", bounds.at_once, "failures", "failed, and was not told"),
         "damaged": ("step_failed", bounds.at_once, "damaged chains", "was damaged, and that was not told"),
     }

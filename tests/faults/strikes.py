@@ -15,7 +15,7 @@ from tests.support.fleet import HUB
 FAULTS = (
     "kill kill kill kill term freeze outage partition lost_reply late_push throttle gc copy clock rewind deaf "
     "retry cancel amend replace refusal torn_fetch sleep slow_clock "
-    "deleted_ref deleted_step job_lock step_lock claim_lock request long_outage"
+    "deleted_ref deleted_step job_lock step_lock claim_lock request long_outage lost_ack killed_sender"
 ).split() + ["full_disk"] * processes.CAN_FILL_DISKS
 _LATEST_PUSH = 1.5
 
@@ -26,18 +26,19 @@ class Strikes:
     A fault that keeps a machine from working notes that in the `Uptime`. The others excuse nothing.
     """
 
-    def __init__(self, machines, operator, dice, trace, own_trace):
-        self._own_trace = own_trace
+    def __init__(self, machines, operator, senders, dice, trace, own_trace):
+        self._own_trace, self._senders = own_trace, senders
         self._machines, self._operator, self._dice = machines, operator, dice
         self._remote, self._uptime, self._lease = machines.fleet.remote, machines.uptime, machines.uptime.bounds.lease
         self._timers = Timers()
-        self._later, self.go_on = self._timers.later, self._timers.go_on
+        self._later = self._timers.later
         self._collectors = {}
         self._sleepers = {}
         self._backup = None
         self.retry, self.cancel = operator.force_retry, operator.cancel
         self.amend, self.replace = operator.amend, operator.replace
         self.request = operator.request
+        self.lost_ack, self.killed_sender = senders.lost_ack, senders.killed_sender
         self.lasting = lasting = LastingFaults(machines, operator, dice, self._timers, trace)
         self.job_lock, self.step_lock, self.claim_lock = lasting.job_lock, lasting.step_lock, lasting.claim_lock
         self.deleted_ref, self.deleted_step = lasting.deleted_ref, lasting.deleted_step
@@ -45,7 +46,12 @@ class Strikes:
 
     @property
     def are_over(self):
-        return not self._timers and all(collector.poll() is not None for collector in self._collectors.values())
+        is_packing = any(collector.poll() is None for collector in self._collectors.values())
+        return not (self._timers or is_packing) and self._senders.laptop_is_idle
+
+    def go_on(self):
+        self._timers.go_on()
+        self._senders.go_on()
 
     def kill(self):
         if process := self._victim():

@@ -24,6 +24,8 @@ def test_the_guarantees_hold_through_every_kind_of_fault(fleet):
     assert all(figures[f"  {kind}"] for kind in FAULTS)
     assert figures["canary times started"]
     assert figures["runs of the own job"]
+    assert figures["starts dropped"]
+    assert figures["  not acknowledged"]
 
 
 def lines(trace):

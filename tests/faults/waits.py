@@ -3,6 +3,8 @@
 import collections
 from typing import NamedTuple
 
+from tests.faults.queue_history import may_be_running
+
 _ENDED = ("done", "failed", "stale")
 
 
@@ -10,7 +12,8 @@ class Wait(NamedTuple):
     """A time for which the remote has shown something that must end or be told."""
 
     kind: str
-    """`ready`: nothing in the step's chain ran or changed. `running`: no renewal came. `failed`. `damaged`."""
+    """`ready`: nothing in the step's chain ran or changed. `running`: no renewal came. `failed`. `damaged`.
+    `calling`: nothing in the job that the step calls ran, was ready or changed."""
     chain: str
     step: str | None
     since: float
@@ -28,7 +31,8 @@ def waits(samples, documents, plan_of):
                 del folder[ref]
         chains = [_Chain(refs, documents, plan_of) for refs in folders.values()]
         pool_is_busy = any(chain.holds_a_place() for chain in chains)
-        present = {key for chain in chains for key in chain.waiting(pool_is_busy)}
+        by_name = {chain.name: chain for chain in chains}
+        present = {key for chain in chains for key in (*chain.waiting(pool_is_busy), *chain.idle_calls(by_name))}
         for key in begun.keys() - present:
             yield Wait(*key[:3], begun.pop(key), at)
         begun = dict.fromkeys(present, at) | begun
@@ -43,6 +47,8 @@ class _Chain:
         self._header = next((documents[oid] for ref, oid in refs.items() if ref.endswith("/meta")), {})
         self._commits = {documents[oid]["id"]: oid for ref, oid in refs.items() if not ref.endswith("/meta")}
         self._steps = {id: documents[oid] for id, oid in self._commits.items()}
+        self.name = self._header.get("name")
+        self._calls = [id for id in self._having("running") if "job" in plan_of(id)]
 
     def holds_a_place(self):
         return any("pool" in self._plan_of(id) for id in self._having("running"))
@@ -52,14 +58,29 @@ class _Chain:
         if not self._header or "folded" in self._header:
             return
         chain = self._header["id"]
-        if len(self._steps) != int(self._header.get("step_count") or self._header["steps"]):
+        if self._is_damaged():
             yield "damaged", chain, None, None
             return
         yield from (("failed", chain, id, None) for id in self._having("failed"))
-        yield from (("running", chain, id, self._commits[id]) for id in self._having("running"))
+        yield from (
+            ("running", chain, id, self._commits[id]) for id in self._having("running") if id not in self._calls
+        )
         pending = () if self._having("running") else self._having("pending")
         if ready := [id for id in pending if self._is_ready(id) and not (pool_is_busy and "pool" in self._plan_of(id))]:
             yield "ready", chain, min(ready), self._version
+
+    def idle_calls(self, chains):
+        """Yield the same for the calls, which have no lease to renew. A chain that is going has its own waits."""
+        for id in self._calls if self._header and not self._is_damaged() else ():
+            called = chains.get(self._plan_of(id)["job"])
+            if not (called and called._is_going()):
+                yield "calling", self._header["id"], id, (self._commits[id], called and called._version)
+
+    def _is_damaged(self):
+        return len(self._steps) != int(self._header.get("step_count") or self._header["steps"])
+
+    def _is_going(self):
+        return any(map(may_be_running, self._steps.values())) or any(map(self._is_ready, self._having("pending")))
 
     def _having(self, *states):
         return [id for id, step in self._steps.items() if step["state"] in states]

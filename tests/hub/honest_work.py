@@ -9,7 +9,10 @@ from karr_foundation import KarrError
 from karr_foundation.documents import reader
 from karr_foundation.execution import job_starts
 from karr_foundation.execution.context import MachineContext
-from karr_foundation.execution.scheduler import cancel_after
+from karr_foundation.execution.kinds.decisions import CallJob
+from karr_foundation.execution.queues import Queues
+from karr_foundation.execution.scheduler import admission, cancel_after
+from karr_foundation.execution.scheduler.publisher import StepPublisher
 from karr_foundation.hub import claims, folding, log_pruning, replacing, step_update
 from karr_foundation.hub.commit import unfold
 from karr_foundation.hub.layout import JOB_COPIES, job_ref
@@ -19,12 +22,12 @@ from karr_foundation.machine import config
 from karr_foundation.model import stamps
 from karr_foundation.model.planning.fan_out import find_nothing
 from karr_foundation.model.record import updated
-from karr_foundation.model.running import attempt, conditions, holds
+from karr_foundation.model.running import attempt, calls, conditions, holds
 from karr_foundation.model.running.attempt import Outcome
 from karr_foundation.model.running.transition import Transition
 from karr_foundation.model.steering.commands import SteeringCommand
 from karr_foundation.model.step import Claim, Result, StepAddress
-from karr_foundation.operations import amend, jobs, plan, steer
+from karr_foundation.operations import amend, jobs, plan, queues, steer
 from karr_foundation.operations.actor import Actor
 from tests.support.jobs import DAY, HOUR, NOON
 
@@ -70,6 +73,7 @@ class HonestWork:
         moves |= {self.archive: 1}
         moves |= {self.add_job: 2 * on_jobs, self.remove_job: on_jobs / 2, self.due: 8 * on_jobs, self.start: on_jobs}
         moves |= {self.mend: on_jobs, self.pause_job: on_jobs, self.job_by_0_2: 1.5 * on_jobs}
+        moves |= {self.queue: 2 * on_jobs, self.unqueue: on_jobs / 2, self.move_queues: 3 * on_jobs}
         for _ in range(turns):
             self.real_time += chance.choice([0, 0, 0, 1, 61, HOUR + 1])
             self.now, name = self.real_time + chance.choice(self.clock_errors), chance.choice(self.names)
@@ -89,6 +93,10 @@ class HonestWork:
         chain = self.hub.chain(name)
         if chain.ready() and not chain.paused:
             step = self.chance.choice(chain.ready())
+            if step.job and isinstance(decision := admission.probe(self._actor.machine, chain, step), CallJob):
+                after = calls.marked(step, decision.call, stamps.token(), self.now)
+                self._writer.publish([Transition(chain, after, start=decision.start)])
+                return
             if why := holds.why_held(step):
                 after = attempt.gone_stale(step, why, self.now)
             elif outcome := conditions.outcome_without_running(chain, step):
@@ -124,7 +132,8 @@ class HonestWork:
             hub.decide(lambda: hub.refs.publish(hub.step_writes(name, [merged])))
 
     def lose(self, name):
-        if running := (chain := self.hub.chain(name)).having("running"):
+        chain = self.hub.chain(name)
+        if running := [step for step in chain.having("running") if step.claim.lease]:
             lost = attempt.settled(self.chance.choice(running), Outcome("lost", "lost", Result(silent=True)), "run", 0)
             self._writer.publish([Transition(chain, lost)])
 
@@ -216,7 +225,7 @@ class HonestWork:
         """Write a job as release 0.2 does. Its `pause` keeps unknown keys, and its `job add` drops them."""
         if not (job := self.hub.jobs.find(name)) or JOB_COPIES + name in self.hub.refs.refs:
             return
-        added = {"lineage": None, "results": None, "blocked": None, "document": job.document + " "}
+        added = {"lineage": None, "results": None, "blocked": None, "queue": None, "document": job.document + " "}
         changes = self.chance.choice([{"paused": "0.2"}, {"paused": None}, added])
         payload = json.dumps(updated(job.fields, {**changes, "token": stamps.token()})).encode()
         self.hub.decide(lambda: self.hub.refs.publish({job_ref(name): payload}))
@@ -229,6 +238,18 @@ class HonestWork:
         self.hub.pull()
         job_starts.by_hand(self.hub, name, {}, find_nothing, "me", None)
 
+    def queue(self, name):
+        queues.queue(self._actor, name, {}, self.chance.choice([None, "key"]))
+
+    def unqueue(self, name):
+        queues.unqueue(self._actor, name)
+
+    def move_queues(self, name):
+        """Begin starts, pass cancels on and end calls, as a tick would."""
+        machine = self._actor.machine
+        publisher = StepPublisher(machine, lambda event: None)
+        Queues(machine, publisher, lambda event: None).move_on(None, lambda name: True, lambda: True)
+
     def _document(self, name, **header):
         chance = self.chance
         keys = {"retries": 2, "retry_delay": 1, "rerun_if_lost": True, "may_fail": True}
@@ -237,6 +258,8 @@ class HonestWork:
         for step in steps:
             if "retries" not in step:
                 step.pop("retry_delay", None)
+        if len(self.names) > 1 and self.hub.jobs.all() and chance.random() < 0.5:
+            steps[0] = {"id": "a", "job": chance.choice("mn")}
         if steps[1:]:
             steps[1] |= chance.choice([{}, {"needs": "a"}, *({"needs": "a", "when": w} for w in ("always", "failed"))])
         header |= {"cancel_after": 60} if chance.random() < 0.5 else {}

@@ -19,7 +19,7 @@ MUST_HAPPEN = {
     *("claim", "give_back", "time_out", "lose", "end", "steer", "rewrite", "amend", "plan", "fold", "unfold"),
     *("clear", "forget", "roll-over", "add_job", "remove_job", "due", "start", "archived logs", "run_out_of_time"),
     *("a claim undone", "a command undone", "a seen chain back", "a past chain back"),
-    *("pause_job", "job_by_0_2"),
+    *("pause_job", "job_by_0_2", "queue", "unqueue", "move_queues"),
 }
 
 
