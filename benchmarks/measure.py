@@ -9,6 +9,7 @@ from pathlib import Path
 import crowd
 import five_weeks
 import growth
+import job_queue
 import jobs
 import own_jobs
 import peers
@@ -43,6 +44,7 @@ WORKLOADS = {
     "year": year.nightly,
     "jobs": jobs.crowded_hub,
     "sync": jobs.sync_and_start,
+    "queue": job_queue.costs,
     "pages": web.pages,
     "browsers": web.browsers,
     "output": shared_output.costs,

@@ -26,13 +26,16 @@ _PATIENCE = 300
 
 
 @contextlib.contextmanager
-def working(bench: Bench, clones: Sequence[Path]) -> Iterator[list[int]]:
-    """Run the workers w0, w1 and so on in these clones, and yield their process ids once all are known."""
+def working(bench: Bench, clones: Sequence[Path], settings: str = "") -> Iterator[list[int]]:
+    """Run the workers w0, w1 and so on in these clones, and yield their process ids once all are known.
+
+    `settings` are further lines for the config of each.
+    """
     workers: list[subprocess.Popen[bytes]] = []
     try:
         for number, clone in enumerate(clones):
             config = bench.folder() / "config.yml"
-            config.write_text(f"machine: w{number}\nlabels: [web]\n")
+            config.write_text(f"machine: w{number}\nlabels: [web]\n{settings}")
             workers.append(subprocess.Popen([PROGRAM, "work", "--quiet", "--config", config], cwd=clone))
         limit = time.monotonic() + _PATIENCE
         while len(json.loads(command(clones[0], PROGRAM, "machine", "list", "--json").output)) < len(clones):
