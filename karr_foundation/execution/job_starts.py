@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from ..errors import KarrError
 from ..git.namespace import Changes
-from ..hub import job_results, replacing, starts
+from ..hub import job_results, queue_writes, replacing
 from ..hub.hub import Hub
 from ..model import job as rules
 from ..model import own_jobs, stamps
@@ -176,5 +176,6 @@ def write_chain(
     if start:
         header = replace(header, by=start.by, start=start.for_header)
         job = replace(job, queue=job.queue.beginning(start, str(header.id)))
-    writes, guards = hub.jobs.writes(job_results.up_to_date(hub, job)), starts.guards_of_callers(filter(None, [start]))
+    writes = hub.jobs.writes(job_results.up_to_date(hub, job))
+    guards = queue_writes.guards_of_callers([start] if start else [])
     return replacing.replace_chain(hub, header, steps, {**writes, **along}, guards).id

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..errors import KarrError, OutRaced, RemoteError
 from ..git import backoff
-from ..hub import starts
+from ..hub import queue_notices, queue_writes, starts
 from ..hub.hub import Hub
 from ..model.job import Job
 from ..model.planning import job_calls
@@ -49,7 +49,7 @@ def enqueue(hub: Hub, name: str, start: Start, find: Finder) -> Queued:
         job_calls.check_start(before := hub.jobs.existing(name), start)
         if why := before.queue.why_no_room(start):
             raise KarrError(f"the queue of the job {name} is full: {why}. `job unqueue` drops starts")
-        numbered = (job := starts.with_start(hub, before, start)).queue.waiting[-1]
+        numbered = (job := queue_writes.with_start(hub, before, start)).queue.waiting[-1]
         queued = Queued(numbered, job.queue.ahead_of(numbered), before.queue.with_key(start.key))
         if starts.whose_turn(hub, job, time.time()) == numbered:
             job_starts.write_chain(hub, job, plan_of(job, start.params), start=numbered)
@@ -85,12 +85,8 @@ def begin_next(hub: Hub, name: str, find: Finder, *, refusal: str | None, is_las
             raise
 
     def plan_for(job: Job, start: Start, plan_of: PlanOf) -> Plan:
-        if refusal:
-            raise Unplannable(refusal)
-        try:
-            job_calls.check_start(job, start)
-        except KarrError as error:
-            raise Unplannable(str(error).removeprefix(f"job {name}: ")) from None
+        if why := refusal or job_calls.why_unfit(job, start):
+            raise Unplannable(why)
         return plan_of(job, start.params)
 
     def write(plan_of: PlanOf) -> Start | None:
@@ -99,11 +95,11 @@ def begin_next(hub: Hub, name: str, find: Finder, *, refusal: str | None, is_las
             return None
         try:
             plan = plan_for(job, start, plan_of)
-            job_starts.write_chain(hub, job, plan, start=start, along=starts.notice_of_failure(hub, name))
+            job_starts.write_chain(hub, job, plan, start=start, along=queue_notices.of_failure(hub, name))
         except Unplannable as why:
             if local_failures and not is_last_try:
                 raise NotHere(str(local_failures[-1])) from None
-            starts.give_up(hub, job, start, str(why))
+            queue_writes.give_up(hub, job, start, str(why))
         return hub.jobs.existing(name).queue.find(start.token)
 
     first = (seen := hub.jobs.find(name)) and seen.queue.first

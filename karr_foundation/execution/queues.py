@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from ..hub import starts
+from ..hub import queue_writes, starts
 from ..hub.hub import Hub
 from ..local import observations
 from ..model.chain import Chain
@@ -73,7 +73,7 @@ class Queues:
 
         def drop_unwanted() -> None:
             if (job := hub.jobs.find(name)) and (unwanted := starts.unwanted(hub, job)):
-                starts.drop(hub, job, unwanted)
+                queue_writes.drop(hub, job, unwanted)
 
         if (job := hub.jobs.find(name)) and starts.unwanted(hub, job):
             hub.decide(drop_unwanted, pull=False)

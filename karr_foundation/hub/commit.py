@@ -11,7 +11,7 @@ from ..model.record import NOTHING, replace
 from ..model.reporting.alerts import dropped_cleanups_alert
 from ..model.running import cleanups
 from ..model.step import Step
-from . import notices, starts
+from . import notices, queue_writes
 from .history import Ending
 from .hub import Hub
 from .layout import header_payload, header_ref, job_ref, step_ref
@@ -48,7 +48,7 @@ def commit(
     header, ref, notice = after.header, header_ref(before.name), None
     if not header or header.id != before.id:
         header, writes = _replacing(hub, before, after, by)
-        along = starts.with_outcome(hub, before, along)
+        along = queue_writes.with_outcome(hub, before, along)
         if dropped := [step.id for step in cleanups.dropped(before, after.written)]:
             how = f"{'replaced' if header else 'cleared'} by {by or hub.repository.person or 'somebody'}"
             notice = dropped_cleanups_alert(before, dropped, how)

@@ -1,22 +1,14 @@
-"""Follows a queued start through the hub, and prepares the writes that its job's queue needs."""
+"""Reads from the hub what has become of a queued start, whose turn it is, and which starts are still wanted."""
 
-import time
-from collections.abc import Iterable, Sequence
-
-from ..errors import LostRace
-from ..git.namespace import Changes
 from ..model import own_jobs
 from ..model.chain import Chain
 from ..model.job import Job
-from ..model.record import NOTHING, replace
-from ..model.reporting.alerts import chain_alerts, dropped_starts_alert
 from ..model.running import calls
 from ..model.running.calls import Standing
 from ..model.start_queue import Ending, Start
 from ..model.step import Step, StepAddress
-from . import notices, waits
+from . import waits
 from .hub import Hub
-from .layout import header_ref, job_ref, read_job, step_ref
 
 
 def standing(hub: Hub, name: str, wanted: Start) -> Standing:
@@ -62,19 +54,14 @@ def whose_turn(hub: Hub, job: Job, now: float) -> Start | None:
         return None
     if own_jobs.still_going_on(job.name, hub.machines.all(), now):  # The job has had `each_machine` until lately.
         return None
-    return None if start.caller and calls.why_unwanted(start, hub.stored_step(_address(start))) else start
+    return None if start.caller and calls.why_unwanted(start, hub.stored_step(caller_of(start))) else start
 
 
 def unwanted(hub: Hub, job: Job) -> list[tuple[Start, str]]:
     """Return each waiting start whose caller was cancelled or has gone, with the reason."""
     called = (start for start in job.queue.waiting if start.caller)
-    found = ((start, calls.why_unwanted(start, hub.stored_step(_address(start)))) for start in called)
+    found = ((start, calls.why_unwanted(start, hub.stored_step(caller_of(start)))) for start in called)
     return [(start, why) for start, why in found if why]
-
-
-def with_start(hub: Hub, job: Job, start: Start) -> Job:
-    """Return the job with a further waiting start."""
-    return replace(job, queue=job.queue.adding(start).trimmed(awaited(hub)))
 
 
 def awaited(hub: Hub) -> set[str]:
@@ -83,80 +70,16 @@ def awaited(hub: Hub) -> set[str]:
     return {step.call.token for step in steps if step.call.basis}
 
 
-def queueing(hub: Hub, step: Step, start: Start) -> dict[str, bytes | None]:
-    """Return the writes that go with the marking of a calling step, or raise LostRace if its job has changed."""
-    job = hub.jobs.find(step.job)
-    if not job or job.queue.count + 1 != step.call.number or job.queue.why_no_room(start):
-        raise LostRace(f"the queue of the job {step.job} has changed")
-    return hub.jobs.writes(with_start(hub, job, start))
-
-
-def guards_of_call(step: Step) -> list[str]:
-    """Return the refs that must not have moved for a decision on a step to hold, if it calls a job."""
-    return [job_ref(step.job), header_ref(step.job)] if step.traits.calls_job else []
-
-
-def guards_of_callers(starts: Iterable[Start]) -> list[str]:
-    """Return the refs of the steps that have queued these starts, which a cancel rewrites."""
-    return [step_ref(*_address(start)) for start in starts if start.caller]
-
-
-def drop(hub: Hub, job: Job, dropped: Sequence[tuple[Start, str]], what: str | None = None) -> None:
-    """Publish that somebody no longer wants these waiting starts, each with the reason. `what` is as for `publish`."""
-    queue = job.queue
-    for start, why in dropped:
-        queue = queue.dropping(start, why)
-    hub.jobs.store(replace(job, queue=queue), what, guards=guards_of_callers(start for start, _ in dropped))
-
-
-def give_up(hub: Hub, job: Job, start: Start, why: str) -> None:
-    """Publish that a start cannot begin, with a notice for every machine's `notify`."""
-    alert = dropped_starts_alert(job.name, hub.header(job.name).id, [start], why)
-    hub.jobs.store(replace(job, queue=job.queue.dropping(start, why)), along=notices.adding(hub, alert))
-
-
-def notice_of_failure(hub: Hub, name: str) -> Changes:
-    """Return the write that keeps the alert for a job's failed chain, which a waiting start is about to replace.
-
-    Nobody may have seen that failure yet, and a long queue can push its chain out of the history. A caller tells of it.
-    """
-    chain = hub.in_refs(name)
-    found = {} if chain.header.start.caller or chain.header.folded else chain_alerts(chain, time.time())
-    failures = [(key, alert) for key, alert in found.items() if alert.event in ("step_failed", "step_stale")]
-    of_work = [(key, alert) for key, alert in failures if not _is_beside_the_point(chain.steps.get(alert.step or ""))]
-    return notices.keeping(hub, *(of_work or failures)[0]) if chain.state() == "failed" and failures else {}
-
-
-def notices_of_lost_jobs(hub: Hub, copies: Iterable[Job]) -> Changes:
-    """Return the write that tells of the waiting starts in the copies of jobs that have gone without a word."""
-    why = "the job is gone from the hub"
-    alerts = [dropped_starts_alert(job.name, None, job.queue.waiting, why) for job in copies if job.queue.first]
-    return notices.adding(hub, *alerts) if alerts else {}
-
-
-def with_outcome(hub: Hub, before: Chain, along: Changes = NOTHING) -> Changes:
-    """Add to `along` the write that keeps how a queued start's chain has ended, as that chain is being replaced."""
-    if not before.name:
-        return along
-    written = along.get(job_ref(before.name))
-    job = read_job(written, before.name) if isinstance(written, bytes) else hub.jobs.find(before.name)
-    if not (job and any(start.chain == before.id for start in job.queue.past if start.chain)):
-        return along
-    return {**along, **hub.jobs.writes(replace(job, queue=job.queue.with_outcome(before.id, *_ending_of(before))))}
-
-
-def _is_beside_the_point(step: Step | None) -> bool:
-    return step is not None and (step.is_group or step.is_excused)
-
-
-def _ending_of(chain: Chain) -> tuple[Ending, str | None]:
+def ending_of(chain: Chain) -> tuple[Ending, str | None]:
+    """Say how a called chain counts for its caller. Only a chain that is done gets folded."""
     return ("done", None) if chain.header.folded else calls.ending_of(chain)
 
 
-def _ended(chain: Chain) -> tuple[calls.Phase, str | None, str | None]:
-    ending, detail = _ending_of(chain)
-    return ending, chain.id, detail
-
-
-def _address(start: Start) -> StepAddress:
+def caller_of(start: Start) -> StepAddress:
+    """Return the address of the step that has queued a start."""
     return StepAddress(start.caller.name, start.caller.step)
+
+
+def _ended(chain: Chain) -> tuple[calls.Phase, str | None, str | None]:
+    ending, detail = ending_of(chain)
+    return ending, chain.id, detail

@@ -12,7 +12,7 @@ from ..model.running import attempt
 from ..model.running.attempt import Outcome
 from ..model.running.transition import Transition
 from ..model.step import Step, StepAddress
-from . import generations, planner, starts, waits
+from . import generations, planner, queue_writes, waits
 from .heartbeat import Heartbeat
 from .hub import Hub
 from .layout import header_ref, machine_ref, step_ref
@@ -106,7 +106,7 @@ class StepWriter:
                     raise LostRace(f"results of {transition.chain.label} have yet to reach the remote")
                 writes |= hub.step_writes(name, [*transition.held, transition.after])
                 writes |= hub.mailbox.spending(transition.questions)
-                writes |= starts.queueing(hub, transition.after, transition.start) if transition.start else {}
+                writes |= queue_writes.queueing(hub, transition.after, transition.start) if transition.start else {}
             claimed = [(t.chain.name, t.after) for t in transitions if t.after.state == "running" and t.after.pool]
             ended = [t.before.token for t in transitions if t.before.state == "running" and not t.after.may_be_running]
             writes |= hub.pools.changing(claimed, ended)
@@ -118,7 +118,7 @@ class StepWriter:
             # With the machine's record as a guard, a claim loses to a pause that we have not pulled yet.
             guards = {ref for t in transitions for ref in (header_ref(t.chain.name), self._machine_ref)}
             guards |= {step_ref(t.chain.name, id) for t in transitions for id in t.rivals}
-            guards |= {ref for t in transitions for ref in starts.guards_of_call(t.after)}
+            guards |= {ref for t in transitions for ref in queue_writes.guards_of_call(t.after)}
             self._publish_along(writes, log, beat, guards)
         self._postponed = postponed
         return numbers

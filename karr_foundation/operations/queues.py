@@ -9,7 +9,7 @@ from ..execution import queued_starts
 from ..execution.queued_starts import Queued
 from ..execution.queues import Queues
 from ..execution.scheduler.publisher import StepPublisher
-from ..hub import starts
+from ..hub import queue_writes
 from ..model import stamps
 from ..model.audit_entry import AuditEntry
 from ..model.start_queue import LONGEST_KEY, Start
@@ -52,7 +52,8 @@ def unqueue(actor: Actor, name: str, number: int | None = None) -> list[Start]:
         job = hub.jobs.existing(name)
         dropped[:] = [start for start in job.queue.waiting if number in (None, start.number)]
         if dropped:
-            starts.drop(hub, job, [(start, f"unqueued by {actor.name}") for start in dropped], f"the unqueue of {name}")
+            unqueued = [(start, f"unqueued by {actor.name}") for start in dropped]
+            queue_writes.drop(hub, job, unqueued, f"the unqueue of {name}")
         elif number is not None:
             left = next((start for start in reversed(job.queue.past) if start.number == number), None)
             why = (

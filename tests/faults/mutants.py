@@ -182,9 +182,7 @@ MUTANTS = {
         "neither began nor was reported",
         steps=10,
     ),
-    "start_dropped": Mutant(
-        "hub/starts.py", ", along=notices.adding(hub, alert))", ")", "no alert told that start", steps=10
-    ),
+    "start_dropped": Mutant("hub/queue_writes.py", ", along=notice)", ")", "no alert told that start", steps=10),
     "call's outcome": Mutant(
         "model/running/calls.py", 'if standing.phase == "done":', "if standing.chain:", "ended as done, but the chain"
     ),

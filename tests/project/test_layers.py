@@ -88,7 +88,8 @@ def test_only_the_hub_package_knows_that_a_chain_is_folded(layer):
 
 @pytest.mark.parametrize("layer", ["api", "web", "cli"])
 def test_a_front_end_changes_the_hub_only_through_an_operation(layer):
-    modules = ("hub.commit.", "hub.revising", "hub.replacing", "job_starts", "recover_dead_ticks")
+    modules = ("hub.commit.", "hub.revising", "hub.replacing", "hub.queue_writes")
+    modules += ("job_starts", "recover_dead_ticks")
     methods = ("hub.decide", "mailbox.ask", "mailbox.answer", "mailbox.delete", "hub.jobs.store", "hub.jobs.remove")
     methods += ("machines.pause", "machines.resume", "machines.forget", "pools.free", "restoring.settle")
     imported = [name for path, node in nodes(layer) for name in imported_names(path, node)]

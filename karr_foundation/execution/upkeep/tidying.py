@@ -3,7 +3,7 @@
 import functools
 import time
 
-from ...hub import folding, replacing, starts
+from ...hub import folding, queue_notices, replacing
 from ...hub.hub import Hub
 from ...model.chain import Chain
 from ..context import MachineContext
@@ -21,7 +21,7 @@ def tidy(machine: MachineContext, only: str | None) -> None:
         subject = Subject("task", f"put {chain.label} into the history", chain.id or "")
         machine.setbacks.attempt(subject, functools.partial(_put_away, machine.hub, chain))
     if only is None:
-        tell = functools.partial(starts.notices_of_lost_jobs, machine.hub)
+        tell = functools.partial(queue_notices.of_lost_jobs, machine.hub)
         machine.setbacks.attempt(_MENDING, lambda: machine.hub.jobs.mend(machine.hub.header, tell))
         machine.setbacks.attempt(_DROPPING, lambda: machine.hub.sources.drop_all_but(machine.hub.named_trees))
         machine.hub.audit.send_waiting(as_tick=True)

@@ -14,25 +14,38 @@ from . import job_plans, parameters
 from . import plan as plans
 from .parameters import Parameter
 
+_NO_QUEUE = "each machine runs it by itself, so it has no queue and cannot be called"
+
 
 def check_start(job: Job, start: Start) -> None:
     """Raise unless a start could begin, as far as the job's present definition and the start's values show."""
-    _refuse_own_job(job)
-    if start.size > MOST_BYTES:
-        raise KarrError(f"its values take more than the {MOST_BYTES // 1024} KiB that the queue of {job.name} holds")
-    if why := _why_unfit(job, start.params):
+    if why := why_unfit(job, start):
         raise KarrError(f"job {job.name}: {why}")
+
+
+def why_unfit(job: Job, start: Start) -> str | None:
+    """Say why the job's present definition does not take a start, if it does not."""
+    if job.each_machine:
+        return _NO_QUEUE
+    if start.size > MOST_BYTES:
+        return f"the start's values take more than the {MOST_BYTES // 1024} KiB that a queue holds"
+    try:
+        declared, given = job_plans.parameters_of(job), start.params
+    except KarrError as error:
+        return f"its document cannot be read: {error}"
+    if why := _why_misnamed(declared, given) or next((one.cause for one in parameters.problems(declared, given)), None):
+        return why
+    # A machine with `trust` would refuse that chain, which would then hold up all later starts.
+    return job_plans.why_unbounded(declared, parameters.values(declared, given)) if job.signature else None
 
 
 def unfit_starts(job: Job) -> Iterator[str]:
     """Warn of the waiting starts that a job's new definition will drop, once for each cause."""
     by_cause: dict[str, list[str]] = {}
     for start in job.queue.waiting:
-        try:
-            check_start(job, start)
-        except KarrError as error:
-            by_cause.setdefault(str(error), []).append(str(start.number))
-    return (f"{why}. So it will drop start {listed(numbers)}" for why, numbers in by_cause.items())
+        if why := why_unfit(job, start):
+            by_cause.setdefault(why, []).append(str(start.number))
+    return (f"job {job.name}: {why}. So it will drop start {listed(numbers)}" for why, numbers in by_cause.items())
 
 
 def called_by(job: Job) -> frozenset[str]:
@@ -48,8 +61,7 @@ def doubts(name: str, steps: Iterable[Step], jobs: Mapping[str, Job]) -> Iterato
         try:
             if not (job := jobs.get(step.job)):
                 raise KarrError(f"there is no job {shown(step.job)}{suggestion(step.job, jobs)}")
-            _refuse_own_job(job)
-            if why := _why_misnamed(job_plans.parameters_of(job), step.params):
+            if why := _NO_QUEUE if job.each_machine else _why_misnamed(job_plans.parameters_of(job), step.params):
                 raise KarrError(f"job {job.name}: {why}")
             if name in jobs:
                 calls.refuse_cycle(name, job.name, lambda other: called_by(jobs[other]) if other in jobs else ())
@@ -57,25 +69,11 @@ def doubts(name: str, steps: Iterable[Step], jobs: Mapping[str, Job]) -> Iterato
             yield f"step {step.member.group or step.id} would fail: {error}"
 
 
-def _refuse_own_job(job: Job) -> None:
-    if job.each_machine:
-        raise KarrError(f"each machine runs the job {job.name} by itself, so it has no queue and cannot be called")
-
-
 def _why_misnamed(declared: Mapping[str, Parameter], given: Collection[str]) -> str | None:
     for name in (name for name in given if name not in declared):
-        hint = suggestion(name, declared) or (f"; it has: {', '.join(declared)}" if declared else "")
-        return f"it has no parameter {shown(name)}{hint}"
+        return f"it {parameters.lacks(name, declared)}"
     lacking = (name for name, parameter in declared.items() if parameter.default is None and name not in given)
     return next((f"parameter {name} needs a value" for name in lacking), None)
-
-
-def _why_unfit(job: Job, given: Mapping[str, str]) -> str | None:
-    declared = job_plans.parameters_of(job)
-    if why := _why_misnamed(declared, given) or next((one.cause for one in parameters.problems(declared, given)), None):
-        return why
-    # A machine with `trust` would refuse that chain, which would then hold up all later starts.
-    return job_plans.why_unbounded(declared, parameters.values(declared, given)) if job.signature else None
 
 
 @functools.lru_cache(maxsize=100)

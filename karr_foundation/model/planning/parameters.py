@@ -45,8 +45,7 @@ def problems(
 ) -> Iterator[Problem]:
     """Find what is wrong with the declarations, and with the values that were given for them."""
     for name in (name for name in given if name not in declared):
-        hint = suggestion(name, declared) or (f"; it has: {', '.join(declared)}" if declared else "")
-        yield Problem(("params",), f"the chain has no parameter {shown(name)}{hint}")
+        yield Problem(("params",), f"the chain {lacks(name, declared)}")
     if why := sizes.why_too_many_variables(sizes.variables_size(values(declared, given)), "the parameters"):
         yield Problem(("params",), why)
         return
@@ -56,6 +55,12 @@ def problems(
         except KarrError as error:
             yield Problem(("params", name, "pattern"), f"parameter {name}: {error}")
             return  # Each further slow pattern would take as long.
+
+
+def lacks(name: str, declared: Mapping[str, Parameter]) -> str:
+    """Say, without a subject, that no parameter has this name, and which may have been meant."""
+    hint = suggestion(name, declared) or (f"; it has: {', '.join(declared)}" if declared else "")
+    return f"has no parameter {shown(name)}{hint}"
 
 
 def _problems_of(name: str, parameter: Parameter, given: str | None, may_lack: bool) -> Iterator[Problem]:

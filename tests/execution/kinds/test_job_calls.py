@@ -165,7 +165,7 @@ def test_the_outcome_waits_for_a_caller_that_no_tick_sees_until_the_history_has_
         (calling(params={"N": "x"}), "job deploy: parameter N: 'x' is not one of: 1"),
         (calling(params={"N": "1", "M": "x"}), "it has no parameter 'M'"),
         (calling(), "parameter N needs a value"),
-        (calling("own"), "each machine runs the job own by itself"),
+        (calling("own"), "job own: each machine runs it by itself"),
         (calling("damaged"), "unreadable job"),
     ],
 )
