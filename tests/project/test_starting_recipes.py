@@ -76,18 +76,34 @@ def test_each_file_that_arrives_is_loaded_once(fleet, a, programs, monkeypatch):
     add(a, FILES)
     names = ["-n.csv", "$(x).csv", "b c.csv"]
     for name in (*names, "half.csv.part"):
-        (inbox / name).touch()
-    programs.write_text("load-rows:taken/$(x).csv\n")
+        (inbox / name).write_text(f"{name}\n")
+    script(fleet.root / "bin/load-rows", f'cat "$1" >> {fleet.trace}; ! grep -qF "(x)" "$1"')
     for _ in range(2):
         clock.shift += MINUTE
         tick(a)
-    assert sorted(fleet.trace.read_text().splitlines()) == sorted(f"load-rows:taken/{name}" for name in names)
+    assert sorted(fleet.trace.read_text().splitlines()) == sorted(names)
     assert sorted(row["state"] for row in call_json(a, "history", "--name", "load")) == ["done", "done", "failed"]
     call(a, "job", "remove", "load")
     (inbox / "late.csv").touch()
     clock.shift += MINUTE
     tick(a)
     assert (inbox / "late.csv").exists() and a.states("watch") == {"run": "failed"}
+
+
+def test_a_file_does_not_overwrite_one_of_its_name_that_waits(fleet, a, programs, monkeypatch):
+    clock, inbox = Clock(monkeypatch), Path.home() / "inbox"
+    inbox.mkdir()
+    a.configure(labels=["files1"])
+    add(a, FILES)
+    script(fleet.root / "bin/load-rows", f'cat "$1" >> {fleet.trace}')
+    call(a, "pause", "--name", "load")
+    for rows in ("first", "second"):
+        (inbox / "orders.csv").write_text(f"{rows}\n")
+        clock.shift += MINUTE
+        tick(a)
+    call(a, "resume", "--name", "load")
+    tick(a)
+    assert fleet.ran() == ["first", "second"]
 
 
 @pytest.mark.parametrize("backup_works", [True, False])
