@@ -9,6 +9,10 @@ class KarrError(Exception):
     """A failure whose message is all that the user needs."""
 
 
+class NoSuchChain(KarrError):
+    """No present or past chain has the id that was asked for."""
+
+
 class InvalidDocument(KarrError):
     """A document was refused; `problems` holds one message for each fault."""
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 
+from ..errors import NoSuchChain
 from ..git import backoff
 from ..hub import starts
 from ..model import stamps
@@ -71,6 +72,18 @@ def show(context: Context, job: Job) -> None:
 
 def _wait_for(context: Context, name: str, start: Start) -> int:
     """Follow a start through the queue, and then wait for its chain. An outage of the remote is waited out."""
+    found = _past_the_queue(context, name, start)
+    if found.chain:
+        try:
+            return status.wait_for(context, name, found.chain)
+        except NoSuchChain:  # It has left the history, or a rewind has erased it. The job's record knows which.
+            if (found := _past_the_queue(context, name, found.start)).is_open:
+                raise
+    return _without_chain(context, found)
+
+
+def _past_the_queue(context: Context, name: str, start: Start) -> Standing:
+    """Wait until a start has begun or was dropped, or until a further pull still shows no trace of it."""
     hub, pause, failures, was_missing = context.hub, 0.1, 0, False
     while (found := starts.standing(hub, name, start)).phase == "waiting" or (
         found.phase == "missing" and not was_missing
@@ -81,9 +94,7 @@ def _wait_for(context: Context, name: str, start: Start) -> int:
         pause = min(pause * 1.3, 5 if hub.remote_url else 1)
         failures = 0 if context.refresh(name) else failures + 1
         was_missing = found.phase == "missing" and not failures
-    if found.chain and (found.chain == hub.header(name).id or hub.history.find(name, found.chain)):
-        return status.wait_for(context, name, found.chain)
-    return _without_chain(context, found)
+    return found
 
 
 def _without_chain(context: Context, found: Standing) -> int:

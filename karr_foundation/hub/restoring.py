@@ -13,12 +13,12 @@ from ..errors import InvalidDocument
 from ..git.reconcile import Refs
 from ..git.repository import Git
 from ..model import stamps
-from ..model.chain import EXEC_HISTORY
+from ..model.chain import EXEC_HISTORY, Header
 from ..model.job import Job
 from ..model.last_syncs import LastSyncs
 from ..model.machines import MachineRecord
 from ..model.record import replace
-from . import lost_changes, notices, rewinds
+from . import lost_changes, notices, queue_notices, rewinds
 from .commit import NextChain, commit
 from .history import History
 from .hub import Hub
@@ -91,6 +91,8 @@ class _Plan(NamedTuple):
     """For each job whose chain would be left with another pause than the job's, who has paused the job."""
     lists: Mapping[str, bytes] = {}
     """The notices and the last syncs, by ref, where the remote has entries to add to ours."""
+    last_chains: Mapping[str, Header] = {}
+    """The chain of each merged job as this clone had it, which a newer one on the remote may have displaced."""
 
 
 def settle(hub: Hub, *, restore: bool, dry_run: bool = False) -> Settled:
@@ -126,6 +128,8 @@ def _write_merged(hub: Hub, plan: _Plan) -> None:
             hub.jobs.record(merged)
         else:
             hub.refs.record(record_writes(merged))
+    for name, header in plan.last_chains.items():
+        queue_notices.tell_if_erased(hub, name, header)
 
     def pause(name: str, who: str | None) -> None:
         if (chain := hub.chain(name)).header and not chain.fault:
@@ -172,7 +176,9 @@ def _to_restore(hub: Hub, rewind: Rewound) -> _Plan:
         for each in _grouped(keep | rewritten, seen, remote)
     ]
     restored = sorted([*restored, *left], key=lambda each: (_ORDER.index(each.kind), each.name))
-    return _Plan(restored, keep, list(merged.values()), pauses, lists)
+    jobs = (each.name for each in merged.values() if isinstance(each, Job))
+    last_chains = {name: rewinds.header_at(git, seen.get(header_ref(name))) for name in jobs}
+    return _Plan(restored, keep, list(merged.values()), pauses, lists, last_chains)
 
 
 def _merged_lists(git: Git, seen: Refs, remote: Refs) -> dict[str, bytes]:

@@ -107,7 +107,7 @@ class StartQueue(Record):
         return replace(queue, count=start.number, stored_waiting=(*queue.stored_waiting, start.fields))
 
     def beginning(self, start: Start, chain: str) -> "StartQueue":
-        return self._leaving(Start(number=start.number, token=start.token, chain=chain))
+        return self._leaving(Start(number=start.number, token=start.token, key=start.key, chain=chain))
 
     def dropping(self, start: Start, why: str) -> "StartQueue":
         return self._leaving(Start(number=start.number, token=start.token, dropped=why[:_LONGEST_TEXT]))
@@ -142,15 +142,25 @@ def went_back(seen: StartQueue, now: StartQueue) -> bool:
 
 
 def merged(ours: StartQueue, theirs: StartQueue) -> StartQueue:
-    """Join the two sides of a restore. No start that has left on either side waits, and their new ones follow ours."""
+    """Join the two sides of a restore. No start that has left on either side waits, and their new ones follow ours.
+
+    One of their new starts replaces ours with its key even if it has begun, since the older one must not run last.
+    """
     left = {start.token for start in theirs.past}
     queue = replace(
         ours,
         stored_waiting=tuple(start.fields for start in ours.waiting if start.token not in left),
         stored_past=(*ours.stored_past, *(start.fields for start in theirs.past if not _has_left(start, ours))),
     )
-    new = [start for start in theirs.waiting if not (ours.find(start.token) or _has_left(start, ours))]
+    for begun in (start for start in theirs.past if start.chain and _is_new(start, ours)):
+        if older := queue.with_key(begun.key):
+            queue = queue.dropping(older, f"replaced by the start that has begun as chain {begun.chain}")
+    new = [start for start in theirs.waiting if _is_new(start, ours)]
     return functools.reduce(StartQueue.adding, new, replace(queue, count=max(ours.count, theirs.count)))
+
+
+def _is_new(start: Start, queue: StartQueue) -> bool:
+    return not (queue.find(start.token) or _has_left(start, queue))
 
 
 def _has_left(start: Start, queue: StartQueue) -> bool:

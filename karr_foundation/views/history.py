@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..documents.checking import shown
-from ..errors import KarrError
+from ..errors import KarrError, NoSuchChain
 from ..hub.history import PastChain
 from ..hub.hub import Hub
 from ..model.chain import Chain, ChainState, Header
@@ -89,6 +89,6 @@ def find(hub: Hub, given: str, only: str | None) -> Chain:
     if len(found) == 1:
         return whole(hub, found[0])
     if not found:
-        raise KarrError(f"no chain's id starts with {shown(given)}; `history` lists them")
+        raise NoSuchChain(f"no chain's id starts with {shown(given)}; `history` lists them")
     matches = listed(f"{row.header.id} ({row.name or 'default'})" for row in found)
     raise KarrError(f"{len(found)} chains start with {shown(given)}: {matches}. Give more of the id, or --name")

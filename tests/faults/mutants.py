@@ -184,7 +184,10 @@ MUTANTS = {
     ),
     "start_dropped": Mutant("hub/queue_writes.py", ", along=notice)", ")", "no alert told that start", steps=10),
     "call's outcome": Mutant(
-        "model/running/calls.py", 'if standing.phase == "done":', "if standing.chain:", "ended as done, but the chain"
+        "model/running/calls.py",
+        'elif standing.phase == "done":',
+        "elif standing.chain:",
+        "ended as done, but the chain",
     ),
     "call waits": Mutant(
         "hub/starts.py", "if present.is_still_going():", "if False:", "but the chain of .* was going", steps=20

@@ -131,7 +131,10 @@ def _call_ends(evidence):
     for step, start, standing in evidence.queues.ends:
         id, state = step["id"], step["state"]
         if standing:
-            if state != standing:
+            if "cancel" in step and standing == "done":
+                if state != "failed":
+                    yield f"the caller {id} ended as {state}, although it was cancelled"
+            elif state != standing:
                 yield f"the caller {id} ended as {state}, but the chain of {start} was {standing}"
             if step.get("result", {}).get("outputs", {}).get("chain") not in start.chains:
                 yield f"the caller {id} does not name the chain of {start}"

@@ -97,7 +97,10 @@ CALLED = [together(waiting(start(1, **CALLER)), call("running")), together(begun
         ([*CALLED, together(call("done"), work("done"))], {}, ""),
         ([*CALLED, work("failed"), call("failed"), work("done"), call("failed")], {}, ""),  # Mended afterwards.
         ([*CALLED, work("failed"), call("done")], {}, "ended as done, but the chain of start 1 of job (m1) was failed"),
-        ([*CALLED, work("done"), call("failed", cancel="me")], {}, "was done"),
+        ([*CALLED, work("done"), call("failed")], {}, "was done"),
+        ([*CALLED, work("done"), call("failed", cancel="me")], {}, ""),
+        ([*CALLED, work("done"), call("done", cancel="me")], {}, "although it was cancelled"),
+        ([*CALLED, call("failed", cancel="me")], {}, "was going"),
         ([*CALLED, work("failed"), work("running", BESIDE), call("failed")], {}, "was going"),
         ([*CALLED, call("done"), work("done")], {}, "was going"),
         ([*CALLED, work("done"), call("done", chain="c2")], {}, "does not name the chain"),

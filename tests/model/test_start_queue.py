@@ -104,6 +104,13 @@ def test_a_start_that_is_lost_shows_even_once_another_has_got_its_number():
     assert start_queue.went_back(begun(having("lost")), begun(having("new", "newer")))
 
 
+def test_a_restore_drops_a_start_whose_key_a_newer_one_has_begun_with():
+    older, newer = (Start(token=token, key="main") for token in ("older", "newer"))
+    backup = StartQueue().adding(older)
+    assert tokens(start_queue.merged(backup, begun(StartQueue().adding(newer)))) == []
+    assert tokens(start_queue.merged(backup.adding(newer), begun(backup))) == ["newer"]
+
+
 @pytest.mark.parametrize("seed", range(50))
 def test_a_restore_keeps_each_start_that_neither_side_has_dealt_with(seed):
     chance, names = random.Random(seed), map(str, itertools.count())
@@ -115,7 +122,9 @@ def test_a_restore_keeps_each_start_that_neither_side_has_dealt_with(seed):
     wanted = [
         start for start in {s.token: s for s in (*ours.waiting, *theirs.waiting)}.values() if start.token not in left
     ]
-    superseded = [start.token for start in wanted if start.key][:-1]
+    begun_since = [s for s in theirs.past if s.key and s.chain and not backup.find(s.token)]
+    keyed = [start.token for start in wanted if start.key]
+    superseded = [token for token in keyed if token != keyed[-1] or (begun_since and not theirs.find(token))]
     assert tokens(merged) == [start.token for start in wanted if start.token not in superseded]
     numbers = [start.number for start in merged.waiting]
     assert numbers == sorted({*numbers}) and all(number <= merged.count for number in numbers)

@@ -69,5 +69,8 @@ class Meter:
     def uploaded(self):
         return sum(map(len, self.pushes(OUTPUT)))
 
+    def fetches(self):
+        return list(self._folder.glob("fetch-*"))
+
     def downloaded(self):
-        return sum(path.stat().st_size for path in self._folder.glob("fetch-*"))
+        return sum(path.stat().st_size for path in self.fetches())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from ...errors import KarrError
-from .. import environment
+from .. import environment, graph
 from ..canonical import canonical_json
 from ..chain import Chain, label
 from ..record import replace
@@ -76,8 +76,17 @@ def values_for(chain: Chain, step: Step) -> dict[str, str]:
 
 
 def basis_of(chain: Chain, step: Step, values: Mapping[str, str]) -> str:
-    """Return a hash of what a call builds on: its values, and how often the work that it needs has been run."""
-    runs = {work.id: work.attempts for need in step.needs for work in chain.work_of(need)}
+    """Return a hash of what a call builds on: its values, and how often each step upstream of it has been run.
+
+    Its direct needs would not do, since one that is ruled out or skipped passes new work on without an attempt.
+    """
+
+    def before(id: str) -> list[str]:
+        needs = [need for need in chain.steps[id].needs if need in chain.steps]
+        return [*needs, *(member.id for member in chain.work_of(id) if member.id != id)]
+
+    upstream = map(chain.steps.__getitem__, graph.reached([step.id], before))
+    runs = {work.id: work.attempts for work in upstream if not work.is_group}
     return hashlib.sha256(canonical_json([step.job, dict(values), runs])).hexdigest()[:20]
 
 
@@ -92,19 +101,30 @@ def marked(step: Step, call: Call, token: str, now: float) -> Step:
 
 
 def ended(step: Step, standing: Standing, run: str, now: float) -> Step:
-    """Return a calling step as it is once its start is over. After a success, a `retry` starts the job anew."""
+    """Return a calling step as it is once its start is over. After a success, a `retry` starts the job anew.
+
+    A cancelled step fails even if its chain is done, so that the steps after it do not run.
+    """
     result = Result(outputs={"chain": standing.chain} if standing.chain else {})
     step = replace(step, call=replace(step.call, has_begun=step.call.has_begun or standing.may_have_begun))
-    if standing.phase == "done":
+    if step.cancel:
+        although = f", although {standing.words}" if standing.phase == "done" else ""
+        outcome = Outcome("failed", f"cancelled by {step.cancel}{although}", result)
+    elif standing.phase == "done":
         step, outcome = replace(step, call=replace(step.call, basis=None)), Outcome("done", standing.words, result)
     else:
-        outcome = Outcome("failed", f"cancelled by {step.cancel}" if step.cancel else standing.words, result)
+        outcome = Outcome("failed", standing.words, result)
     return attempt.settled(step, outcome, run, now)
+
+
+def is_caller_of(start: Start, step: Step) -> bool:
+    """Say whether a step is the one that has queued a start, and has queued no later one."""
+    return (step.chain, step.call.token) == (start.caller.chain, start.token)
 
 
 def why_unwanted(start: Start, step: Step | None) -> str | None:
     """Say why a waiting start must not begin, given the step that is now stored in its caller's place."""
-    if not (step and step.is_calling and (step.chain, step.call.token) == (start.caller.chain, start.token)):
+    if not (step and step.is_calling and is_caller_of(start, step)):
         return f"{start.caller} no longer waits for it"
     return f"{start.caller} was cancelled by {step.cancel}" if step.cancel else None
 

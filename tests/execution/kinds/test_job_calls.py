@@ -262,6 +262,20 @@ def test_a_cancel_reaches_the_innermost_command_and_the_clean_ups_run_from_the_i
     assert a.steps("top")["sub"]["result"]["detail"].startswith("cancelled by")
 
 
+def test_a_cancel_during_the_last_clean_up_fails_the_call_and_a_retry_repeats_nothing(fleet, a, b, held):
+    add_job(a, fleet.traced("work"), held.step("tidy", needs="work", when="always"), name="deploy")
+    a.plan(calling(), fleet.traced("after", needs="sub"), name="top")
+    process = held.start(a)
+    call(b, "cancel", "sub", "--name", "top")
+    held.release()
+    finish(process)
+    assert fleet.ran() == ["work", "tidy"] and a.states("top") == {"sub": "failed", "after": "pending"}
+    assert f"although chain deploy ({chain_id(a)}) is done" in a.steps("top")["sub"]["result"]["detail"]
+    call(b, "retry", "sub", "--name", "top")
+    tick(b)
+    assert fleet.ran() == ["work", "tidy", "after"]
+
+
 def test_a_tick_on_an_old_view_begins_no_start_whose_caller_is_cancelled(fleet, a, b):
     add_noting_job(a)
     call(a, "pause", "--name", "deploy")
@@ -285,6 +299,23 @@ def test_cancel_after_reaches_the_called_chain(solo, monkeypatch):
     let_time_pass(monkeypatch, days=1)
     tick(solo)
     assert solo.steps("deploy")["work"]["cancel"] == "cancel_after" and solo.states("top") == {"sub": "failed"}
+
+
+@pytest.mark.parametrize("caller_is", ["there", "cleared", "replaced"])
+def test_the_failure_of_a_called_chain_that_the_next_start_replaces_is_told(fleet, solo, caller_is):
+    add_noting_job(solo, then='[ "$N" != deploy ]', step={"runs_on": "web"}, keep=1)
+    solo.plan(calling(), name="top")
+    tick(solo)
+    queue(solo, "next"), queue(solo, "last")
+    if caller_is == "cleared":
+        call(solo, "clear", "--name", "top", "--force")
+    elif caller_is == "replaced":
+        solo.plan(shell("sub"), name="top", force=True)
+    box = inbox(solo, labels=["web"])
+    tick(solo)
+    told = "top" if caller_is == "there" else "deploy"
+    assert fleet.ran() == ["deploy", "next", "last"] and [entry["name"] for entry in problems(solo)] == [told]
+    assert told in [event["name"] for event in box.events("step_failed")]
 
 
 def test_the_start_of_a_caller_that_is_replaced_does_not_begin(fleet, solo):
@@ -326,6 +357,19 @@ def test_retry_rejoins_only_the_very_chain_that_is_mended(fleet, solo, broken, r
     run_in_shell(solo, fix)
     tick(solo)
     assert fleet.ran() == runs and state(solo, "top") == "done"
+
+
+@pytest.mark.parametrize("between", [{}, {"for_each": ["x"]}])
+def test_a_call_does_not_rejoin_once_work_behind_a_step_that_was_ruled_out_has_run_again(fleet, solo, broken, between):
+    add_noting_job(solo, then=f"[ ! -e {broken} ]")
+    tests = shell("tests", needs="build", **{"if": "TESTS == on"}, **between)
+    solo.plan(fleet.traced("build"), tests, calling(needs="tests"), name="top", params={"TESTS": "off"})
+    tick(solo)
+    broken.unlink()
+    call(solo, "skip", "work", "--name", "deploy")
+    call(solo, "retry", "build", "--downstream", "--name", "top")
+    tick(solo)
+    assert fleet.ran() == ["build", "deploy"] * 2 and state(solo, "top") == "done"
 
 
 def test_retry_of_a_call_that_has_succeeded_starts_the_job_again(fleet, solo):

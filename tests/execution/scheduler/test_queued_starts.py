@@ -344,6 +344,22 @@ def test_wait_follows_its_own_start(fleet, a, b, value, code, state, keep):
     assert (told["start"], told["state"]) == (1, state) and ("steps" in told) == (keep == 100)
 
 
+@pytest.mark.parametrize(("value", "code", "state"), [("works", 0, "done"), ("fails", 3, "failed")])
+def test_wait_has_the_result_of_a_chain_that_leaves_the_history_while_it_follows_that(fleet, a, b, value, code, state):
+    add_noting_job(a, then='[ "$N" != fails ]', keep=1)
+    meter = Meter(b)
+    process = b.start("job", "start", "deploy", "--queue", "--wait", "--json", "-p", f"N={value}")
+    wait_for(lambda: meter.pushes("jobs/deploy") and fleet.remote.states("deploy"))
+    fetches = len(meter.fetches())
+    wait_for(lambda: len(meter.fetches()) > fetches + 1)  # Now it follows its chain.
+    process.send_signal(signal.SIGSTOP)
+    fill(a, 3)
+    tick(a)
+    process.send_signal(signal.SIGCONT)
+    told = json.loads(finish(process, code).stdout)
+    assert (told["start"], told["state"]) == (1, state)
+
+
 @pytest.mark.parametrize(
     ("command", "why"),
     [
@@ -409,6 +425,34 @@ def test_a_queue_that_a_restore_has_put_back_is_a_rewind_however_busy_it_has_bee
     call(b, "resume", "--name", "deploy")
     tick(b)
     assert fleet.ran() == ["1", "only-ours", "x", "y", "z"] and tick(a).warnings == ""
+
+
+def test_a_restore_deploys_no_older_start_after_a_newer_one_and_tells_of_the_chain_that_is_erased(fleet, a, b):
+    box = inbox(a)
+    add_noting_job(a)
+    backup = fleet.remote.refs()
+    erased = queue(a, "erased")["chain"]
+    queue(a, "older", "--key", "main"), queue(a, "other", "--key", "test")
+    fleet.remote.restore(backup)
+    queue(b, "newer", "--key", "main")
+    assert f"its chain {erased}" in call(a, "sync", "--restore").stderr
+    tick(a)
+    assert fleet.ran() == ["newer", "other"] and tick(b).warnings == ""
+    assert [event["starts"] for event in box.events("start_dropped")] == [[1]]
+
+
+def test_a_restore_that_brings_a_starts_chain_back_tells_of_no_loss(fleet, a, b):
+    box = inbox(a)
+    add_noting_job(a)
+    call(a, "pause", "--name", "deploy")
+    backup = fleet.remote.refs()
+    call(a, "resume", "--name", "deploy")
+    queue(a, "ours")
+    fleet.remote.restore(backup)
+    queue(b, "theirs")
+    call(a, "sync", "--restore")
+    tick(a)
+    assert fleet.ran() == ["ours", "theirs"] and box.events("start_dropped") == []
 
 
 def test_a_worker_that_seldom_polls_keeps_looking_while_the_next_start_will_be_for_it(fleet, a, b):
