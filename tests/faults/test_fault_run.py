@@ -245,6 +245,22 @@ def test_only_a_machine_that_sleeps_may_overlap_the_repeat_of_its_lost_step():
     assert (found("sleep"), "overlapped" in found("freeze")) == ("", True)
 
 
+@pytest.mark.parametrize("is_mended", [False, True])
+def test_a_lost_reply_cuts_no_wire_that_was_mended_while_its_push_was_under_way(fleet, a, is_mended):
+    wire, gate = FileWire(a), fleet.root / "gate"
+    fleet.remote.hook("post-receive", f": >{gate}; while [ -e {gate} ]; do sleep 0.05; done")
+    a.write(HUB + "r", "x")
+    wire.lose_reply(then_cut=True)
+    with ThreadPoolExecutor(1) as pool:
+        pushing = pool.submit(a.git, "push", "origin", HUB + "r")
+        wait_for(gate.exists)
+        if is_mended:
+            wire.mend()
+        gate.unlink()
+        assert pushing.exception()
+    assert (wire.folder / "cut").exists() != is_mended
+
+
 def test_a_torn_fetch_shows_a_part_of_an_atomic_push(fleet, a):
     wire, names = FileWire(a), [f"{HUB}r{number}" for number in range(40)]
     for name in ("refs/old", "refs/new"):

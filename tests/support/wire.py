@@ -56,12 +56,15 @@ class Wire:
 
     def mend(self):
         """Undo every fault, and let a held push go on."""
-        for name in ("cut", "no-pushes", "next", "held"):
+        for name in ("cut-to-come", "cut", "no-pushes", "next", "held"):
             (self.folder / name).unlink(missing_ok=True)
 
     def lose_reply(self, *, then_cut=False):
-        """The next push lands, and git reports a failure."""
-        self._next('hello "$1"; take "$1"; ' + ': >"$wire/cut"; ' * then_cut + "exit 1")
+        """The next push lands, and git reports a failure. The cut is a rename, so that it cannot follow a `mend`."""
+        if then_cut:
+            (self.folder / "cut-to-come").touch()
+        cut = 'mv "$wire/cut-to-come" "$wire/cut" 2>/dev/null; ' * then_cut
+        self._next(f'hello "$1"; take "$1"; {cut}exit 1')
 
     def delay_push(self, seconds=None):
         """The next push is reported as failed, and lands that much later, or at `mend`."""
