@@ -53,11 +53,9 @@ def give_up(hub: Hub, job: Job, start: Start, why: str) -> None:
 
 def with_outcome(hub: Hub, before: Chain, along: Changes = NOTHING) -> Changes:
     """Add to `along` the write that keeps how a queued start's chain has ended, as that chain is being replaced."""
-    if not before.name:
+    if not ((job := hub.jobs.find(before.name)) and job.queue.has_begun(before.id)):
         return along
-    written = along.get(job_ref(before.name))
-    job = read_job(written, before.name) if isinstance(written, bytes) else hub.jobs.find(before.name)
-    if not (job and any(start.chain == before.id for start in job.queue.past if start.chain)):
-        return along
+    if isinstance(written := along.get(job_ref(before.name)), bytes):
+        job = read_job(written, before.name)
     queue = job.queue.with_outcome(before.id, *starts.ending_of(before))
     return {**along, **hub.jobs.writes(replace(job, queue=queue))}

@@ -83,6 +83,10 @@ class StartQueue(Record):
         stored = (fields for fields in (*self.stored_waiting, *self.stored_past) if fields["token"] == token)
         return next(map(Start.of, stored), None)
 
+    def has_begun(self, chain: str | None) -> bool:
+        """Say whether one of the past starts has begun the chain with that id."""
+        return bool(chain) and any(fields.get("chain") == chain for fields in self.stored_past)
+
     def ahead_of(self, start: Start) -> int:
         return sum(fields["number"] < start.number for fields in self.stored_waiting)
 

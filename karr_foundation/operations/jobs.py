@@ -62,14 +62,13 @@ def remove(actor: Actor, name: str) -> Chain | None:
     hub = actor.begin("job remove", recover=False)
     update: JobUpdate
 
-    def write() -> JobUpdate:
+    def write() -> None:
         nonlocal update
         update = JobUpdate(actor, [], [name])
         update.publish(f"the removal of the job {name}")
-        return update
 
     with actor.audited(lambda: [_entry("job remove", update.changes[0])]):
-        update = hub.decide(write)
+        hub.decide(write)
     update.warn_of_losses()
     if (job := update.changes[0].before) and job.set_name is not None:
         actor.warn(f"the next `job sync` of the set {job.set_name} adds the job again, unless it has left the folder")
