@@ -252,11 +252,11 @@ def test_a_lock_file_that_a_power_cut_has_left_stops_it_only_briefly(fleet, a, l
     lock = a.path / f".git/refs/karr-local/own/jobs/{NAME}.lock"
     if not lock.parent.is_dir():
         pytest.skip("reftable has no lock file for one ref")
-    lock.touch()
-    os.utime(lock, (0, 0))
-    a.start("work")
-    run_again(a)
-    assert not lock.exists()
+    with lock.open("x") as left:  # Git makes a file of the same name for each write, so the name proves nothing.
+        os.utime(lock, (0, 0))
+        a.start("work")
+        wait_for(lambda: os.fstat(left.fileno()).st_nlink == 0)
+    run_again(a, 2)  # The first run may belong to a chain that began before the stop.
 
 
 def test_a_hub_without_a_remote_runs_it_and_a_tick_does_not(fleet, solo):
