@@ -4,7 +4,7 @@ from tests.support.command_line import call, call_json
 from tests.support.fleet import finish, shell, wait_for
 from tests.support.jobs import add_job
 from tests.support.library import question, tick
-from tests.support.queues import add_noting_job, calling, waiting
+from tests.support.queues import add_noting_job, calling, queue, waiting
 from tests.support.workers import put_record
 
 GATE = question("gate", ask={"question": "Ship?", "options": ["yes", "no"]})
@@ -178,3 +178,11 @@ def test_the_pages_lead_from_a_caller_to_the_called_chain_and_back(solo, site):
     there = f"/chains/deploy?id={called['chain']}"
     assert there in pages["/chains/_default"].links and there in pages[back].links and back in pages[there].links
     assert "by step sub of" in pages["/jobs/deploy"].text
+
+
+def test_a_start_that_was_dropped_with_its_job_is_listed_without_a_dead_link(solo, site):
+    add_noting_job(solo)
+    call(solo, "pause", "--name", "deploy")
+    queue(solo, "never")
+    call(solo, "job", "remove", "deploy")
+    assert "job deploy has dropped start 1" in site(solo).crawl()["/"].text
