@@ -1,6 +1,6 @@
 """Failures that are expected. Anything else is a bug and keeps its traceback."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 Warn = Callable[[str], None]
 
@@ -48,6 +48,7 @@ class RemoteError(GitError):
     `busy` means that the remote is overloaded or briefly failing, and is worth another try within seconds.
     `passing` is false if no wait will help, as when the remote refuses us.
     `by_ref` means that the remote has turned down the refs of this push, and may take a push of others.
+    `stale` names the refs that git found at another value than the push expected.
     """
 
     def __init__(
@@ -59,10 +60,12 @@ class RemoteError(GitError):
         busy: bool = False,
         passing: bool = True,
         by_ref: bool = False,
+        stale: Collection[str] = (),
         ref_locked: bool = False,
     ) -> None:
         super().__init__(message, ref_locked=ref_locked)
         self.by_ref = by_ref
+        self.stale = stale
         self.rejected = rejected
         self.contended = contended
         self.busy = busy

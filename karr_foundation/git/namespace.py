@@ -90,6 +90,8 @@ class Namespace:
         """The folders of recorded refs that the remote has turned down."""
         self._jammed: Recent[str, bool] = Recent(1000)
         """Whether the last push of each ref ran into a lock that quick retries did not outlast."""
+        self._outdated: Recent[tuple[str, str | None], bool] = Recent(8)
+        """The refs of riders, each with an expected value that a push has found stale."""
         self._commit_times: Recent[str, int] = Recent(1000)
 
     @functools.cached_property
@@ -267,6 +269,8 @@ class Namespace:
         new = self._store(changes)
         rider = rider or (self.rider if what and new else None)
         riding = rider.updates() if rider else []
+        if any(self._outdated.get((ref, old)) for ref, _, old in riding):
+            riding = []  # Otherwise each try would take two pushes, and a change that has lost once would keep losing.
         with landing.tracked(what, self.git.hurry):
             self._land(new, guards, witnesses, riding)
             if rider:
@@ -372,6 +376,7 @@ class Namespace:
             except RemoteError as failure:
                 may_arrive = may_arrive or not failure.rejected
                 busy_answers += failure.busy
+                self._outdated.add({(ref, old): True for ref, _, old in riding if ref in failure.stale})
                 again = failure.busy and remote.pause_while_busy(busy_answers)
                 self._pull_after(failure, may_arrive=may_arrive)
                 now = self._mirror.get
@@ -413,11 +418,11 @@ class Namespace:
 
     def until_won(self, attempt: Callable[[], T]) -> T:
         """Repeat `attempt` while it loses races. It must take the lock itself."""
-        for race in range(_RACES):
+        for _ in range(_RACES):
             try:
                 return attempt()
             except LostRace:
-                time.sleep(random.uniform(0, 0.005 * race))
+                time.sleep(random.uniform(0, 0.005))  # The view ages meanwhile, so a longer pause loses more races.
         raise OutRaced(
             f"gave up after losing {_RACES} races for {self.layout.shared}: others rewrite the same refs more often "
             "than this clone can fetch and push, so this change was not made"

@@ -235,7 +235,7 @@ class Remote:
         done = self._run([*_PUSH.split(), *arguments], settings, variables)
         lines = done.out.decode(errors="replace").split("\n")  # Each is: flag, tab, from:to, tab, summary.
         if not done.code:
-            return {line.split("\t")[1].partition(":")[2] for line in lines if line.startswith("=\t")}
+            return {_pushed_ref(line) for line in lines if line.startswith("=\t")}
         if "does not support --atomic" in done.err:
             raise RemoteError(
                 f"{self.url} does not take atomic pushes, which every claim needs", rejected=True, passing=False
@@ -249,9 +249,15 @@ class Remote:
         transient = re.search("stale info|atomic transaction|failed to update|migrate|lock|reference", said)
         message = self._redacted(f"{self.url} refused the push {said}: {self._reason(done)}")
         contended, busy = bool(transient) and "hook declined" not in said, backoff.is_busy(said)
-        locked = met_lock_file(said + done.err)
         raise RemoteError(
-            message, rejected=True, contended=contended, busy=busy, passing=busy, by_ref=not busy, ref_locked=locked
+            message,
+            rejected=True,
+            contended=contended,
+            busy=busy,
+            passing=busy,
+            by_ref=not busy,
+            stale={_pushed_ref(line) for line in lines if line.endswith("\t[rejected] (stale info)")},
+            ref_locked=met_lock_file(said + done.err),
         )
 
     def _fetch(self, refspecs: Sequence[str], having: Iterable[str]) -> Finished:
@@ -300,6 +306,11 @@ class Remote:
 def _listed(done: Finished, prefix: str) -> dict[str, str]:
     pairs = (line.split("\t") for line in done.out.decode(errors="replace").split("\n")[:-1])
     return {ref.removeprefix(prefix): oid for oid, ref in pairs if ref.startswith(prefix)}
+
+
+def _pushed_ref(line: str) -> str:
+    """Return the remote's ref that a line of `git push --porcelain` is about."""
+    return line.split("\t")[1].partition(":")[2]
 
 
 def _is_busy(done: Finished) -> bool:

@@ -11,6 +11,7 @@ from tests.support.command_line import call, call_json
 from tests.support.fleet import HUB, finish, shell, until_exists, wait_for
 from tests.support.jobs import DAY, Clock, add_job
 from tests.support.library import tick
+from tests.support.queues import add_noting_job, queue
 from tests.support.wire import Wire
 from tests.support.workers import put_record
 
@@ -124,6 +125,25 @@ def test_two_people_at_once_both_get_their_entries(fleet, a, b):
     go.touch()
     assert "audit" not in finish(slow).stderr
     assert sorted(name for _, name in told(a)) == ["report", "web1", "web2"]
+
+
+@pytest.mark.parametrize("winner", ["a person", "a tick"])
+def test_a_change_that_has_lost_a_race_needs_only_one_more_push(fleet, a, b, winner):
+    """If it needed two, it would lose to every newcomer. Its entry still goes along if the audit has not moved."""
+    add_noting_job(a)
+    for value in ("done", "next") if winner == "a tick" else ():
+        queue(a, value)
+    wire, trace = Wire(b), fleet.root / "git-trace"
+    wire.hang_push()
+    slow = b.start("job", "start", "deploy", "--queue", "-p", "N=slow", env={"GIT_TRACE": str(trace)})
+    wait_for(lambda: wire.holding)
+    tick(a) if winner == "a tick" else queue(a, "quick")
+    wire.mend()
+    assert "audit" not in finish(slow).stderr
+    pushes = [line for line in trace.read_text().splitlines() if "built-in: git push" in line]
+    retries = [(True, True)] if winner == "a tick" else [(True, False), (False, True)]
+    assert [(HUB in push, AUDIT in push) for push in pushes] == [(True, True), *retries]
+    assert sum("N=slow" in entry["detail"] for entry in call_json(a, "audit")) == 1
 
 
 def test_a_change_whose_reply_is_lost_is_recorded_once(fleet, a, b):
