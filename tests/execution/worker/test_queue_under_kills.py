@@ -1,12 +1,13 @@
 """Many clones queue starts at once, while the workers that serve the queue are being killed."""
 
 import concurrent.futures
+import json
 import random
 
 import pytest
 
 from tests.support.command_line import call, call_json
-from tests.support.fleet import wait_for
+from tests.support.fleet import finish, wait_for
 from tests.support.queues import add_noting_job, waiting
 from tests.support.workers import start_worker
 
@@ -19,13 +20,31 @@ def test_each_start_runs_once_and_those_of_each_clone_in_order(fleet, a, b):
     senders = [fleet.clone(f"sender{number}") for number in range(SENDERS)]
     values = [[f"{number}-{n}" for n in range(number, STARTS, SENDERS)] for number in range(SENDERS)]
     workers, chance = {machine: start_worker(machine, poll="1s") for machine in (a, b)}, random.Random(26)
+    answered = []
+
+    def wait_while_others_get_on(condition):
+        """Who wins each race is chance, so only a standstill of all the senders and workers is a failure."""
+
+        def progress():
+            return len(answered), len(fleet.ran())
+
+        while not condition():
+            before = progress()
+            wait_for(lambda before=before: condition() or progress() != before)
+
+    def send_one(sender, value):
+        process = sender.start("job", "start", "deploy", "--queue", "-p", f"N={value}", "--json")
+        wait_while_others_get_on(lambda: process.poll() is not None)
+        answered.append(value)
+        return json.loads(finish(process).stdout)["start"]
 
     def send(sender, own):
-        return {value: sender.json("job", "start", "deploy", "--queue", "-p", f"N={value}")["start"] for value in own}
+        return {value: send_one(sender, value) for value in own}
 
     def wait_for_runs(count):
-        for goal in range(len(fleet.ran()) + 1, count + 1):
-            wait_for(lambda goal=goal: len(fleet.ran()) >= goal or not all(one.result() for one in sent if one.done()))
+        wait_while_others_get_on(
+            lambda: len(fleet.ran()) >= count or not all(one.result() for one in sent if one.done())
+        )
 
     with concurrent.futures.ThreadPoolExecutor(SENDERS) as pool:
         sent = [pool.submit(send, *pair) for pair in zip(senders, values, strict=True)]
