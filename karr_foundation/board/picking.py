@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from ..model import graph
+from . import edits, review
 from .card import Card
 from .config import BoardConfig
 
@@ -17,6 +18,16 @@ class Backlog(NamedTuple):
     after: Mapping[str, Sequence[str]]
     left_out: Mapping[str, str]
     """Why each card that could be picked cannot be worked yet."""
+
+
+class Surroundings(NamedTuple):
+    """What picking must know beyond the board."""
+
+    board_name: str = ""
+    suspended: Collection[str] = ()
+    """The cards whose agents wait for an answer. They are picked again even if that has blocked or moved them."""
+    has_delivered: Callable[[Card], bool] = lambda card: False
+    """Says whether a card in review has its work on a branch, from which the cards after it can start."""
 
 
 def pick_rank(card: Card, config: BoardConfig) -> tuple[int, str, int, int]:
@@ -34,6 +45,7 @@ def backlog(
     statuses: Collection[str],
     is_free: Callable[[Card], bool],
     planned: Collection[str] = (),
+    surroundings: Surroundings = Surroundings(),  # noqa: B008
 ) -> Backlog:
     """Pick the cards that pass `is_free` and are not yet `planned`. Non-empty `statuses` limits the columns."""
     known = {str(card.id): card for card in cards}
@@ -42,18 +54,21 @@ def backlog(
     chosen = {
         id: card
         for id, card in known.items()
-        if card.actionable(config)
+        if (edits.unblocked(card) if id in surroundings.suspended else card).actionable(config)
         and card.status != reviewed
-        and (not statuses or card.status in statuses)
+        and (not statuses or card.status in statuses or id in surroundings.suspended)
         and id not in planned
         and is_free(card)
     }
+
+    def is_met(id: str) -> bool:
+        if id not in known or id in planned and known[id].status not in config.terminal:
+            return False
+        is_reviewable = known[id].status == reviewed and not known[id].blocked
+        return known[id].status in config.terminal or (is_reviewable and surroundings.has_delivered(known[id]))
+
     needs = {
-        id: [
-            other
-            for other in dict.fromkeys(card.depends_on)
-            if other not in known or known[other].status not in config.terminal
-        ]
+        id: [other for other in review.dependencies(card, surroundings.board_name) if not is_met(other)]
         for id, card in chosen.items()
     }
     order = _in_order(needs, planned, lambda id: pick_rank(chosen[id], config))

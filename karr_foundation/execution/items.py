@@ -1,5 +1,6 @@
 """Finds the items of the fan-outs that depend on the fleet or on boards, when a chain starts."""
 
+import functools
 import itertools
 import time
 from collections.abc import Collection, Mapping
@@ -10,6 +11,8 @@ from ..board.card import Card
 from ..board.edits import check_listed
 from ..documents.checking import shown, suggestion
 from ..errors import KarrError
+from ..git.branches import Branches, of_card
+from ..git.repository import Git
 from ..model.planning.fan_out import Finder, Found, card_item, card_of
 from .context import MachineContext
 from .ended_claims import has_ended
@@ -77,4 +80,18 @@ def _backlog(
         return str(card.id) not in taken and (not card.live_claim(config, now) or has_ended(machine.hub, card))
 
     own = {id for board_name, id in map(card_of, planned) if board_name == repo}
-    return picking.backlog(list(board.cards()), config, statuses, is_free, own)
+    present = machine.hub.live_chain(name)
+    waiting = present.having("pending") if present else ()
+    suspended = {step.ticket for step in waiting if step.is_suspended_card and step.repo == repo}
+    branches = functools.cache(lambda: _fetched_branches(board.git))
+
+    def has_delivered(card: Card) -> bool:
+        return is_free(card) and of_card(card.id) in branches().tips
+
+    surroundings = picking.Surroundings(board.git.directory.name, suspended, has_delivered)
+    return picking.backlog(list(board.cards()), config, statuses, is_free, own, surroundings)
+
+
+def _fetched_branches(git: Git) -> Branches:
+    (branches := Branches(git)).fetch()
+    return branches

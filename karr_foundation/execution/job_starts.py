@@ -49,7 +49,7 @@ def by_hand(
             raise KarrError(f"the job {name} has been started since you looked, as {last.label}")
         if live and (lost := [step.id for step in live.having("failed") if step.may_be_running]):
             raise KarrError(f"{last.label} has lost {listed(lost)}, which may still be running. Retry or skip it first")
-        if last.is_still_going:
+        if _is_held(hub, name):
             raise KarrError(
                 f"{last.label} is still going. Wait for it, or cancel its steps{_OR_QUEUE * (not hub.is_own)}"
             )
@@ -84,7 +84,7 @@ def at_due_time(
         if own_jobs.has_had(name, due, records):
             hub.jobs.store(rules.handling(replace(job, waiting=False, blocked=None), job.cursor(now) or 0, due))
             return None
-        still_going = hub.summary(name).is_still_going or bool(own_runs)
+        still_going = _is_held(hub, name) or bool(own_runs)
         held_by = holder.words if holder else next(iter(own_runs), None)
         turnout = rules.at_due_time(job, due, now, still_going=still_going, held_by=held_by)
         if turnout and turnout.starts:
@@ -105,6 +105,10 @@ def at_due_time(
         return turnout
 
     return decide(hub, start, find, vet, tolerant=True)
+
+
+def _is_held(hub: Hub, name: str) -> bool:
+    return hub.summary(name).is_still_going and hub.chain(name).holds_its_job()
 
 
 class Unplannable(Exception):

@@ -1,10 +1,11 @@
 """Looks at and changes the files and commits of a work tree. The hub and boards need none of this."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from ..errors import GitError
+from .commits import pathspecs
 from .process import Launcher, complaint
 from .repository import Git
 
@@ -14,11 +15,18 @@ _START = "refs/worktree/karr-start"  # Each worktree has its own, which goes alo
 class Checkout:
     """One work tree of a repository: the user's own, which we only read, or a worktree that we have added."""
 
-    def __init__(self, git: Git, directory: Path) -> None:
+    def __init__(self, git: Git, directory: Path, excludes: Path | None = None) -> None:
+        """`excludes` names further files to ignore. Commits are signed as the user's are, but run no hooks."""
         self.directory = directory
         self._launcher = Launcher(directory)
         name, email = git.config.get("user.name") or "karr", git.config.get("user.email") or "karr@localhost"
-        self._settings = {"user.name": name, "user.email": email, "commit.gpgSign": "false"}
+        self._settings = {"user.name": name, "user.email": email}
+        if excludes:
+            self._settings["core.excludesFile"] = str(excludes)
+
+    def git_directory(self) -> Path:
+        """Return the folder in which git keeps this work tree's own state."""
+        return Path(os.fsdecode(self._run("rev-parse", "--absolute-git-dir").removesuffix(b"\n")))
 
     def commit_of(self, name: str = "HEAD") -> str | None:
         """Return the commit that a ref or an id stands for, or None if there is none here."""
@@ -33,12 +41,27 @@ class Checkout:
         lacking = ("rev-list", "--cherry-pick", "--right-only", "--no-merges", f"HEAD...{commit}", "--")
         return self.descends_from(commit) or not ((found := self._launcher.run(*lacking)).code or found.out)
 
-    def commits_since(self, commit: str | None, most: int) -> list[str]:
-        """Return the last commits that HEAD has and `commit` lacks, oldest first."""
-        found = self._launcher.run(
-            "rev-list", "--reverse", f"-{most}", "HEAD", *([f"^{commit}"] if commit else []), "--"
-        )
-        return found.out.decode().split()
+    def commits_since(self, commit: str | None, others: Collection[str], most: int) -> list[str]:
+        """Return the last commits that were made since `commit`, oldest first.
+
+        Merges, what the `others` have, and what was only rebased, are left out.
+        """
+        lines = [f"{commit}...HEAD" if commit else "HEAD", *(f"^{other}" for other in others), ""]
+        options = ["--reverse", f"-{most}", "--no-merges", "--stdin", *["--cherry-pick", "--right-only"] * bool(commit)]
+        return self._launcher.run("rev-list", *options, stdin="\n".join(lines).encode()).out.decode().split()
+
+    def visited(self) -> list[str]:
+        """Return the commits that HEAD has been at, newest first."""
+        return list(dict.fromkeys(self._launcher.run("rev-list", "--walk-reflogs", "HEAD", "--").out.decode().split()))
+
+    def stashed(self, branch: str) -> list[str]:
+        """Return the stashes that were made on a branch. All of a repository's work trees share one list."""
+        entries = self._run("stash", "list", "--format=%H %gs").decode(errors="replace").split("\n")
+        return [entry.split()[0] for entry in entries if f"n {branch}: " in entry]  # "On ..." or "WIP on ..."
+
+    def differing(self, *commits: str) -> list[str]:
+        """Return the paths that differ between two commits, or between one and the files."""
+        return _paths(self._run("diff", "--name-only", "--no-renames", "-z", *commits, "--"))
 
     def mark_start(self) -> None:
         """Note that the commits up to HEAD were given to this worktree, even if we have merged them just for it."""
@@ -49,16 +72,22 @@ class Checkout:
         others = (f"--exclude=refs/heads/{branches}*", "--glob=refs/*")
         return bool(self._run("rev-list", "-1", "HEAD", "--not", *others, "--"))
 
-    def changes(self, *, ignored: bool = False) -> list[str]:
-        """Return the paths that differ from HEAD, are untracked, or if asked are `ignored`. The index is only read."""
-        options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", *["--ignored=matching"] * ignored]
-        listed = self._run("--no-optional-locks", "status", *options)
-        return [os.fsdecode(entry[3:]) for entry in listed.split(b"\0") if entry]
+    def changes(self, *, untracked: bool = True, ignored: bool = False, patterns: Sequence[str] = ()) -> list[str]:
+        """Return the paths that differ from HEAD, are `untracked` or are `ignored`. The index is only read."""
+        options = [
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            f"-u{'all' if untracked else 'no'}",
+            *["--ignored=matching"] * ignored,
+        ]
+        listed = self._run("--no-optional-locks", "status", *options, "--", *pathspecs(patterns))
+        return [entry[3:] for entry in _paths(listed)]
 
     def add_worktree(self, path: Path, start: str, branch: str | None) -> None:
         """Add a worktree on `branch`, which is made at `start` if it is new; or with no branch, at `start`."""
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._launcher.run("worktree", "remove", str(path))  # Git still lists a worktree whose directory was deleted.
+        self.remove_worktree(path)  # Git still lists a worktree whose directory was deleted.
         if branch and self.commit_of(f"refs/heads/{branch}"):
             self._run("worktree", "add", "--quiet", str(path), branch)
         else:
@@ -71,9 +100,9 @@ class Checkout:
                 start,
             )
 
-    def remove_worktree(self, path: Path, *, force: bool) -> bool:
-        """Remove a worktree, and say whether that worked. Without `force`, git keeps one that has changes."""
-        return not self._launcher.run("worktree", "remove", *["--force"] * force, str(path)).code
+    def remove_worktree(self, path: Path) -> bool:
+        """Remove a worktree with all that is in it, even one that was never fully made, and say whether that worked."""
+        return not self._launcher.run("worktree", "remove", "--force", "--force", str(path)).code
 
     def merge(self, commit: str, message: str, *, keep_ours: bool = False) -> Sequence[str]:
         """Merge a commit, and return the paths that conflict, if any do. Nothing has changed in that case."""
@@ -87,11 +116,23 @@ class Checkout:
             raise GitError(f"cannot merge {commit[:12]} in {self.directory}: {complaint(merged.err)}")
         return conflicts
 
-    def commit_all(self, message: str) -> None:
-        """Commit every change that git does not ignore, if there is any."""
-        if self.changes():
+    def commit_all(self, message: str, but: Collection[str] = ()) -> None:
+        """Commit every change that git does not ignore, if there is any, `but` for some paths."""
+        if set(self.changes()).difference(but):
             self._run("add", "--all")
-            self._run("commit", "--quiet", "--allow-empty", "-m", message)
+            if but:
+                self._run("--literal-pathspecs", "reset", "--quiet", "--", *but)
+            if self._run("diff", "--cached", "--name-only") or self.commit_of("MERGE_HEAD"):
+                self._run("commit", "--quiet", "--allow-empty", "-m", message)
+
+    def commit_tree(self, tree: str, parents: Sequence[str], message: str) -> str:
+        """Make a commit without touching any file or ref, and return it."""
+        signs = self._launcher.run("config", "--type=bool", "commit.gpgSign").out.strip() == b"true"
+        options = [*["--gpg-sign"] * signs, *(word for parent in parents for word in ("-p", parent))]
+        text = message.replace("\0", "").encode(errors="replace")
+        return (
+            self._launcher.output("commit-tree", *options, tree, stdin=text, settings=self._settings).decode().strip()
+        )
 
     def restore(self, commit: str) -> None:
         """Throw away all that has changed since a commit, but for the files that git ignores."""
@@ -108,3 +149,7 @@ class Checkout:
 
     def _run(self, *arguments: str) -> bytes:
         return self._launcher.output(*arguments, settings=self._settings)
+
+
+def _paths(listed: bytes) -> list[str]:
+    return [os.fsdecode(entry) for entry in listed.split(b"\0") if entry]

@@ -91,12 +91,30 @@ class Remote:
                 raise self._fetch_error(done)
 
     def fetch_branches(self, prefix: str, destination: str) -> None:
-        """Fetch the branches under `prefix`, and the default one as HEAD, to our refs under `destination`."""
+        """Fetch the branches under `prefix`, and the default one, if any, as HEAD, to our refs under `destination`."""
+
+        def fetch_as_head(ref: str) -> Finished:
+            arguments = [*_FETCH.split(), _NAME, f"+{ref}:{destination}HEAD"]
+            return self._read(arguments, {"fetch.negotiationAlgorithm": "consecutive"})
+
         self.fetch(f"refs/heads/{prefix}", destination + prefix, having="refs/")
-        head = [*_FETCH.split(), _NAME, f"+HEAD:{destination}HEAD"]
-        done = self._read(head, {"fetch.negotiationAlgorithm": "consecutive"})
-        if done.code and self.listing("HEAD") != {}:  # A remote with no branch yet has no HEAD.
+        if not (done := fetch_as_head("HEAD")).code:
+            return
+        if done.timed_out:
             raise self._fetch_error(done)
+        if not (name := self.default_branch(but=prefix)):
+            self._git.update_refs([RefUpdate(f"{destination}HEAD", None)])
+        elif (done := fetch_as_head(f"refs/heads/{name}")).code:
+            raise self._fetch_error(done)
+
+    def default_branch(self, *, but: str) -> str | None:
+        """Name the branch that HEAD stands for there; or if that does not exist, the only one outside a prefix."""
+        if (done := self._read(["ls-remote", "--symref", _NAME, "HEAD", "refs/heads/*"])).code:
+            raise self._fetch_error(done)
+        if named := re.search(r"(?m)^ref: refs/heads/(.*)\tHEAD$", done.out.decode(errors="replace")):
+            return named[1]
+        others = [name for name in _listed(done, "refs/heads/") if not name.startswith(but)]
+        return others[0] if len(others) == 1 else None
 
     def fetch_objects(self, wanted: Sequence[str], having: Iterable[str]) -> None:
         """Fetch objects by id or by the names of their refs, and write no ref. Raises NotServed if one is not sent.
@@ -130,6 +148,10 @@ class Remote:
     def push_branch(self, commit: str, branch: str) -> None:
         """Move a branch forward to a commit. Nothing on the remote is ever overwritten."""
         self._push([_NAME, f"{commit}:refs/heads/{branch}"], {"pack.window": "10"})
+
+    def delete_branch(self, commit: str, branch: str) -> None:
+        """Delete a branch if it is still at that commit."""
+        self._push(_explicit([RefUpdate(f"refs/heads/{branch}", None, commit)]))
 
     def listing(self, prefix: str) -> dict[str, str] | None:
         """Return the remote's refs under `prefix`, by the rest of their names, or None if it cannot be asked."""

@@ -101,7 +101,10 @@ class Mailbox:
             nonlocal first_read
             question = self.existing(given)
             first_read = first_read or question
-            if (first_read.ask.asked, _identity(first_read.ask)) != (question.ask.asked, _identity(question.ask)):
+            read = first_read.ask
+            if read.token and read.token == question.ask.token:
+                read = replace(read, chain=question.ask.chain)  # A suspended card takes it into the next chain.
+            if (read.asked, _identity(read)) != (question.ask.asked, _identity(question.ask)):
                 raise KarrError(
                     f"question #{question.id} is no longer the one that was here. It now asks: {question.text}"
                 )
@@ -147,7 +150,11 @@ class Mailbox:
 
     def spending(self, questions: Iterable[Question]) -> dict[str, bytes]:
         """Return the writes that mark these questions spent."""
-        return {_refs_of(q.id)[0]: dump(replace(q.ask, spent=now_stamp()).fields) for q in questions}
+        return self.rewriting(q._replace(ask=replace(q.ask, spent=now_stamp())) for q in questions)
+
+    def rewriting(self, questions: Iterable[Question]) -> dict[str, bytes]:
+        """Return the writes that store the asking halves of these questions as they are given."""
+        return {_refs_of(question.id)[0]: dump(question.ask.fields) for question in questions}
 
     def _delete(self, numbers: Iterable[int], what: str | None = None) -> int:
         names = [name for number in numbers for name in _refs_of(number) if name in self._refs.refs]

@@ -9,7 +9,9 @@ from ..model import stamps
 from ..model.log_entry import LogEntry
 from ..model.reporting import replanning
 from ..model.reporting.replanning import ReplanRequest, Turn
+from ..model.running import spending
 from ..model.step import State
+from ..model.work import AgentRun
 from .hub import Hub
 from .layout import LOGGED_REQUESTS, TURN, header_ref
 from .runlog import RunWriter, now_stamp
@@ -37,6 +39,17 @@ def logging_of(hub: Hub, requests: Sequence[ReplanRequest]) -> tuple[dict[str, b
 def last_turn(hub: Hub) -> Turn:
     """Return the record of the coordinator's last call, which is empty if there has been none."""
     return Turn.of(hub.refs.document(TURN, "planner"))
+
+
+def charge(hub: Hub, name: str, step_id: str | None, call: AgentRun) -> None:
+    """Store a call's cost in the present chain of that name, where its limits count it."""
+
+    def write() -> None:
+        if not (chain := hub.in_refs(name)).header.folded and (step := spending.charged(chain, step_id, call)):
+            writes = hub.step_writes(name, [step])
+            hub.refs.publish(writes, guards=[header_ref(name)], witnesses=writes)
+
+    hub.decide(write)
 
 
 class TurnWriter:

@@ -10,7 +10,7 @@ from ..model import outputs, stamps
 from ..model.chain import Header
 from ..model.planning import formats
 from ..model.record import NOTHING, replace
-from ..model.running import cleanups
+from ..model.running import cleanups, suspensions
 from ..model.step import Step, order
 from ..model.words import listed
 from . import generations, removals
@@ -59,12 +59,19 @@ def new_chain(name: str, plan: "Plan") -> tuple[Header, list[Step]]:
 def replace_chain(
     hub: Hub, header: Header, steps: Sequence[Step], along: Changes = NOTHING, guards: Collection[str] = ()
 ) -> Planned:
-    """Publish a new chain, `along` with other writes. It takes over the old one's pause, outputs and owed clean-ups."""
+    """Publish a new chain, `along` with other writes.
+
+    It takes over the old one's pause, outputs, owed clean-ups and suspended cards.
+    """
     name = header.name or ""
     takes_outputs = any(step.state == "done" for step in steps)
     before = hub.chain(name) if takes_outputs else hub.in_refs(name)
     header = replace(header, paused=header.paused or before.header.paused)
     steps = cleanups.with_debts_of(before, (outputs.taken_over(step, before.steps) for step in steps))
+    if any(step.is_suspended_card for step in before.having("pending")):
+        steps = [suspensions.taken_over(step, before) for step in steps]
+        carried = suspensions.questions_of((s for s in steps if s.is_suspended_card), before, hub.mailbox.all())
+        along = {**along, **hub.mailbox.rewriting(carried)}
     what = f"the new {before._replace(header=header).label}"
     commit(hub, before, NextChain(header, steps), by=header.by, along=along, guards=guards, what=what)
     unfinished = [step for step in before.having("pending", "running", "failed", "stale") if not step.is_excused]

@@ -50,7 +50,7 @@ def of_call(hub: Hub, step: Step) -> Standing:
 def whose_turn(hub: Hub, job: Job, now: float) -> Start | None:
     """Return the waiting start that is to begin now, if there is one."""
     start = job.next_start(now)
-    if not start or hub.in_refs(job.name).is_still_going() or waits.has_held_back_results(hub, job.name):
+    if not start or hub.in_refs(job.name).holds_its_job() or waits.has_held_back_results(hub, job.name):
         return None
     if own_jobs.still_going_on(job.name, hub.machines.all(), now):  # The job has had `each_machine` until lately.
         return None

@@ -8,7 +8,7 @@ from typing import Any
 # Each pattern needs more than a keyword: a card about the network, or a diffstat of 403 lines, is no error.
 _TROUBLE_PATTERNS = {
     "rate limit": r"rate[ _-]limit(_error|ed\b| (exceeded|reached))|too many requests",
-    "usage limit": r"(usage|session|weekly) limit (reached|exceeded)|(hit|reached) your (\w+ )?limit",
+    "usage limit": r"(usage|session|weekly|hour)[ _]limit[ _](reached|exceeded)|(hit|reached) your (\w+ )?limit",
     "quota": r"quota (exceeded|exhausted)|exceeded your (current )?quota|insufficient_quota|credit balance is too low",
     "overloaded": r"overloaded_error|(api|server|model|service) (is )?(currently )?overloaded",
     "http error": r"\b(http(/[0-9.]+)?|api error|status code|error code)[ :=]+(401|403|429|5[0-9][0-9])\b",
@@ -16,7 +16,13 @@ _TROUBLE_PATTERNS = {
     "connection": r"\bE(CONNREFUSED|CONNRESET|NOTFOUND|AI_AGAIN)\b|connection (refused|reset by peer|timed out)"
     r"|could not resolve host|failure in name resolution",
 }
-_CARD_REASONS = ("prompt_too_long", "image_error", "budget_exhausted", "structured_output_retry_exhausted")
+_CARD_REASONS = (
+    "prompt_too_long",
+    "image_error",
+    "budget_exhausted",
+    "structured_output_retry_exhausted",
+    "rapid_refill_breaker",
+)
 _CARD_SUBTYPES = ("error_max_budget_usd", "error_max_structured_output_retries")
 _TOO_LONG = re.compile(r"prompt is too long|context.length.exceeded|exceeds the context window", re.IGNORECASE)
 _LONGEST_TEXT = 500
@@ -93,6 +99,16 @@ def trouble(output: bytes, literals: Sequence[str]) -> str | None:
     text = output.decode(errors="replace")
     patterns = _TROUBLE_PATTERNS | {literal: re.escape(literal) for literal in literals if literal}
     return next((label for label, pattern in patterns.items() if re.search(pattern, text, re.IGNORECASE)), None)
+
+
+def limit_met(report: Report | None, output: bytes) -> str | None:
+    """Name the rate or usage limit that a run has ended on, going by its report or else by its last lines."""
+    if report and report.get("is_error") and report.get("api_error_status") == 429:
+        return "rate limit"
+    text = error_text(report) if report else b"\n".join(output.strip().split(b"\n")[-3:]).decode(errors="replace")
+    return next(
+        (k for k in ("usage limit", "rate limit") if re.search(_TROUBLE_PATTERNS[k], text, re.IGNORECASE)), None
+    )
 
 
 def json_object(line: bytes) -> dict[str, Any] | None:

@@ -3,6 +3,7 @@
 A failing agent rests for a while. Nothing probes it: its next real run shows whether it has recovered.
 """
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +31,11 @@ def outage(config: Config, name: str, now: float) -> str | None:
     return f"the agent {name} is failing ({record.get('last_error')}); next try {until}"
 
 
-def record(config: Config, agent: Agent, error: str | None, now: float, warn: Warn) -> None:
+def record(config: Config, agent: Agent, error: str | None, now: float, warn: Warn, until: float | None = None) -> None:
     """Record that a run of the agent failed with `error`, or worked if that is None.
 
-    A failure to write only warns, so that the result of the run is not lost.
+    It then rests `until` that time, or else for its `probe_every`. A failure to write only warns, so that the result
+    of the run is not lost.
     """
     if agent.name is None:
         return
@@ -41,7 +43,8 @@ def record(config: Config, agent: Agent, error: str | None, now: float, warn: Wa
         with state.editing(path_of(config)) as agents:
             # `section` adds a missing key, so it gets a copy: a healthy agent needs no record.
             before = state.section(dict(agents), agent.name)
-            if after := _record_after_run(before, error, int(now), agent.probe_every):
+            rest = math.ceil(until) - int(now) if until else agent.probe_every
+            if after := _record_after_run(before, error, int(now), rest):
                 agents[agent.name] = after
     except OSError as trouble:
         warn(f"cannot write {path_of(config)}: {trouble.strerror}")

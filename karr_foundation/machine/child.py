@@ -70,6 +70,15 @@ def program() -> str | None:
     return shutil.which(PROGRAM, path=os.pathsep.join([*directories, os.environ.get("PATH", "")]))
 
 
+def interpreter(text: str, *, is_script: bool) -> list[str]:
+    """Return the program that reads the text from a file. We read a #! line as Linux does, so it needs no mode."""
+    if not is_script:
+        return ["/bin/sh"]
+    if text.startswith("#!") and (words := text[2:].partition("\n")[0].strip().split(maxsplit=1)):
+        return words
+    return ["bash", "-euo", "pipefail"]
+
+
 def inherited_environment() -> dict[str, str]:
     """Return the environment for a child: ours without what git or an outer step set, and with this program on PATH."""
     kept = {

@@ -167,6 +167,12 @@ class Chain(NamedTuple):
         """Say whether a step may be running, or can still start without an operator. True if the chain has a fault."""
         return bool(self.fault or self.progress.ready) or any(step.may_be_running for step in self.steps.values())
 
+    def holds_its_job(self) -> bool:
+        """Say whether the job's next chain must wait for this one. Suspended cards can go on in the next."""
+        if self.fault or self.header.start.caller or any(step.may_be_running for step in self.steps.values()):
+            return self.is_still_going()
+        return not all(self.steps[id].is_suspended_card for id in self.progress.ready)
+
     def seconds(self) -> int | None:
         """Return the seconds from planning until the latest end of a step, or None if no step has ended."""
         created = stamps.seconds(self.header.created)

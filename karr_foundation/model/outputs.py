@@ -15,7 +15,8 @@ RESERVED_VARIABLES = re.compile(
 )
 """A step's `env` may not set these. It may override variables added after release 0.1, so old chains still work."""
 OUR_VARIABLES = re.compile(
-    rf"{RESERVED_VARIABLES.pattern}|KARR_(INPUTS|CALLED_FOR|ITEM|SCHEDULED|SOURCE|RAN_.*)", re.DOTALL
+    rf"{RESERVED_VARIABLES.pattern}|KARR_(INPUTS|CALLED_FOR|ITEM|SCHEDULED|SOURCE|RAN_.*|CARD|CARD_TITLE|CHECKOUT|RUN)",
+    re.DOTALL,
 )
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]*")

@@ -149,7 +149,7 @@ def on_step(questions: Iterable[Question], chain: Chain, step_id: str) -> list[Q
 
 def unread_answers(questions: Iterable[Question], chain: Chain, step: Step) -> list[Question]:
     """Return the answers about this step's card that an earlier chain never used. A member's id identifies its card."""
-    is_first_run_on_a_card = step.member.item.endswith(f"#{step.ticket}") and not (step.runs or step.work.answers)
+    is_first_run_on_a_card = step.is_for_a_card_item and not (step.agent_runs or step.work.answers)
     return [
         question
         for question in (questions if is_first_run_on_a_card else ())

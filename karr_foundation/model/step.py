@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from .environment import EnvValue
 from .kinds import Kind, kind_named
 from .record import Record, mapping, part, record, stored_as
-from .work import AgentRun, Work
+from .work import COORDINATOR, AgentRun, Work
 
 State = Literal["pending", "running", "done", "failed", "stale"]
 STATES: tuple[State, ...] = get_args(State)
@@ -227,6 +227,9 @@ class Step(Record):
     worktree: bool = False
     verify: str = ""
     fix_rounds: int = 2
+    setup: str = ""
+    protect: tuple[str, ...] = ()
+    allow_empty: bool = False
     member: Member = part(Member)
     group: Group = part(Group)
 
@@ -282,7 +285,7 @@ class Step(Record):
     @property
     def verify_is_script(self) -> bool:
         """Whether `verify` has several lines, and so runs like a `script`."""
-        return "\n" in self.verify.strip()
+        return has_lines(self.verify)
 
     @property
     def leaves_code(self) -> bool:
@@ -291,16 +294,27 @@ class Step(Record):
 
     @property
     def agent_runs(self) -> list[AgentRun]:
-        return [AgentRun.of(run) for run in self.runs]
+        return [AgentRun.of(run) for run in self.runs if run.get("verdict") != COORDINATOR]
+
+    @property
+    def is_for_a_card_item(self) -> bool:
+        """Whether the step belongs to a fan-out over cards."""
+        return bool(self.ticket) and self.member.item.endswith(f"#{self.ticket}")
+
+    @property
+    def is_suspended_card(self) -> bool:
+        """Whether the step's agent has asked about its item's card. The other cards do not wait for the answer."""
+        return self.state == "pending" and self.work.suspended and self.is_for_a_card_item
 
     @property
     def is_group(self) -> bool:
         """Whether the step sums up a fan-out. It needs all of that fan-out's steps, which are its members."""
-        return bool(self.group.items)
+        return bool(self.group.items or self.group.source != Group.source)
 
     @property
     def item_variables(self) -> dict[str, str]:
-        return {"KARR_ITEM": self.member.item} if self.member.group else {}
+        card = {"KARR_CARD": self.ticket} if self.is_for_a_card_item else {}
+        return {"KARR_ITEM": self.member.item, **card} if self.member.group else {}
 
     def name_of(self, need: "Step") -> str:
         """Return the id by which this step refers to a need: the short id if both belong to the same item."""
@@ -389,6 +403,11 @@ class Step(Record):
     def detail(self) -> str:
         """What became of the step, in words."""
         return (self.stale_reason if self.state == "stale" else self.result.detail) or ""
+
+
+def has_lines(command: str) -> bool:
+    """Say whether a `verify` or a `setup` has several lines, and so runs like a `script`."""
+    return "\n" in command.strip()
 
 
 def order(step_id: str) -> tuple[int, int, str]:

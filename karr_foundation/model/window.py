@@ -2,7 +2,8 @@
 
 An item may begin if the unfinished items before it, plus those under way after it, number fewer than `max_parallel`.
 As items finish that number only falls, so an old snapshot can only be too cautious. Steering can raise the number,
-so `steering/places.py` checks the window again.
+so `steering/places.py` checks the window again. So can a suspended card that goes on: it does so only while the window
+is not full, and `Transition.rivals` keeps it and a new item from taking the same place.
 """
 
 import heapq
@@ -26,6 +27,8 @@ class Window(NamedTuple):
     admitted: frozenset[int] = frozenset()
     """These items have not begun, and the window has room for them. It is empty if there is no `max_parallel`."""
 
+    suspended: frozenset[int] = frozenset()
+    """The cards whose agents wait for an answer. They hold no place, and neither do the cards that wait for them."""
     follows: Mapping[int, int] = {}
     """Maps an item to an earlier item that it depends on. The two never run together, so they share one place."""
     cleans_up: bool = False
@@ -46,7 +49,11 @@ class Window(NamedTuple):
 
     @property
     def under_way(self) -> frozenset[int]:
-        return self.begun & self.unfinished
+        return (self.begun & self.unfinished) - self.suspended
+
+    @property
+    def is_full(self) -> bool:
+        return self.group.max_parallel is not None and len(self.under_way) >= self.group.max_parallel
 
     def has_room_for(self, position: int) -> bool:
         return self.group.max_parallel is None or position in self.begun or position in self.admitted
@@ -69,7 +76,10 @@ class Window(NamedTuple):
         begun = self._those(positions, lambda id: _has_begun(steps[id]))
         failed = self._those(positions, lambda id: steps[id].state in ("failed", "stale") and not steps[id].is_excused)
         excused = self._those(positions, lambda id: steps[id].is_excused)
+        suspended = self._those(positions, lambda id: steps[id].is_suspended_card)
+        suspended -= self._those(suspended, lambda id: steps[id].may_be_running)
         return self._replace(
+            suspended=_with(self.suspended, positions, suspended),
             begun=_with(self.begun, positions, begun),
             failed=_with(self.failed, positions, failed),
             excused=_with(self.excused, positions, excused),
@@ -86,7 +96,16 @@ class Window(NamedTuple):
 
     def _counted(self) -> frozenset[int]:
         behind = (position for position, earlier in self.follows.items() if earlier in self.unfinished)
-        return self.unfinished - (frozenset(behind) - self.begun) if self.follows else self.unfinished
+        counted = self.unfinished - (frozenset(behind) - self.begun) if self.follows else self.unfinished
+        return counted - self.suspended - (self._behind_suspended() - self.begun) if self.suspended else counted
+
+    def _behind_suspended(self) -> set[int]:
+        """Return the items that depend on a suspended one. Each item stands after those that it depends on."""
+        waiting = set(self.names(self.suspended))
+        for item in self.group.items:
+            if not waiting.isdisjoint(self.group.after.get(item, ())):
+                waiting.add(item)
+        return {position for position, item in enumerate(self.group.items, 1) if item in waiting}
 
     def _those(self, positions: Iterable[int], holds_of_a_step: Callable[[str], bool]) -> set[int]:
         return {position for position in positions if any(map(holds_of_a_step, self.items[position]))}

@@ -8,6 +8,7 @@ PROGRAM = "git karr-chain"
 
 _STYLING = re.compile("\x1b\\[[0-9;?]*[A-Za-z]")
 _LONGEST_LINE = 500
+_FEEDBACK_LINES, _FEEDBACK_SIZE = 60, 4000
 
 
 def plural(count: int, noun: str) -> str:
@@ -39,6 +40,12 @@ def tallied(counts: Mapping[str, int]) -> str:
 def printed(line: str) -> str:
     """Return a line of a command's output without its colours, and without what a carriage return overwrote."""
     return _STYLING.sub("", line).rstrip("\r").rpartition("\r")[2]
+
+
+def last_words(output: bytes) -> str:
+    """Return as much of the end of a failed check's output as an agent is given, in whole lines."""
+    text = "\n".join(last_printed(output.decode(errors="replace"), _FEEDBACK_LINES))
+    return text[-_FEEDBACK_SIZE - 1 :].partition("\n")[2] if len(text) > _FEEDBACK_SIZE else text
 
 
 def last_printed(output: str, count: int) -> list[str]:

@@ -1,12 +1,54 @@
 """What the attempts at a ticket or worktree step hand on to each other, and the record of each agent run."""
 
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
 
-from .record import Record, mapping, record
+from .record import Record, mapping, part, record
+from .words import listed, plural
 
 LIMIT, COMMON_ERROR = "limit", "common-error"
 """Values of a result's `outcome`: a chain's limit kept the agent from starting, or the agent itself had trouble."""
+
+COORDINATOR = "coordinator"
+"""The verdict of a run that was the coordinator's. A step holds it only so that its chain counts the cost."""
+
+FlawKind = Literal["empty", "unmerged", "protected", "undeliverable"]
+
+_MOST_PATHS = 20
+
+
+class Conflict(NamedTuple):
+    """A commit that a card's branch must have, and does not merge with."""
+
+    label: str
+    commit: str
+    paths: Sequence[str]
+
+    @property
+    def words(self) -> str:
+        return f"conflicts with {self.label}, in {listed(self.paths, _MOST_PATHS)}"
+
+
+@record
+class Diffstat(Record):
+    """Says how much a card's work changes. `schemas/step.json` describes each key."""
+
+    files: int = 0
+    added: int = 0
+    removed: int = 0
+    paths: tuple[Sequence[str | int], ...] = ()
+
+    @classmethod
+    def of_files(cls, files: Sequence[tuple[str, int, int]]) -> "Diffstat":
+        """Sum up the lines that each path has gained and lost, and keep the first few paths."""
+        paths: tuple[list[str | int], ...] = tuple(
+            [f[0].encode(errors="replace").decode(), f[1], f[2]] for f in files[:_MOST_PATHS]
+        )
+        return cls(files=len(files), added=sum(f[1] for f in files), removed=sum(f[2] for f in files), paths=paths)
+
+    @property
+    def words(self) -> str:
+        return f"{plural(self.files, 'file')} +{self.added} -{self.removed}" if self.files else "no change"
 
 
 @record
@@ -20,13 +62,18 @@ class Work(Record):
     commit: str | None = None
     branch: str | None = None
     card: str | None = None
+    title: str | None = None
     in_review: bool = False
     rounds: int = 0
     feedback: str | None = None
+    flaw: FlawKind | None = None
+    was_reminded: bool = False
     note: str | None = None
     answers: tuple[str, ...] = ()
     suspended: bool = False
     blocked: bool = False
+    diffstat: Diffstat = part(Diffstat)
+    check: str | None = None
     outputs: Mapping[str, str] = mapping()
 
     @property
@@ -37,7 +84,7 @@ class Work(Record):
     @property
     def is_in_mid_card(self) -> bool:
         """Whether the step's own work has moved the card, so that its precheck no longer applies."""
-        return self.is_handed_off or self.suspended or bool(self.rounds or self.note)
+        return self.is_handed_off or self.suspended or bool(self.rounds or self.note or self.was_reminded)
 
 
 @record
@@ -53,3 +100,5 @@ class AgentRun(Record):
     cost_usd: float | None = None
     seconds: float | None = None
     commits: tuple[str, ...] = ()
+    note: str | None = None
+    message: str | None = None

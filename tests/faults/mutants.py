@@ -49,9 +49,7 @@ MUTANTS = {
     "approval": Mutant(
         "model/question.py", "if step.expect and answer not in step.expect", "if False", "before|nobody"
     ),
-    "branch": Mutant(
-        "execution/kinds/workplaces/worktree.py", "self._remote.push_branch(commit, self._branch)", "pass", "no branch"
-    ),
+    "branch": Mutant("git/branches.py", "self.remote.push_branch(commit, name)", "pass", "no branch"),
     "rewind": Mutant(
         "hub/refs.py", "if found := rewinds.find(", "if found := [] and rewinds.find(", "started twice", "rewind", 2
     ),

@@ -131,8 +131,11 @@ class Attempt:
             work = judged.work
             if work is not None and work.is_handed_off:
                 work = replace(work, outputs=outputs)  # The attempt that ends the step passes them on.
+            if run := judged.run:  # A secret may show only once the agent's JSON is decoded.
+                note, message = (text and self._masker.whole(text) for text in (run.note, run.message))
+                run = replace(run, note=note, message=message)
             outcome = judged._replace(
-                ending=chosen.ending, detail=self._masker.whole(chosen.detail), result=result, work=work
+                ending=chosen.ending, detail=self._masker.whole(chosen.detail), result=result, work=work, run=run
             )
             self._journal.ended(self._token, outcome)
         return outcome

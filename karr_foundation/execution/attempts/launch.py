@@ -22,22 +22,14 @@ def prepared(command: RunCommand, environment: Mapping[str, str], stem: Path) ->
         text = child.as_utf8(command.text)
         if command.is_script or len(command.text.encode(errors="replace")) > MAX_VALUE:
             _write(script, command.text)
-            text = f"exec {child.as_utf8(shlex.join(_interpreter(command)))} {shlex.quote(str(script))}"
+            program = shlex.join(child.interpreter(command.text, is_script=command.is_script))
+            text = f"exec {child.as_utf8(program)} {shlex.quote(str(script))}"
         variables = {**environment, "KARR_INPUTS": str(inputs), **command.variables, **ours}
-        yield child.Command(text, command.directory, variables, command.timeout, grace=command.grace)
+        yield child.Command(command.preamble + text, command.directory, variables, command.timeout, grace=command.grace)
     finally:
         for path in (script, inputs):
             with contextlib.suppress(OSError):
                 path.unlink()
-
-
-def _interpreter(command: RunCommand) -> list[str]:
-    """Return the program that reads the file. We read a #! line as Linux does, so the file need not be executable."""
-    if not command.is_script:
-        return ["/bin/sh"]  # The command is merely too long for an argument.
-    if command.text.startswith("#!") and (words := command.text[2:].partition("\n")[0].strip().split(maxsplit=1)):
-        return words
-    return ["bash", "-euo", "pipefail"]
 
 
 def _write(path: Path, text: str) -> None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...errors import InvalidDocument
+from ...errors import InvalidDocument, KarrError
 from ...hub import planner
 from ...hub.planner import TurnWriter
 from ...machine import agent_output, agents, availability, output, workdir
@@ -14,10 +14,13 @@ from ...machine.child import Exit
 from ...machine.config import host_name
 from ...model import stamps
 from ...model.claims import COORDINATOR_TURN
+from ...model.record import replace
 from ...model.reporting import replanning
 from ...model.reporting.replanning import ReplanRequest
+from ...model.running import spending
 from ...model.running.attempt import Outcome
 from ...model.step import DEFAULT_TIMEOUT
+from ...model.work import COORDINATOR, AgentRun
 from ..attempts.attempt import Attempt
 from ..attempts.leases import Lease, LeaseKeeper
 from ..attempts.output_keeper import OutputKeeper
@@ -53,6 +56,9 @@ class CoordinatorCall:
         machine, journal = self._machine, self._recovery.journal
         if why := availability.outage(machine.config, str(self._agent.name), time.time()):
             return CallReport(f"the coordinator must wait: {why}", topic="outage")
+        spent = {request.name: spending.cost_limit_reached(self._hub.chain(request.name)) for request in requests}
+        if not (requests := [request for request in requests if not spent[request.name]]):
+            return CallReport(f"the coordinator is not called for a chain at its limit: {next(iter(spent.values()))}")
         claimed_at = time.monotonic()
         if why := self._writer.decide(lambda: self._take_turn(requests)):
             return CallReport(why)
@@ -65,6 +71,8 @@ class CoordinatorCall:
         journal.accounted_for(self._token)
         self._leases.release_all_but(journal.entries)
         self._hub.sync(pull=False)
+        if outcome.run and outcome.run.cost_usd:
+            self._charge(requests, replace(outcome.run, cost_usd=outcome.run.cost_usd / len(names)))
         return ended._replace(
             text=f"called the coordinator {self._agent.name}: {ended.text} (its output is in {log.path})"
         )
@@ -115,6 +123,16 @@ class CoordinatorCall:
             self._writer.record_ended(ended, "done" if worked else "failed")
         return CallReport(detail, changed)
 
+    def _charge(self, requests: Sequence[ReplanRequest], share: AgentRun) -> None:
+        """Count a share of the call's cost against each chain that it was for, or that has taken its place."""
+        holder = self._machine.claim(self._token).holder
+        share = replace(share, at=stamps.stamp(time.time()), token=self._token, agent=self._agent.name, machine=holder)
+        for name, step in {request.name: request.step for request in requests}.items():
+            try:
+                planner.charge(self._hub, name, step, share)
+            except KarrError as error:
+                self._machine.warn(f"the coordinator's cost of ${share.cost_usd:.2f} is not counted: {error}")
+
     def _command(self, requests: Sequence[ReplanRequest]) -> RunCommand:
         machine, agent, directory = self._machine, self._agent, self._hub.directory
         variables = {"KARR_ROLE": "coordinator", "KARR_TASK": "", "KARR_CLAIM": workdir.claim_name(directory)}
@@ -124,11 +142,13 @@ class CoordinatorCall:
             timeout = DEFAULT_TIMEOUT
 
         def judge(ended: Exit, said: bytes) -> Outcome:
-            error = agent_output.common_error(agent_output.report(said), ended.code)
+            error = agent_output.common_error(report := agent_output.report(said), ended.code)
             error = ended.detail if ended.error or ended.timed_out else error
             if not ended.stopped:
                 availability.record(machine.config, agent, error, time.time(), machine.warn)
-            return Outcome("errored", f"failed with {error}") if error else Outcome("done", "it made changes")
+            run = AgentRun(verdict=COORDINATOR, cost_usd=agent_output.figure(report, "cost_usd"))
+            outcome = Outcome("errored", f"failed with {error}") if error else Outcome("done", "it made changes")
+            return outcome._replace(run=run)
 
         variables["KARR_CALLED_FOR"] = json.dumps(self._editions)
         variables["PROMPT"] = coordinator_prompt(machine, requests)

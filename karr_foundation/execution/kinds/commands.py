@@ -1,5 +1,6 @@
 """What shell and ticket steps have in common: a directory to lock, a board to check, and variables to pass."""
 
+import contextlib
 import functools
 import os
 from pathlib import Path
@@ -11,10 +12,13 @@ from ...machine.child import as_utf8
 from ...model import environment, outputs
 from ...model.planning import sizes
 from ...model.running.attempt import Outcome
+from ...model.step import Step
 from . import facts
 from .decisions import Defer, Finish, GoStale, NeededSource, ReadyStep, RunCommand
 
 _ROOM_FOR_ARGUMENTS = 2**17
+_STEP_SETTINGS = ("verify", "setup", "protect", "allow_empty")
+_LONGEST_TITLE = 1000
 
 
 def lock_and_precheck(ready: ReadyStep) -> Board | Defer | GoStale | None:
@@ -48,6 +52,13 @@ def lock_and_precheck(ready: ReadyStep) -> Board | Defer | GoStale | None:
     return board
 
 
+def with_settings(ready: ReadyStep) -> ReadyStep:
+    """Give the step those keys of its directory's `.karr` that it does not set itself."""
+    settings = workdir.settings(ready.directory)
+    taken = {key: settings[key] for key in _STEP_SETTINGS if key in settings}
+    return ready._replace(step=Step.of({**taken, **ready.step.fields})) if taken else ready
+
+
 def with_variables(ready: ReadyStep, command: RunCommand) -> RunCommand | Finish:
     """Add the parameters, the step's `env` and secrets, what its needs pass on, its `grace` and its source.
 
@@ -55,6 +66,7 @@ def with_variables(ready: ReadyStep, command: RunCommand) -> RunCommand | Finish
     """
     machine, chain, step, _, held = ready
     parameters = {**chain.header.params, **step.item_variables, "KARR_SCHEDULED": chain.header.scheduled_in_zone}
+    parameters |= _card_variables(ready)
     if tree := chain.header.source.tree:
         source = NeededSource(machine.source_copy(chain), tree, functools.partial(machine.hub.sources.files, tree))
         parameters["KARR_SOURCE"] = str(source.copy.directory)
@@ -85,6 +97,21 @@ def with_variables(ready: ReadyStep, command: RunCommand) -> RunCommand | Finish
         secrets=tuple(values.values()),
         grace=step.grace,
     )
+
+
+def _card_variables(ready: ReadyStep) -> dict[str, str]:
+    """Return the number and the title of the card that a step works, or that its item is."""
+    if not (ready.step.traits.works_card or ready.step.is_for_a_card_item):
+        return {}
+    title = ""
+    with contextlib.suppress(KarrError):
+        board = ready.machine.boards.at(ready.directory)
+        if board and not (ready.step.traits.works_card or ready.locks.probing):
+            with contextlib.suppress(KarrError):
+                ready.machine.boards.refresh(board, needed=not board.card(ready.step.ticket))
+        if card := board.card(ready.step.ticket) if board else None:
+            title = card.text("title").replace("\0", "")[:_LONGEST_TITLE]
+    return {"KARR_CARD": ready.step.ticket, "KARR_CARD_TITLE": title}
 
 
 def _karr_lock_directories(ready: ReadyStep, board_top: Path | None) -> list[Path]:

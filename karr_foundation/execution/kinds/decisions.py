@@ -110,6 +110,8 @@ class RunCommand(NamedTuple):
     grace: float = DEFAULT_GRACE
     """The seconds between SIGTERM and SIGKILL, if the command is stopped."""
     source: NeededSource | None = None
+    preamble: str = ""
+    """Shell text on one line, which the command's shell runs first."""
 
 
 Decision = Defer | GoStale | Finish | AskQuestion | CallJob | RunCommand

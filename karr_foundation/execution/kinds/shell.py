@@ -8,11 +8,10 @@ from ...machine import workdir
 from ...machine.child import Exit
 from ...model.running.attempt import Outcome
 from ...model.step import DEFAULT_TIMEOUT, Result, Step
-from ...model.work import Work
 from . import commands
 from .decisions import Decision, Defer, GoStale, ReadyStep, RunCommand
 from .workplaces.checkout import lacking_code
-from .workplaces.worktree import Worktree, outputs_of
+from .workplaces.worktree import ShellWorktree, outputs_of
 
 
 def consider(ready: ReadyStep) -> Decision:
@@ -30,21 +29,21 @@ def consider(ready: ReadyStep) -> Decision:
         return lacking_code(ready, git) or commands.with_variables(ready, command)
     if not git:
         return Defer(f"{directory} is in no git repository, so it can have no worktree")
-    worktree = Worktree(ready, git)
-    command = command._replace(
-        directory=worktree.directory, prepare=worktree.enter, judge=functools.partial(_judge, worktree)
-    )
-    return worktree.obstacle() or commands.with_variables(ready, command)
+    worktree = ShellWorktree(commands.with_settings(ready), git)
+    command = command._replace(prepare=worktree.enter, judge=functools.partial(_judge, worktree))
+    return worktree.obstacle() or commands.with_variables(ready, worktree.running_here(command))
 
 
-def _judge(worktree: Worktree, ended: Exit, output: bytes) -> Outcome:
+def _judge(worktree: ShellWorktree, ended: Exit, output: bytes) -> Outcome:
     """Push the commits that a command has made in its worktree. After a failure, what it has left there is kept."""
+    if failure := worktree.setup_failure(ended):
+        return failure
     if ended.code or ended.stopped:
         if worktree.remove_if_untouched():
             return Outcome("errored", ended.detail)
         return Outcome("errored", f"{ended.detail}; its worktree is kept in {worktree.directory}")
     try:
-        work = worktree.deliver(worktree.after_agent(Work())[0])
+        work = worktree.deliver()
     except KarrError as error:
         return Outcome("errored", f"its commits were not pushed, and are in {worktree.directory}: {error}")
     return Outcome("done", ended.detail, Result(outputs=outputs_of(work)), work=work)

@@ -85,6 +85,9 @@ class Picker:
             if step.pool and any(taken.transition.after.pool.name == step.pool.name for taken in admitted):
                 self._queue.put_back(candidate)  # Wait until the pool shows this batch's claims.
                 break
+            if admitted and (step.is_suspended_card or admitted[-1].transition.resumes_in_a_window):
+                self._queue.put_back(candidate)  # Wait until the window shows this batch's claims.
+                break
             if step.job and any(taken.transition.after.job == step.job for taken in admitted):
                 self._queue.put_back(candidate)  # Wait until the job's queue shows this batch's start.
                 break

@@ -58,7 +58,7 @@ class StepPublisher:
         """Store outcomes in this clone. The next push takes them to the remote."""
         for (address, _, outcome), after in self._writer.record(attempts):
             if after:
-                self.moves += outcome.ending not in ("requeued", "unstarted")
+                self.moves += outcome.ending not in ("requeued", "refused", "unstarted")
                 self._announce(address.name, after)
             else:
                 self._warn(

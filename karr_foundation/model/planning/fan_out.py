@@ -30,6 +30,8 @@ class Found(NamedTuple):
     """For each item that has dependencies, the items that it waits for."""
     left_out: Mapping[str, str] = {}
     """The reason for each item that was left out."""
+    may_be_empty: bool = False
+    """Whether finding no card is a success with nothing to do, as it is for a job."""
 
 
 Finder = Callable[[str, Fields], Found | None]
@@ -46,10 +48,15 @@ def keeping(steps: Mapping[str, Step], otherwise: Finder) -> Finder:
     def find(group: str, selector: Fields) -> Found | None:
         if group in steps and steps[group].is_group and source_of(steps[group]).get("for_each") == selector:
             kept = steps[group].group
-            return Found(kept.items, kept.after, kept.left_out)
+            return Found(kept.items, kept.after, kept.left_out, may_be_empty=True)
         return otherwise(group, selector)
 
     return find
+
+
+def content_with_no_card(find: Finder) -> Finder:
+    """Return a finder for which a board with no card to pick gives a group with no items."""
+    return lambda group, selector: (found := find(group, selector)) and found._replace(may_be_empty=True)
 
 
 def card_item(repo: str, card: str) -> str:
@@ -121,7 +128,8 @@ def items_of(group: Fields, parameters: Mapping[str, str], find: Finder, *, may_
     if found is None:
         return Found([card_item(selector["cards"][0], "1") if "cards" in selector else "item"])
     unwanted = {item.casefold() for item in selector.get("except", ())}
-    if not (items := [item for item in found.items if item.casefold() not in unwanted]):
+    items = [item for item in found.items if item.casefold() not in unwanted]
+    if not (items or ("cards" in selector and found.may_be_empty)):
         raise KarrError("`except` leaves no item" if found.items else empty)
     # Items are not signed, so a machine that checks a signed job relies on this.
     if "machines" in selector and "" in items:
@@ -163,7 +171,7 @@ class Expansion(NamedTuple):
         links = sum(map(len, self.found.after.values())) * each * each
         size = Size(needs=len(items) * each + links, text=sum(map(len, items)) * each)
         for template in self.templates:
-            size = size.plus(Size.of(template.fields), times=len(items) - 1)
+            size = size.plus(Size.of(template.fields), times=max(0, len(items) - 1))
         return size
 
     def steps(self) -> list[Step]:

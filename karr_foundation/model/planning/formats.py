@@ -34,8 +34,11 @@ STEP_KEYS = {
     "in_source": 3,
     "approvers": 3,
     "job": 3,
+    "setup": 3,
+    "protect": 3,
+    "allow_empty": 3,
 }
-_VARIABLES_OF_3 = re.compile(r"\bKARR_(SCHEDULED\b|SOURCE\b|RAN_)")
+_VARIABLES_OF_3 = re.compile(r"\bKARR_((SCHEDULED|SOURCE|CARD|CARD_TITLE|CHECKOUT|RUN)\b|RAN_)")
 
 
 def of_plan(plan: "Plan") -> int:

@@ -81,6 +81,7 @@ def _selector(group: Step) -> Mapping[str, str]:
 
 def plan_of(job: Job, given: Mapping[str, str], find: Finder, inherited: Mapping[str, str] = {}) -> Plan:
     """Expand a job with values for its parameters. A signed job's chain carries all that is needed to check it."""
+    find = fan_out.content_with_no_card(find)
     checked = plans.check(parsed(job.name, job.document), given, inherited=inherited, find=find, source=job.source)
     proof = {"document": job.document, "signature": job.signature} if job.signature else {}
     header = replace(checked.header, format=2, job=proof, sequence=job.sequence, timezone=_zone(checked))

@@ -198,7 +198,11 @@ def _entry_problems(entries: Sequence[_Entry], declared: Mapping[str, Parameter]
     ids = {id_of(entry.own.written) for entry in entries}
     for entry in entries:
         yield from entry.own.located(entry.problems)
-        known = {**declared, "KARR_ITEM": Parameter()} if entry.group and declared is not None else declared
+        known = (
+            {**declared, "KARR_ITEM": Parameter(), "KARR_CARD": Parameter()}
+            if entry.group and declared is not None
+            else declared
+        )
         for draft in entry.drafts:
             yield from draft.located(_step_problems(draft.written, draft.full, known))
         if entry.group and "steps" in entry.group:

@@ -26,7 +26,7 @@ def why_not_begun(job: Job, start: Start, last: Chain | None, now: float) -> Rea
         return Reason(f"the job is paused by {who}", ("resume", *of_job), obstructed=True)
     count = job.queue.ahead_of(start)
     others = f"; {plural(count, 'other start')} {'is' if count == 1 else 'are'} ahead" if count else ""
-    if last and last.is_still_going():
+    if last and last.holds_its_job():
         holder = holder_of(last)
         is_stuck = not holder or holder.step.state == "failed"
         text = f"{last.label} is still going: {holder.words if holder else last.fault}{others}"

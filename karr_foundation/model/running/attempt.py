@@ -21,6 +21,7 @@ Ending = Literal[
     "failed",  # It failed for good, and retries do not apply.
     "errored",  # The command failed, or the agent stalled; retries apply.
     "requeued",  # The agent itself had trouble, so the step is pending again and uses up no retry.
+    "refused",  # The agent's provider has turned the run down at no cost, so that counts against nothing.
     "unfinished",  # The agent worked on the card but did not finish it.
     "continued",  # The step has a further phase, such as its verify. That uses up no retry.
     "interrupted",  # Its own tick stopped the command.
@@ -168,7 +169,7 @@ def _counted(step: Step, outcome: Outcome, now: float) -> tuple[Step, str]:
         return replace(step, state="pending" if losses <= MAX_RERUNS else "failed", losses=losses), detail
     if ending == "requeued" and step.errors >= MAX_COMMON_ERRORS:
         return replace(step, state="failed"), f"{detail} ({step.errors} runs in a row)"
-    if ending in ("requeued", "continued"):
+    if ending in ("requeued", "refused", "continued"):
         return replace(step, state="pending"), detail
     if ending == "unstarted":
         return replace(step, state="pending", attempts=max(0, step.attempts - 1)), detail
@@ -204,7 +205,9 @@ def _with_run(step: Step, outcome: Outcome, now: float) -> tuple[Mapping[str, An
     if run is None:
         return step.runs
     run = replace(run, at=stamp(now), token=claim.token, agent=claim.agent, machine=claim.holder)
-    return (*(earlier for earlier in step.runs if earlier.get("token") != claim.token), run.fields)
+    outdated = run.fields.keys() & {"note", "message"}  # These are long, and only the newest is shown.
+    earlier = (AgentRun.of(other) for other in step.runs if other.get("token") != claim.token)
+    return (*(other.fields_without(outdated) for other in earlier), run.fields)
 
 
 def _storable(text: str) -> str:

@@ -59,4 +59,4 @@ def group_outcome(chain: Chain, group: Step) -> Outcome:
         return Outcome("failed", f"cancelled by {group.cancel}; {tally}", result)
     if len(tally.failed) + len(tally.not_run) > budget:
         return Outcome("failed", f"{tally}; max_failures is {budget}", result)
-    return Outcome("done", str(tally), result)
+    return Outcome("done", str(tally) if group.group.items else "no card could be picked", result)

@@ -8,7 +8,7 @@ from ..chain import Chain
 from ..question import Ask, Question, on_step
 from ..start_queue import Start
 from ..step import Step, StepAddress
-from ..window import first_steps
+from ..window import Window, first_steps
 from . import holds
 
 _MOST_RIVALS = 200  # Each rival adds a ref to the push. Items begin in order, so the first ones matter most.
@@ -40,6 +40,12 @@ class Transition(NamedTuple):
         return StepAddress(self.chain.name, self.after.id)
 
     @property
+    def resumes_in_a_window(self) -> bool:
+        """Whether a suspended card takes one of its group's limited places again."""
+        window = self.chain.progress.windows.get(self.before.member.group)
+        return self.before.is_suspended_card and bool(window and window.group.max_parallel)
+
+    @property
     def held(self) -> list[Step]:
         """The steps that this transition puts on hold, with their marks. They are stored in the same push."""
         return holds.held_by_taking(self.chain, self.after)
@@ -49,16 +55,23 @@ class Transition(NamedTuple):
         """The ids of other steps that must be unchanged on the remote, since our snapshot may be out of date.
 
         A halted group must not report an item as not run if it has just begun, and no item may begin afterwards.
+        A suspended card and another item must not take the same place.
         A clean-up, handler or group must not treat a step as lost if its result has just arrived.
         """
         return [*self._rivals_in_a_group(), *holds.losses_before(self.chain, self.after.id)[:_MOST_RIVALS]]
 
     def _rivals_in_a_group(self) -> list[str]:
         step, steps, windows = self.before, self.chain.steps, self.chain.progress.windows
-        if (window := windows.get(step.member.group)) and step.member.position not in window.begun:
-            return [step.member.group]
-        if not (window := windows.get(step.id)) or not window.is_halted:
-            return []
+        if window := windows.get(step.member.group):
+            resting = [id for p in sorted(window.suspended) for id in window.items[p] if steps[id].is_suspended_card]
+            resting = [id for id in resting if id != step.id and window.group.max_parallel][:_MOST_RIVALS]
+            if step.member.position not in window.begun:
+                return [step.member.group, *resting]
+            return [*resting, *self._yet_to_begin(window)] if self.resumes_in_a_window else []
+        return self._yet_to_begin(window) if (window := windows.get(step.id)) and window.is_halted else []
+
+    def _yet_to_begin(self, window: Window) -> list[str]:
+        steps = self.chain.steps
         # Steps that an `if` has skipped do not begin an item, so watch its first steps that are not done.
         not_begun = (window.items[position] for position in sorted(window.items.keys() - window.begun))
         items = ([id for id in ids if steps[id].state != "done"] for ids in not_begun)
@@ -71,6 +84,8 @@ class Transition(NamedTuple):
             return False
         if step.state != "pending":
             return True
+        if self.resumes_in_a_window and present.progress.windows[step.member.group].is_full:
+            return False
         if (step.is_cleanup or step.is_group) and not self._judges_alike(present):
             return False
         asked = on_step(mailbox, present, step.id) if self.reads_mailbox else []

@@ -126,7 +126,7 @@ def _afresh(step: Step, before: Step | None, *, changed: bool) -> Step:
     same_card = (step.repo, step.ticket, step.worktree) == (before.repo, before.ticket, before.worktree)
     # A changed `verify` must run again, even on work that has passed the old `verify`.
     phase = "verify" if before.work.is_handed_off and step.verify else before.work.phase
-    work = replace(before.work, rounds=0, phase=phase) if same_card else Work()
+    work = replace(before.work, rounds=0, was_reminded=False, phase=phase) if same_card else Work()
     if before.result.owed and step.state == "pending":
         step = replace(step, result=Result(owed=True))
     step = replace(step, past_attempts=attempt_records.with_the_last(before))

@@ -220,7 +220,7 @@ def reset(step: Step) -> Step:
     result, step = Result(owed=step.result.owed), replace(step, past_attempts=attempt_records.with_the_last(step))
     step = replace(step, state="pending", claim=Claim(), result=result, failures=0, losses=0, unfinished=0, asked=None)
     step = replace(step, started=None, finished=None, stale_at=None, stale_reason=None, holds_place=False)
-    return replace(step, cancel=None, not_before=None, errors=0, work=replace(step.work, rounds=0))
+    return replace(step, cancel=None, not_before=None, errors=0, work=replace(step.work, rounds=0, was_reminded=False))
 
 
 def _ended(step: Step, state: State, result: Result, now: float) -> Step:

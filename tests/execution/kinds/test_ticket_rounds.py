@@ -107,7 +107,7 @@ def test_a_crash_just_after_the_hand_off_costs_no_second_run(fleet, solo, agent)
 def test_the_claim_of_a_replaced_chain_holds_nobody_up(solo, board, monkeypatch, who):
     monkeypatch.setenv("KARR_HUB", str(solo.path))
     make_board(solo).plan(ticket())
-    tick(solo, command=f"{BOARD} move 1 in-progress")
+    tick(solo, command=f"{BOARD} move 1 in-progress; {BOARD} note 1 Begun")
     board(solo, "move", 1, "review", "--claim", "person", code=1)
     solo.plan(ticket("anew"))
     if who == "agent":

@@ -82,7 +82,9 @@ def test_unfinished_work_goes_on_under_one_claim_and_fails_the_fifth_time(solo):
 
 def test_a_claim_under_the_agents_own_name_holds_up_other_steps_but_not_its_own(solo):
     make_board(solo).plan(ticket(), ticket("zother"))
-    said = tick(solo, command=f"{BOARD} move 1 in-progress --claim own-name").text
+    said = tick(
+        solo, command=f"{BOARD} move 1 in-progress --claim own-name; {BOARD} note 1 Begun --claim own-name"
+    ).text
     assert "card 1 is claimed by own-name" in said
     tick(solo, command=f'echo "$KARR_STEP" >> ran; {BOARD} handoff 1')
     assert (solo.path / "ran").read_text().split() == ["work", "zother"]
@@ -90,7 +92,7 @@ def test_a_claim_under_the_agents_own_name_holds_up_other_steps_but_not_its_own(
 
 def test_a_claim_that_a_person_makes_during_the_run_is_respected(solo):
     make_board(solo).plan(ticket())
-    tick(solo, command=f"KARR_ROLE=user {BOARD} move 1 in-progress --claim person")
+    tick(solo, command=f"{BOARD} note 1 Begun; KARR_ROLE=user {BOARD} move 1 in-progress --claim person")
     assert "card 1 is claimed by person" in tick(solo, command=RAN).text
     assert runs(solo) == 0
 
@@ -103,9 +105,9 @@ def test_an_operator_can_unblock_a_card_and_retry_its_step_at_once(solo, board):
     assert "card 1 moved to review" in tick(solo, command=f"{BOARD} handoff 1").text
 
 
-def test_a_timeout_is_unfinished_work_and_no_common_error(solo):
-    (solo.path / ".karr").write_text("max_runtime: 0\ncommand: sleep 30\n")
-    make_board(solo).plan(ticket(timeout=1))
+def test_a_timeout_after_some_work_is_unfinished_work_and_no_common_error(solo):
+    (solo.path / ".karr").write_text("max_runtime: 0\ncommand: git commit -qm Half --allow-empty; sleep 30\n")
+    make_board(solo).plan(ticket(timeout=2))
     assert "the agent timed out on card 1 (run 1 of 5)" in tick(solo).text
     assert work(solo)["state"] == "pending"
     assert json.loads((solo.path / ".karr.state").read_text())["cooldown_until"] == 0

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import time
 from collections.abc import Collection
 from pathlib import Path
@@ -13,12 +14,12 @@ from ....board.card import Card
 from ....board.config import BoardConfig
 from ....errors import InvalidDocument, KarrError
 from ....local import state
-from ....machine import agent_output, agents, availability, workdir
+from ....machine import agent_output, agents, availability, limit_resets, workdir
 from ....machine.agents import Agent
 from ....machine.child import Exit
 from ....model.record import updated
 from ....model.running.attempt import Outcome
-from ....model.stamps import span
+from ....model.stamps import span, stamp
 from ....model.step import DEFAULT_TIMEOUT
 from ...context import MachineContext
 from ..decisions import Defer
@@ -110,21 +111,32 @@ class TicketMode:
         logged = self._board.activity("agent", card.id)
         return BeforeRun(dict(self._board.refs.refs), logged)
 
-    def judge(self, run: Assignment, earlier: BeforeRun, ended: Exit, output: bytes, *, has_asked: bool) -> Outcome:
-        """Judge the run by its card, and update the cooldown and the stall counts."""
+    def judge(self, run: Assignment, earlier: BeforeRun, ended: Exit, output: bytes, seen: rules.Signs) -> Outcome:
+        """Judge the run by its card and what the caller has `seen`, and update the cooldown and the stall counts."""
         refs, logged = earlier
         before, config, agent = run[:3]
         entries = self._board.activity("agent", before.id)[len(logged) :]
         names = [entry.get("agent") for entry in entries]
         report = agent_output.report(output)
+        has_worked = seen.has_changed_code or refs != self._board.refs.refs
         card_error = None if ended.stopped or ended.timed_out else agent_output.card_error(report, ended.code, output)
-        error = None if card_error else self._error(ended, report, output, board_moved=refs != self._board.refs.refs)
+        error = None if card_error else self._error(ended, report, output, has_worked=has_worked)
         self._machine.boards.publish(self._directory)
         after = None
         with contextlib.suppress(InvalidDocument):
             after = self._board.card(before.id)
-        signs = rules.Signs(
-            error, card_error, ended.timed_out, has_asked, any(e.get("action") == "handoff" for e in entries)
+        limit = agent_output.limit_met(report, output) if error else None
+        resets = limit_resets.reset_time(output, time.time()) if limit else None
+        if limit and not report:
+            error = limit
+        if resets:
+            error = f"{error}; it rests until {stamp(resets)}"
+        signs = seen._replace(
+            common_error=error,
+            card_error=card_error,
+            timed_out=ended.timed_out,
+            has_handed_off=any(entry.get("action") == "handoff" for entry in entries),
+            was_refused=bool(limit) and not agent_output.figure(report, "cost_usd"),
         )
         outcome = rules.after_run(before, after, config, signs)
         if report and outcome.ending == "errored":
@@ -137,22 +149,20 @@ class TicketMode:
         workdir.log(self._directory, f"END elapsed={round(ended.seconds)}s exit={ended.code}")
         workdir.log(self._directory, f"{tag} {error or outcome.detail}")
         if not ended.stopped:
-            availability.record(self._machine.config, agent, error, time.time(), self._machine.warn)
+            availability.record(self._machine.config, agent, error, time.time(), self._machine.warn, resets)
             try:
-                outcome = self._count_run(run, outcome, error, ended, report)
+                outcome = self._count_run(run, outcome, error, ended, report, None if agent.name else resets)
             except (KarrError, OSError) as trouble:
                 self._machine.warn(f"after the agent's run in {self._directory}: {trouble}")
         return outcome
 
-    def _error(
-        self, ended: Exit, report: agent_output.Report | None, output: bytes, *, board_moved: bool
-    ) -> str | None:
+    def _error(self, ended: Exit, report: agent_output.Report | None, output: bytes, *, has_worked: bool) -> str | None:
         """Name the trouble with the agent itself, such as a rate limit, if the run shows any."""
         if ended.timed_out or ended.stopped:
             return None
         if ended.error:
             return ended.detail
-        if report or ended.code or board_moved:
+        if report or ended.code or has_worked:
             return agent_output.common_error(report, ended.code)
         return agent_output.trouble(output, self._settings.get("error_patterns", ()))
 
@@ -163,6 +173,7 @@ class TicketMode:
         error: str | None,
         ended: Exit,
         report: agent_output.Report | None,
+        rests_until: float | None,
     ) -> Outcome:
         """Update the directory's cooldown and stall counts, and block a card that has stalled too often."""
         path, card = workdir.state_path(self._directory), run.card
@@ -184,7 +195,7 @@ class TicketMode:
             "last_error": error,
             "last_result": agent_output.summary(report) if report else None,
             "cooldown_level": level + 1 if error else 0,
-            "cooldown_until": int(time.time() + minutes * 60) if error else 0,
+            "cooldown_until": math.ceil(rests_until or int(time.time() + minutes * 60)) if error else 0,
         }
         state.write(path, updated(memory, changes))
         if blocking and self._auto_block(run, count):

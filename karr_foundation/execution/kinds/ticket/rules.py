@@ -21,6 +21,9 @@ class Signs(NamedTuple):
     has_asked: bool = False
     has_handed_off: bool = False
     """Whether the activity log shows a hand-off. For a card that began in the hand-off status, nothing else does."""
+    has_changed_code: bool = False
+    was_refused: bool = False
+    """Whether the common error is a rate or usage limit, and the run has cost nothing."""
 
 
 def before_run(
@@ -69,12 +72,19 @@ def after_run(before: Card, after: Card | None, config: BoardConfig, signs: Sign
         return outcome("failed", "blocked", _blocked(after))
     if signs.card_error:
         return outcome("failed", "card-error", f"the agent cannot work card {after.id}: {signs.card_error}")
-    if signs.timed_out:
+    has_worked = signs.has_changed_code or (after.body, after.text("title")) != (before.body, before.text("title"))
+    if signs.timed_out and has_worked:
         return outcome("unfinished", "timeout", f"the agent timed out on card {after.id}")
+    if signs.timed_out:
+        return outcome("errored", "stall", f"stall: the agent timed out, and left card {after.id} unchanged")
+    if signs.was_refused and not has_worked:
+        return outcome("refused", COMMON_ERROR, f"the agent had a common error: {signs.common_error}")
     if signs.common_error:
         return outcome("requeued", COMMON_ERROR, f"the agent had a common error: {signs.common_error}")
-    if after != before:
+    if has_worked:
         return outcome("unfinished", "progress", f"card {after.id} changed, but is still in {after.status}")
+    if after.status != before.status:
+        return outcome("errored", "stall", f"stall: the agent only moved card {after.id} to {after.status}")
     return outcome("errored", "stall", f"stall: the agent left card {after.id} unchanged")
 
 

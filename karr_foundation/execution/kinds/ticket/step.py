@@ -12,8 +12,8 @@ from ....model.work import Work
 from ...ended_claims import has_ended
 from .. import commands
 from ..decisions import Decision, Defer, Finish, GoStale, ReadyStep
+from ..workplaces.card_worktree import CardWorktree
 from ..workplaces.checkout import SharedCheckout, here
-from ..workplaces.worktree import Worktree
 from . import rules
 from .phases import Phases
 
@@ -30,6 +30,8 @@ def consider(ready: ReadyStep) -> Decision:
     asked = on_step(machine.questions(), chain, step.id) if work.suspended else []
     if any(question.answer(now) is None for question in asked):
         return Defer(outlook(step, asked, now).detail, "left pending")
+    if step.is_suspended_card and (window := chain.progress.windows.get(step.member.group)) and window.is_full:
+        return Defer(f"it has its answer, and waits for a place in {step.member.group}", "left pending")
     board = commands.lock_and_precheck(ready)
     assert board is not None, "a ticket step without a board is deferred"
     if not isinstance(board, Board):
@@ -44,14 +46,17 @@ def consider(ready: ReadyStep) -> Decision:
     if not card:
         return GoStale(f"card {step.ticket} is not on the board")
 
-    workplace = Worktree(ready, board.git) if step.worktree else SharedCheckout(ready, board.git)
+    ready = commands.with_settings(ready)
+    workplace = CardWorktree(ready, board, card) if step.worktree else SharedCheckout(ready, board.git, card)
     phases = Phases(ready, board, workplace)
     if work.is_handed_off or rules.was_handed_off_unseen(step, card, config):
         if obstacle := elsewhere or workplace.obstacle():
             return obstacle
         if held.probing:
             return Finish(Outcome("done", f"card {card.id} is handed off; what is left is to check and push its work"))
-        return _after_the_hand_off(ready, phases, work if work.is_handed_off else phases.handed_off(work, card)[0])
+        if not work.is_handed_off and (flawed := phases.turned_down(work := phases.handed_off(work, card)[0])):
+            return Finish(flawed, is_attempt=False)
+        return _after_the_hand_off(ready, phases, work)
     ours = set(step.claim_names)
     if card.live_claim(config, now) not in ("", *ours) and has_ended(machine.hub, card):
         ours.add(card.claimed_by)

@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from ....errors import KarrError
-from ....git.checkout import Checkout
+from ....git import branches
 from ....git.repository import Git, Patience
+from ....git.setup import Setup
+from ....git.submodules import Submodules
 from ....machine import locks
 from ....model.chain import Chain
-from .worktree import BRANCHES, folder_name, home, lock_of
+from .folders import folder_name, home, lock_of
 
 
 def in_use(chains: Iterable[Chain]) -> set[str]:
@@ -33,8 +35,9 @@ def _remove_if_empty_of_work(top: Path) -> None:
         return
     try:
         held.take(lock_of(git, top.name))  # A step of another hub may be at work there.
-        checkout = Checkout(git, top)
-        if not (checkout.changes() or checkout.has_own_commits(BRANCHES)):
-            checkout.remove_worktree(top, force=False)
+        setup = Setup(git, top)
+        has_changes = not setup.has_failed and set(setup.checkout.changes()) - setup.changed()
+        if not (has_changes or setup.checkout.has_own_commits(branches.PREFIX) or Submodules(git, top).with_work()):
+            setup.checkout.remove_worktree(top)
     finally:
         held.release()
