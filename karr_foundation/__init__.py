@@ -5,6 +5,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from .api.cards import Cards
     from .api.executor import Executor
     from .api.jobs import Jobs
     from .api.questions import Questions
@@ -13,9 +14,10 @@ if TYPE_CHECKING:
     from .git.repository import Git
 
 __version__ = "0.3.0.dev0"
-__all__ = ["ChainStore", "Executor", "Git", "InvalidDocument", "Jobs", "KarrError", "Questions"]
+__all__ = ["Cards", "ChainStore", "Executor", "Git", "InvalidDocument", "Jobs", "KarrError", "Questions"]
 
 _HOMES = {
+    "Cards": "api.cards",
     "ChainStore": "api.store",
     "Executor": "api.executor",
     "Git": "git.repository",

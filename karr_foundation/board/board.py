@@ -64,6 +64,11 @@ class Board:
         return self._config[1]
 
     @property
+    def id(self) -> str | None:
+        """The random id that all clones of the board share, if it has one."""
+        return (self.git.read(LAYOUT.shared + BOARD_ID) or b"").strip().decode(errors="replace")[:64] or None
+
+    @property
     def is_unfetched(self) -> bool:
         """Whether the repository has a remote that has never been asked for its board."""
         return bool(self.refs.remote) and not (self.git.state_directory / f"{LAYOUT.name}.lock").exists()
@@ -165,17 +170,29 @@ class Board:
 
     def add(self, fields: Mapping[str, Any], body: str, editor: Editor, role: str) -> Card:
         """Create a card under the next free number, and return it."""
+        return self.add_all(lambda number: [Card(number, fields, body.rstrip("\n"))], editor, role)[0]
 
-        def create(write: Write) -> Card:
-            card = edits.new(Card(self._next_number(), fields, body.rstrip("\n")), self.existing_config(), editor)
-            log = self._log_write(card, "create", editor, role)
-            write({card_ref(card.id): card.encoded(), NEXT_ID: b"%d\n" % (card.id + 1), **log})
-            return card
+    def add_all(self, drafts: Callable[[int], Sequence[Card]], editor: Editor, role: str) -> list[Card]:
+        """Create cards in one push, and return them. `drafts` is given the first free number, for each try."""
+
+        def create(write: Write) -> list[Card]:
+            config = self.existing_config()
+            if made := [edits.new(draft, config, editor) for draft in drafts(self._next_number())]:
+                log = self._log_write(made, "create", editor, role)
+                write({card_ref(c.id): c.encoded() for c in made} | {NEXT_ID: b"%d\n" % (made[-1].id + 1)} | log)
+            return made
 
         return self._change(create)
 
     def edit(
-        self, number: int, change: Callable[[Card, BoardConfig], Card], editor: Editor, action: str | None, role: str
+        self,
+        number: int,
+        change: Callable[[Card, BoardConfig], Card],
+        editor: Editor,
+        action: str | None,
+        role: str,
+        *,
+        allow_offline: bool = True,
     ) -> Card:
         """Pull, apply `change` to the card, store the result and return it.
 
@@ -192,11 +209,11 @@ class Board:
             card = card.changed(updated=stamp(editor.now))
             writes = {card_ref(number): card.encoded()}
             if action:
-                writes |= self._log_write(card, action, editor, role)
+                writes |= self._log_write([card], action, editor, role)
             write(writes)
             return card
 
-        return self._change(rewrite)
+        return self._change(rewrite, allow_offline=allow_offline)
 
     def _change(self, decision: Callable[[Write], T], *, allow_offline: bool = True) -> T:
         """Pull, then run `decision` until its write lands, and return what it returns.
@@ -235,12 +252,15 @@ class Board:
     def _log_ref(self, role: str) -> str:
         return log_ref(role, self.git.config.get("user.email") or "unknown")
 
-    def _log_write(self, card: Card, action: str, editor: Editor, role: str) -> dict[str, bytes]:
+    def _log_write(self, changed: Sequence[Card], action: str, editor: Editor, role: str) -> dict[str, bytes]:
         """Return the write that adds this action to the activity log."""
         person = self.git.config.get("user.name") or self.git.config.get("user.email") or "unknown"
-        agent = editor.name or card.claimed_by or person
-        entry = {"ts": stamp(editor.now), "action": action, "agent": agent, "task_id": card.id, "detail": card.status}
-        return segments.appended(self.refs, segments.newest(self.refs, self._log_ref(role)), [entry])
+        done = {"ts": stamp(editor.now), "action": action}
+        entries = [
+            {**done, "agent": editor.name or card.claimed_by or person, "task_id": card.id, "detail": card.status}
+            for card in changed
+        ]
+        return segments.appended(self.refs, segments.newest(self.refs, self._log_ref(role)), entries)
 
 
 def _parse(payload: bytes | None, number: int, marker: bytes | None) -> Card | None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..documents import reader
 from ..documents.scalars import is_scalar, spelling
 from ..documents.writer import dump
-from ..errors import InvalidDocument
+from ..errors import InvalidDocument, KarrError
 from ..model import stamps
 from ..model.record import updated
 from .config import BoardConfig
@@ -102,6 +102,13 @@ class Card(NamedTuple):
 
     def _readable(self, value: Any) -> str:
         return spelling(repaired(value) if self.legacy else value)
+
+
+def number_of(text: str) -> int:
+    """Read a card's number as a person gives it."""
+    if match := re.fullmatch("[#kK]?([1-9][0-9]{0,17})", text):
+        return int(match[1])
+    raise KarrError(f"{text!r} is not the id of a card")
 
 
 def parse(payload: bytes, ref: str, number: int, *, legacy: bool) -> Card:

@@ -1,10 +1,11 @@
 """The changes that board commands make to a card. Each returns a copy, which `Board` then stores."""
 
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from ..documents.checking import shown
 from ..errors import KarrError
+from ..model import graph
 from ..model.stamps import stamp
 from .card import Card
 from .config import BoardConfig
@@ -89,6 +90,27 @@ def touched(card: Card, config: BoardConfig, editor: Editor) -> Card:
     """Check that the editor may change the card, and claim it if need be. For edits that keep the card's status."""
     check_owner(card, config, editor)
     return _with_editors_claim(card, config, card.status, editor)
+
+
+def described(card: Card, config: BoardConfig, fields: Mapping[str, Any], body: str | None) -> Card:
+    """Set the fields, and the body if one is given. New `tags` leave the card's links in place."""
+    if "title" in fields and not fields["title"].strip():
+        raise KarrError("a card needs a title")
+    if "priority" in fields:
+        check_listed("priority", fields["priority"], config.priorities)
+    if "tags" in fields:
+        fields = {**fields, "tags": list(dict.fromkeys([*fields["tags"], *filter(Link.of_tag, card.tags)]))}
+    card = card.changed(**{key: value or None for key, value in fields.items()})
+    return card if body is None else card._replace(body=body.strip("\n"))
+
+
+def check_dependencies(number: int, wanted: Sequence[int], cards: Iterable[Card]) -> None:
+    """Raise KarrError unless the card of that number can depend on the `wanted` ones."""
+    needs = {str(card.id): card.depends_on for card in cards}
+    for missing in (other for other in wanted if str(other) not in needs):
+        raise KarrError(f"the board has no card {missing} to depend on")
+    if str(number) in graph.reached(map(str, wanted), lambda id: needs.get(id, ())) or number in wanted:
+        raise KarrError(f"card {number} would depend on itself" + ", through other cards" * (number not in wanted))
 
 
 def noted(card: Card, note: str, now: float | None = None) -> Card:

@@ -1,6 +1,7 @@
 """What a review leaves on a card, and what the card's place on the board means for its branch."""
 
 import re
+from typing import NamedTuple
 
 from ..model.stamps import stamp
 from . import edits, links
@@ -10,12 +11,27 @@ from .edits import Editor
 
 NO_CODE = "no-code"
 """The tag of a card that may be finished without a change to any file."""
-SENT_BACK = "sent_back"
-"""The field that holds the commit which a reviewer has sent back."""
-REJECTED = "rejected"
-"""The field that says when, and at which commit, the card's work was last rejected."""
+SENT_BACK, REJECTED = "sent_back", "rejected"
+"""The fields that hold a `Mark` of the last time that the card's work was sent back, or rejected."""
 RUNS = "agent_runs"
 """The field that counts the runs of agents on the card's branch."""
+
+
+class Mark(NamedTuple):
+    """Says when a review turned down which commit. A card stores it as words in one field."""
+
+    time: str = ""
+    by: str = ""
+    """The command that did so."""
+    commit: str = ""
+
+    @classmethod
+    def on(cls, card: Card, field: str) -> "Mark":
+        mark = cls(*card.text(field).split()[:3])
+        return mark if re.fullmatch("[0-9a-f]*", mark.commit) else mark._replace(commit="")
+
+    def __str__(self) -> str:
+        return " ".join(self).strip()
 
 
 def runs_on(card: Card) -> int:
@@ -30,14 +46,14 @@ def dependencies(card: Card, board_name: str) -> list[str]:
 
 def is_handed_off(card: Card, config: BoardConfig) -> bool:
     """Say whether the card stands where an agent leaves finished work."""
-    return card.status in (config.handoff, config.final)
+    return card.status == config.final or card.status == config.handoff != config.working_status
 
 
-def awaits_review(card: Card, config: BoardConfig, *, has_branch: bool, is_merged: bool) -> bool:
-    """Say whether a person has yet to look at the card's work. Finishing a card does not merge its branch."""
-    if has_branch:
-        return is_handed_off(card, config) and not is_merged
-    return card.status == config.handoff != config.working_status
+def may_be_accepted(card: Card, config: BoardConfig) -> bool:
+    """Say whether the card is handed off, or still lies as `accept` has sent it back, for a person to try again."""
+    is_untouched = card.status == _where_picked(config) and not card.claimed_by
+    is_ours = is_untouched and Mark.on(card, SENT_BACK).by == "accept"
+    return not card.blocked and (is_handed_off(card, config) or card.status == config.handoff or is_ours)
 
 
 def accepted(card: Card, config: BoardConfig, editor: Editor) -> Card:
@@ -47,21 +63,27 @@ def accepted(card: Card, config: BoardConfig, editor: Editor) -> Card:
     return card.changed(**{SENT_BACK: None})
 
 
-def sent_back(card: Card, config: BoardConfig, editor: Editor, note: str, commit: str | None) -> Card:
-    """Put the note on the card, and the card where agents pick it."""
-    card = _taken_to(card, config, editor, _where_picked(config)).changed(**{SENT_BACK: commit})
-    return edits.noted(card, f"Sent back: {note}", editor.now)
+def sent_back(card: Card, config: BoardConfig, editor: Editor, note: str, commit: str | None, by: str) -> Card:
+    """Put the note on the card, unless it is the last one there, and the card where agents pick it."""
+    mark, words = Mark(stamp(editor.now), by, commit or ""), f"Sent back: {note.rstrip()}"
+    card = _taken_to(card, config, editor, _where_picked(config)).changed(**{SENT_BACK: str(mark)})
+    return card if card.body.endswith(words) else edits.noted(card, words, editor.now)
 
 
-def rejected(card: Card, config: BoardConfig, editor: Editor, note: str, commit: str | None, *, again: bool) -> Card:
-    """Note that the card's work is dropped, and move the card out of the agents' way, or `again` into it."""
-    rests = not again and config.holds_back("backlog")
-    card = _taken_to(card, config, editor, "backlog" if rests else _where_picked(config))
-    if not (again or rests):
-        card = edits.blocked(card, "rejected")  # This board has no column that agents leave alone.
-    card = card.changed(**{SENT_BACK: None, RUNS: None, REJECTED: " ".join(filter(None, [stamp(editor.now), commit]))})
-    words = "Rejected" + (f" the commit {commit}" if commit else "") + (f": {note}" if note.strip() else "")
-    return edits.noted(card, words, editor.now)
+def rejected(card: Card, config: BoardConfig, editor: Editor, note: str, commit: str | None) -> Card:
+    """Note that the card's work is dropped, and put the card where agents leave it alone."""
+    if config.holds_back("backlog"):
+        card = _taken_to(card, config, editor, "backlog")
+    else:
+        card = edits.blocked(_taken_to(card, config, editor, _where_picked(config)), "rejected")
+    card = card.changed(**{SENT_BACK: None, RUNS: None, REJECTED: str(Mark(stamp(editor.now), "reject", commit or ""))})
+    words = "Rejected" + (f" the commit {commit}" if commit else "") + (f": {note.rstrip()}" if note.strip() else "")
+    return card if card.body.endswith(words) else edits.noted(card, words, editor.now)
+
+
+def offered_again(card: Card, config: BoardConfig, editor: Editor) -> Card:
+    """Put a rejected card where agents pick it."""
+    return _taken_to(card, config, editor, _where_picked(config))
 
 
 def _where_picked(config: BoardConfig) -> str:

@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-import re
 import time
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from ..board import edits, links
 from ..board.board import Board
-from ..board.card import Card
+from ..board.card import Card, number_of
 from ..board.config import BoardConfig
 from ..board.edits import Editor
 from ..board.links import Link
@@ -17,6 +17,7 @@ from ..errors import KarrError, RemoteError
 from ..execution.boards import OpenBoards
 from ..execution.ended_claims import has_ended
 from ..git.repository import Git
+from ..model.words import listed, plural
 from .arguments import UsageError
 from .context import Context
 
@@ -31,12 +32,61 @@ def init(context: Context) -> int:
 
 
 def add(context: Context) -> int:
+    if (context["TITLE"] is None) == (context["--title"] is None):
+        raise UsageError("give the card's title, either as TITLE or with --title", context.command)
+    given, body = _description(context), _body(context) or ""
     tags = [*context.items("--tags"), *(link.tag for link in _links(context, "--needs"))]
-    given = {"title": context["TITLE"], "status": context["--status"], "priority": context["--priority"], "tags": tags}
+    given |= {"title": context["TITLE"] or context["--title"], "status": context["--status"], "tags": tags}
     fields = {key: value for key, value in given.items() if value}
     with _open_board(context) as board:
-        card = board.add(fields, context["--body"] or "", _editor(context), _role())
+
+        def draft(number: int) -> list[Card]:
+            if "depends_on" in fields:
+                edits.check_dependencies(number, fields["depends_on"], board.cards())
+            return [Card(number, fields, body.rstrip("\n"))]
+
+        [card] = board.add_all(draft, _editor(context), _role())
         return context.result(card.described(), f"Added card {card.id} in {card.status}: {card.text('title')}")
+
+
+def edit(context: Context) -> int:
+    """Change what a card says. Each option that is given replaces its field, and an empty one removes it."""
+    fields, body = _description(context), _body(context)
+    if not fields and body is None:
+        raise UsageError("say what to change, such as --title or --body", context.command)
+
+    def change(board: Board, card: Card, config: BoardConfig, editor: Editor) -> Card:
+        if fields.get("depends_on"):
+            edits.check_dependencies(card.id, fields["depends_on"], board.cards())
+        return edits.described(edits.touched(card, config, editor), config, fields, body)
+
+    return _edit_on_board(context, "edit", change)
+
+
+def import_list(context: Context) -> int:
+    """Add a card for each entry of a list that the board does not have yet."""
+    from ..operations.card_import import import_cards  # An agent's commands need not wait for these imports.
+    from . import inputs
+
+    text, source = inputs.text_of(context, context["FILE"])
+    given = {"status": context["--status"], "priority": context["--priority"], "tags": context.items("--tags")}
+    fields, dry_run = {key: value for key, value in given.items() if value}, context["--dry-run"]
+    with _open_board(context) as board:
+        cards, known, done = import_cards(board, text, source, fields, _editor(context), _role(), dry_run=dry_run)
+        config = board.existing_config()
+    for card in cards:
+        context.say(
+            f"  {card.id}  {card.text('title')}", (f"  after {listed(card.depends_on)}" * bool(card.depends_on), "dim")
+        )
+    counts = [
+        f"{'Would add' if dry_run else 'Added'} {plural(len(cards), 'card')}"
+        + (f" in {cards[0].status}" if cards else "")
+    ]
+    counts += [f"{count:,} {words}" for count, words in ((known, "on the board already"), (done, "done")) if count]
+    context.say("; ".join(counts))
+    if cards and config.holds_back(cards[0].status) and not context["--status"]:
+        context.say(f"Agents pick no card in {cards[0].status}; see `board move`, or import with --status.")
+    return context.result([card.described() for card in cards])
 
 
 def list_cards(context: Context) -> int:
@@ -195,15 +245,19 @@ def _directory(context: Context) -> str:
 
 def _edit(context: Context, action: str, change: Change) -> int:
     """Apply `change` to the card that ID names, log it as `action`, and report where the card now stands."""
+    return _edit_on_board(context, action, lambda board, card, config, editor: change(card, config, editor))
+
+
+def _edit_on_board(context: Context, action: str, change: Callable[[Board, Card, BoardConfig, Editor], Card]) -> int:
     number, editor = _card_number(context), _editor(context)
     with _open_board(context) as board:
         try:
-            card = board.edit(number, lambda card, config: change(card, config, editor), editor, action, _role())
+            card = board.edit(number, lambda card, config: change(board, card, config, editor), editor, action, _role())
         except edits.Claimed:
             if not _fleet_has_ended(context, held := board.existing_card(number)):
                 raise
             editor = editor._replace(ended=held.claimed_by)
-            card = board.edit(number, lambda card, config: change(card, config, editor), editor, action, _role())
+            card = board.edit(number, lambda card, config: change(board, card, config, editor), editor, action, _role())
     standing = [card.status]
     if card.claimed_by:
         standing.append(f"claimed by {card.claimed_by}")
@@ -263,9 +317,30 @@ def _role() -> str:
 
 
 def _card_number(context: Context) -> int:
-    if match := re.fullmatch("[#kK]?([1-9][0-9]{0,17})", context["ID"]):
-        return int(match[1])
-    raise KarrError(f"{context['ID']!r} is not the id of a card")
+    return number_of(context["ID"])
+
+
+def _description(context: Context) -> dict[str, Any]:
+    """Return the fields for which an option is given."""
+    after = list(dict.fromkeys(map(number_of, context.items("--depends-on"))))
+    values = {
+        "title": context["--title"],
+        "priority": context["--priority"],
+        "tags": context.items("--tags"),
+        "depends_on": after,
+    }
+    return {key: value for key, value in values.items() if context[f"--{key.replace('_', '-')}"] is not None}
+
+
+def _body(context: Context) -> str | None:
+    if (name := context["--body-file"]) is None:
+        body: str | None = context["--body"]
+        return body
+    if context["--body"] is not None:
+        raise UsageError("give --body or --body-file, not both", context.command)
+    from . import inputs
+
+    return inputs.text_of(context, name)[0]
 
 
 def _links(context: Context, flag: str) -> list[Link]:

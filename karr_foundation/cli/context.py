@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..documents import durations
@@ -22,6 +23,7 @@ from .terminal import Part, Terminal
 
 if TYPE_CHECKING:
     from ..operations.actor import Actor
+    from ..views.reviews import Desk
 
 
 class Context:
@@ -91,6 +93,17 @@ class Context:
                 raise KarrError("$KARR_CALLED_FOR has been changed; the tick sets it for the coordinator") from None
         dry_run, will_tick = bool(self["--dry-run"]), self.command in ("run", "drain", "sweep")
         return Actor(lambda: self.machine, self.warn, coordinator_saw=saw, dry_run=dry_run, will_tick=will_tick)
+
+    @functools.cached_property
+    def desk(self) -> "Desk":
+        """The repositories here and the hub, as a review of cards needs them."""
+        from ..views.projects import Projects  # Only a review needs these.
+        from ..views.reviews import Desk
+
+        projects = Projects(self.config, Path(self["--dir"] or ".").expanduser().resolve(), self.warn)
+        if self["--hub"] is not None:
+            _ = self.hub  # A review can do without a hub, but not without one that was asked for.
+        return Desk(projects, lambda: self.hub, self.warn, pulls=not self["--no-sync"])
 
     def chosen_chain(self, *, must_exist: bool = False) -> Chain:
         """Return the chain that `--chain` picks, or else the present one of `--name`."""
@@ -166,6 +179,8 @@ class Context:
     def close(self) -> None:
         for other in self.derived:
             other.close()
+        if "desk" in vars(self):
+            self.desk.projects.close()
         if "machine" in vars(self):
             self.machine.forget()
         if "hub" in vars(self):

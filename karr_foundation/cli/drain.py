@@ -6,17 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import KarrError
-from ..model.words import listed, plural
+from ..model.planning.fan_out import card_of
+from ..model.words import listed, plural, shortened
 from ..operations.drain import GROUP, Drain, boards_of_the_config, repo_name
-from . import inputs, plan, tick
+from ..views.report import AgentReport
+from . import inputs, plan, report, tick
+from .arguments import UsageError
 from .context import Context
 from .tick_display import TickDisplay
 
 _USUAL_NAME = "drain"
+_MOST_LISTED = 30
 
 
 def drain(context: Context) -> int:
     context.actor.check_allowed(context.command)
+    if context["--setup"] and not context["--worktree"]:
+        raise UsageError("--setup goes with --worktree", context.command)
     name, repos = context.name or _USUAL_NAME, _repos(context)
     limits = _given(cost_usd=context["--cost-usd"], agent_runs=context.number("--agent-runs", least=1))
     group = _given(
@@ -27,18 +33,33 @@ def drain(context: Context) -> int:
         verify=context["--verify"],
         share_output="full" if context["--share-output"] else None,
         fix_rounds=context.number("--fix-rounds"),
+        setup=context["--setup"],
+        protect=context.items("--protect") or None,
+        allow_empty=context["--allow-empty"] or None,
     )
     work = Drain(context.actor, name, group, _given(limits=limits or None), inputs.signer(context))
     if not (checked := work.plan()):
         return context.result({"chain": None, "name": name, "steps": []}, f"No card can be picked in {listed(repos)}.")
     cards = next(step for step in checked.steps if step.id == GROUP).group.items
-    context.say(f"{plural(len(cards), 'card')}, in this order: {listed(cards, 30)}")
+    context.say(f"{plural(len(cards), 'card')}, in this order: {listed(cards, _MOST_LISTED)}")
+    for item in cards[:_MOST_LISTED]:
+        context.say(f"  {item}  {shortened(_title(context, item), 80)}")
     if context["--dry-run"]:
         return context.result({"chain": None, "name": name, "steps": [step.fields for step in checked.steps]})
     display = TickDisplay(context, summaries=False)
     engine = tick.engine_for(context, display, name, math.inf, least_jobs=group.get("max_parallel", 1))
     plan.store(context, checked, name)
-    return tick.run_to_the_end(context, display, name, lambda: work.run(engine, wait=context["--wait"]))
+    code = tick.run_to_the_end(context, display, name, lambda: work.run(engine, wait=context["--wait"]))
+    found = AgentReport.of_chains([context.hub.chain(name)], 0)
+    if found.cards and not (context.json or context.quiet or context.machine.stop):
+        report.print_report(context, found, "This drain")
+    return code
+
+
+def _title(context: Context, item: str) -> str:
+    repo, number = card_of(item)
+    board = context.machine.boards.at(context.machine.directory(repo))
+    return card.text("title") if board and (card := board.card(number)) else ""
 
 
 def _repos(context: Context) -> list[str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..documents import reader
 from ..documents.reader import Document
+from ..errors import KarrError
 from ..machine.trust import Signer
 from ..model.planning import job_files
 from .arguments import UsageError
@@ -21,6 +22,19 @@ def document_of(context: Context) -> Document:
     if sys.stdin is None or (source is None and sys.stdin.isatty()):
         raise UsageError("give a FILE, or pipe the chain in", context.command)
     return reader.read_stream(sys.stdin.buffer, "standard input")
+
+
+def text_of(context: Context, name: str) -> tuple[str, str]:
+    """Read a file of text, or standard input for `-`. Returns the text, and what to call it in a message."""
+    if name == "-":
+        if sys.stdin is None:
+            raise UsageError("there is no standard input", context.command)
+        return reader.read_text(sys.stdin.buffer, "standard input"), "standard input"
+    try:
+        with open(name, "rb") as stream:
+            return reader.read_text(stream, name), name
+    except OSError as error:
+        raise KarrError(f"{name}: {error.strerror}") from None
 
 
 def chain_of(context: Context) -> Document:

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import itertools
 import json
 import os
 import re
@@ -86,13 +87,13 @@ class Terminal:
         for line in text.rstrip("\n").split("\n"):
             self.line(indent + line.removesuffix("\r"))
 
-    def table(self, rows: Sequence[Sequence[Part]], indent: str = "") -> None:
-        """Print rows in aligned columns. The last cell of a row does not widen its column."""
+    def table(self, rows: Sequence[Sequence[Part]], indent: str = "", remarks: Sequence[Sequence[str]] = ()) -> None:
+        """Print rows in aligned columns, each with its `remarks` below it. A row's last cell widens no column."""
         widths = [0] * max(map(len, rows), default=0)
         for row in rows:
             for column, cell in enumerate(row[:-1]):
                 widths[column] = max(widths[column], len(_plain_text(cell)))
-        for row in rows:
+        for row, below in itertools.zip_longest(rows, remarks, fillvalue=()):
             parts: list[Part] = [indent]
             for cell, width in zip(row, widths, strict=False):
                 parts.append(cell)
@@ -100,6 +101,8 @@ class Terminal:
                     padding = max(0, min(width, _MAX_COLUMN_WIDTH) - len(_plain_text(cell)))
                     parts.append(" " * (padding + _COLUMN_GAP))
             self.line(*parts)
+            for remark in below:
+                self.line(f"{indent}    {remark}")
 
     def json(self, value: Any) -> None:
         """Print a value as JSON: indented on a terminal, otherwise on one line."""

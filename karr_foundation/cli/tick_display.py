@@ -10,7 +10,8 @@ from ..execution.events import TickEvent
 from ..machine import notify, output
 from ..model.stamps import span
 from ..model.step import Step
-from ..model.words import event_words, listed, printed
+from ..model.words import event_words, listed, printed, shortened
+from ..model.work import COMMON_ERROR
 from ..recent import Recent
 from .context import Context
 
@@ -106,13 +107,13 @@ class TickDisplay:
         where = f" in {step.repo}" if step.repo not in ("", ".") else ""
         opening = "  " if context["--dry-run"] else ""
         opening += f"[{event.name}] " if event.name and (self._summaries or self._own not in (None, event.name)) else ""
-        word = event_words(event.kind)
+        word = _card_word(event, step) if step.traits.works_card else event_words(event.kind)
+        subject, text = f"step {step.id} ({what}){where}", event.text
+        if step.traits.works_card and step.is_for_a_card_item:
+            subject = f"{step.member.item} {shortened(step.work.title or '', 50)}".rstrip()
+            text += f"; {step.work.diffstat.words}" if event.kind == "done" and step.work.diffstat else ""
         excuse = " (it may fail, so the chain goes on)" if event.kind == "failed" and step.is_excused else ""
-        context.say(
-            f"{opening}step {step.id} ({what}){where}: ",
-            (word, word),
-            f" -- {event.text}{excuse}" if event.text else "",
-        )
+        context.say(f"{opening}{subject}: ", (word, word), f" -- {text}{excuse}" if text else "")
         if event.kind == "failed" and step.ran_command and not context["--verbose"]:
             for line in output.last_lines(self._state or context.machine.state, step, _TAIL_LINES):
                 context.say((f"    | {line}", "dim"))
@@ -149,3 +150,16 @@ class TickDisplay:
         done = f"[{sum(c['done'] for c in counts)}/{sum(sum(c.values()) for c in counts)} done] " if counts else ""
         running = listed(f"{step} {span(int(now - since))}" for (_, step), since in self._running.items())
         self._terminal.progress(f"{done}running {running}" if running else "waiting...")
+
+
+def _card_word(event: TickEvent, step: Step) -> str:
+    """Name an event of a ticket step. Such a step is pending between its phases too, which is no setback."""
+    if event.kind != "requeued":
+        return event_words(event.kind)
+    if event.text != step.detail:
+        return "waits"
+    if step.work.suspended:
+        return "asks"
+    if step.work.is_handed_off:
+        return "handed off"
+    return "requeued" if step.result.outcome in (None, COMMON_ERROR) else "goes on"

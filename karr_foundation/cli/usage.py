@@ -39,6 +39,17 @@ _TICK = """\
 """
 _DIR = "--dir DIR  The board's repository. Default: the one you stand in.\n"
 _EDIT = _DIR + "--claim NAME  Claim the card under this name. Default: $KARR_CLAIM, where a claim is required.\n"
+_CARD_TEXT = """\
+--title TEXT  The card's title.
+--body TEXT  What is to be done.
+--body-file FILE  Read that from a file, or from standard input for -.
+--depends-on IDS  Cards of this board that come first, separated by commas.
+"""
+_NEW_CARD = """\
+--status STATUS  Default: the board's, usually backlog.
+--priority PRIORITY  Default: the board's, usually medium.
+--tags LIST  Separated by commas.
+"""
 
 GROUPS: dict[str, dict[str, Command]] = {
     "Plan and run": {
@@ -154,6 +165,9 @@ GROUPS: dict[str, dict[str, Command]] = {
             + "--worktree  Work each card in a worktree and on a branch of its own.\n"
             + "--verify CMD  A command that must pass after each hand-off.\n"
             + "--fix-rounds N  How often a failed check goes back to the agent. Default: 2.\n"
+            + "--setup CMD  A command that prepares each new worktree.\n"
+            + "--protect LIST  Patterns of paths that no agent may change, separated by commas.\n"
+            + "--allow-empty  Let a card in a worktree be done with no change.\n"
             + "--share-output  Let every clone read the agents' and the checks' whole output.\n"
             + "--max-parallel N  Cards at once in the whole fleet; --jobs follows it.\n"
             + "--max-failures N  Begin no further card once more than that many have failed.\n"
@@ -167,9 +181,26 @@ GROUPS: dict[str, dict[str, Command]] = {
         ),
         "report": Command(
             "report.report",
-            "",
-            "Each card that agents have worked, with cost and commits",
-            _NO_SYNC + "--since DURATION  How far to look back. Default: 1d.\n",
+            "[CARD]",
+            "What agents have done, and what needs you; or all about one card",
+            _DIR
+            + _NO_SYNC
+            + "--since DURATION  How far to look back. Default: 1d.\n--diff  With a CARD: show its changes too.\n",
+        ),
+        "accept": Command(
+            "review.accept",
+            "CARD...",
+            "Merge, check and push each card's branch; exits 3 unless all land",
+            _DIR
+            + "--verify CMD  The check of each merged result. Default: verify in the repository's .karr.\n"
+            + "--squash  Land each card as one commit, and not as a merge.\n",
+        ),
+        "send-back": Command("review.send_back", "CARD NOTE", "Have an agent go on with a card, given a note", _DIR),
+        "reject": Command(
+            "review.reject",
+            "CARD [NOTE]",
+            "Delete a card's branch, and move the card to the backlog",
+            _DIR + "--again  Have an agent begin the card afresh instead.\n",
         ),
         "sweep": Command(
             "sweep.sweep",
@@ -349,12 +380,26 @@ GROUPS: dict[str, dict[str, Command]] = {
         ),
         "board add": Command(
             "board.add",
-            "TITLE",
+            "[TITLE]",
             "Add a card",
             _EDIT
-            + "--body TEXT  What is to be done.\n--status STATUS  Default: the board's, usually backlog.\n"
-            + "--priority PRIORITY  Default: the board's, usually medium.\n--tags LIST  Separated by commas.\n"
+            + _CARD_TEXT
+            + _NEW_CARD
             + "--needs LINKS  Cards on other boards, as BOARD#ID, separated by commas.\n",
+        ),
+        "board import": Command(
+            "board.import_list",
+            "FILE",
+            "Add the new cards of a Markdown list, or of issues as JSON",
+            _DIR + _NEW_CARD + "--dry-run  List the cards, and add none.\n",
+        ),
+        "board edit": Command(
+            "board.edit",
+            "ID",
+            "Change what a card says",
+            _EDIT
+            + _CARD_TEXT
+            + "--priority PRIORITY  Its new priority.\n--tags LIST  Its new tags, separated by commas.\n",
         ),
         "board list": Command(
             "board.list_cards",

@@ -77,15 +77,21 @@ def read_stream(stream: IO[bytes], source: str) -> Document:
     return parse(stream.read(MAX_BYTES + 1), source)
 
 
+def read_text(stream: IO[bytes], source: str) -> str:
+    """Read plain text, with the same limit and encodings as a document, and with every line ending as a newline."""
+    text = re.sub("\r\n?", "\n", _decode(stream.read(MAX_BYTES + 1), source))
+    if (position := text.find("\0")) >= 0:
+        raise InvalidDocument([_message(source, text.count("\n", 0, position) + 1, "a NUL character; this is no text")])
+    return text
+
+
 def parse(data: bytes, source: str, *, stored: bool = False) -> Document:
     """Parse one document, or raise InvalidDocument.
 
     Set `stored` for a document from a ref. It is then read as Perl karr reads it, with `<<` as an ordinary key.
     """
-    if len(data) > MAX_BYTES:
-        raise InvalidDocument([f"{source}: larger than the limit of {MAX_BYTES // 2**20} MiB"])
+    text = _decode(data, source)
     try:
-        text = _decode(data)
         builder = _from_json(text) or _from_yaml(text, merges=not stored)
     except Malformed as error:
         raise InvalidDocument([_message(source, error.line, str(error))]) from None
@@ -102,12 +108,15 @@ def _message(source: str, line: int, cause: str) -> str:
     return f"{where}: {cause}" if where else cause
 
 
-def _decode(data: bytes) -> str:
+def _decode(data: bytes, source: str) -> str:
+    if len(data) > MAX_BYTES:
+        raise InvalidDocument([f"{source}: larger than the limit of {MAX_BYTES // 2**20} MiB"])
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise Malformed(line, f"not valid {error.encoding.upper()}; save the file as UTF-8") from None
+        cause = f"not valid {error.encoding.upper()}; save the file as UTF-8"
+        raise InvalidDocument([_message(source, line, cause)]) from None
 
 
 def _from_json(text: str) -> Builder | None:

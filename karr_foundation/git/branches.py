@@ -11,6 +11,7 @@ from .repository import Git, RefUpdate
 
 PREFIX = "karr/"
 _FETCHED = "refs/karr-local/branches/"
+_KEPT = "refs/karr-local/kept/"
 
 
 def of_card(number: int | str) -> str:
@@ -41,6 +42,8 @@ class Branches:
     @functools.cached_property
     def default(self) -> str | None:
         """The commit of the default branch. With a remote it is never the user's HEAD, which may be private."""
+        if not self.remote and f"/{PREFIX}".encode() in self._git.launcher.run("symbolic-ref", "--quiet", "HEAD").out:
+            return None  # The user is looking at one of our branches, which does not make that one merged.
         found = self._git.launcher.run("rev-parse", "--quiet", "--verify", f"{_FETCHED if self.remote else ''}HEAD")
         return None if found.code else found.out.decode().strip()
 
@@ -85,5 +88,17 @@ class Branches:
         """Delete a branch, unless it has moved since it was fetched."""
         if self.remote:
             self.remote.delete_branch(self.tips[name], name)
-        self._git.update_refs([RefUpdate(self._home + name, None)])
+            self._git.update_refs([RefUpdate(self._home + name, None)])
+        else:
+            self._git.launcher.output("branch", "--quiet", "-D", name)
         del self.tips[name]
+
+    def drop_own_copy(self, name: str) -> None:
+        """Delete this clone's own branch of that name, unless it is checked out."""
+        self._git.launcher.run("branch", "--quiet", "-D", name)
+
+    def keep(self, commit: str, name: str) -> str:
+        """Save a commit that a branch is losing under a ref of this clone, and return that ref."""
+        ref = f"{_KEPT}{name.removeprefix(PREFIX)}/{commit[:12]}"
+        self._git.update_refs([RefUpdate(ref, commit)])
+        return ref

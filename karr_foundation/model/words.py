@@ -22,6 +22,12 @@ def listed(items: Iterable[str], most: int = 5) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
+def shortened(text: str, most: int) -> str:
+    """Return the text on one line of at most that many characters."""
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 3].rstrip() + "..."
+
+
 def assignments(values: Mapping[str, str]) -> str:
     """Spell the values of parameters as NAME=VALUE words, quoted as for a shell."""
     return shlex.join(map("=".join, values.items()))

@@ -63,6 +63,7 @@ class Work(Record):
     branch: str | None = None
     card: str | None = None
     title: str | None = None
+    board: str | None = None
     in_review: bool = False
     rounds: int = 0
     feedback: str | None = None

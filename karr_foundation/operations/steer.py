@@ -4,6 +4,9 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ..board import edits, review
+from ..board.card import Card, number_of
+from ..board.config import BoardConfig
 from ..errors import KarrError
 from ..hub import revising
 from ..hub.hub import Hub
@@ -16,6 +19,7 @@ from ..model.reporting.effects import Effect
 from ..model.steering import cancel_parts
 from ..model.steering.commands import Action, SteeringCommand
 from ..model.steering.revisions import Revision
+from ..model.step import Step
 from ..model.words import listed
 from . import own_jobs, queues
 from .actor import Actor
@@ -49,13 +53,32 @@ def steer(actor: Actor, name: str, command: SteeringCommand, edition: str | None
         return [AuditEntry(action=command.action, name=name, detail=detail)]
 
     with actor.audited(entries):
-        if command.action != "cancel":
-            return revise(hub, name, command.action, who, decide)
-        cancelled = _cancel(hub, name, who, decide)
-    if not any(step.is_calling for step in cancelled.revision.steps):
-        return cancelled
+        is_cancel = command.action == "cancel"
+        revised = _cancel(hub, name, who, decide) if is_cancel else revise(hub, name, command.action, who, decide)
+    for step in revised.revision.steps:
+        if command.note and step.work.note == command.note:
+            _put_note_on_card(actor, step, command.note)
+    if not (is_cancel and any(step.is_calling for step in revised.revision.steps)):
+        return revised
     queues.pass_on_cancels(actor, name)
-    return cancelled._replace(after=hub.chain(name))
+    return revised._replace(after=hub.chain(name))
+
+
+def _put_note_on_card(actor: Actor, step: Step, note: str) -> None:
+    """Send a retried step's card back at once, so that the note outlives the chain; or warn that it would not."""
+    machine, editor = actor.machine, edits.Editor(time.time())
+    try:
+        if not (board := machine.boards.at(machine.directory(step.repo))):
+            raise KarrError(f"{step.repo} is in no git repository")
+
+        def sent_back(card: Card, config: BoardConfig) -> Card:
+            if card.live_claim(config, editor.now) not in ("", *step.claim_names):
+                return edits.noted(card, note, editor.now)  # Somebody else has the card now, and keeps it.
+            return review.sent_back(card, config, editor, note, step.work.commit, "retry")
+
+        board.edit(number_of(step.ticket), sent_back, editor, "edit", "user", allow_offline=False)
+    except KarrError as error:
+        actor.warn(f"the note is not on card {step.ticket} yet, and is lost if the chain is replaced first: {error}")
 
 
 def revise(hub: Hub, name: str, action: Action, who: str, decide: Callable[[Chain], Revision]) -> Revised:

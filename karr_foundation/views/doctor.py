@@ -24,7 +24,7 @@ from ..model.chain import Chain
 from ..model.words import listed, plural
 from .fleet import machine_views
 from .jobs import problem
-from .launchers import Launchers, program_of
+from .launchers import Launchers, programs_of
 from .steps import step_views
 
 _OLDEST_GIT = (2, 39)
@@ -188,8 +188,7 @@ def _agents(machine: MachineContext) -> Findings:
     roster = machine.agents
     yield from (("fail", f"{name}: {why}") for name, why in roster.broken.items())
     for name, agent in roster.agents.items():
-        word = program_of(agent)
-        if word and not shutil.which(word):
+        if word := next((program for program in programs_of(agent) if not shutil.which(program)), None):
             yield "fail", f"{name}: {word} is not an executable on this machine"
         elif outage := availability.outage(machine.config, name, time.time()):
             yield "warn", outage

@@ -1,6 +1,7 @@
 """Builds the crontab lines and the systemd unit that start ticks on this machine."""
 
 import contextlib
+import itertools
 import os
 import re
 import shlex
@@ -14,6 +15,13 @@ from ..machine import child
 from ..machine.agents import Agent
 
 _CRON_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
+_BEFORE_A_COMMAND = frozenset("if then else elif while until do exec time ! {".split())
+_BUILT_IN = frozenset(
+    "fi done for cd export set unset exit return umask ulimit read trap shift wait break continue local readonly "
+    "alias getopts hash echo printf test true false pwd kill".split()
+)
+# After any of these, only a shell can tell which words are programs, or where it would look for them.
+_TOO_CLEVER = re.compile(r"case|eval|source|command|type|which|\.|PATH=.*|<<.*|\(\).*", re.DOTALL)
 _UNIT = """\
 [Unit]
 Description=git karr-chain worker
@@ -62,18 +70,29 @@ class Launchers(NamedTuple):
         return cls(tick.replace("%", r"\%"), worker.replace("%", r"\%"), unit)
 
 
-def program_of(agent: Agent) -> str | None:
-    """Return the program that an agent's command starts, where that is plain to see."""
-    with contextlib.suppress(ValueError, StopIteration):
-        word = os.path.expanduser(next(word for word in shlex.split(agent.command) if "=" not in word))
-        shell_words = ("cd", "exec", "export", "if", "for", "while", "set", "exit", "case", "eval", "umask")
-        return word if re.fullmatch(r"/[\w./ -]+|\w[\w.-]*", word) and word not in shell_words else None
-    return None
+def programs_of(agent: Agent) -> list[str]:
+    """Return the programs that an agent's command starts, as far as that is plain to see."""
+    script = re.sub(r"(?m)^\s*#.*$", "", agent.command.replace("\\\n", " "))
+    lexer = shlex.shlex(script, posix=True, punctuation_chars=";&|()<>\n")
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
+    programs: list[str] = []
+    starts_command = True
+    with contextlib.suppress(ValueError):
+        for word in lexer:
+            if _TOO_CLEVER.fullmatch(word) and (starts_command or not word.isalpha() and word != "."):
+                programs = programs[:-1] if word.startswith("()") else programs
+                break
+            if word and not word.strip(";&|()<>\n"):
+                starts_command = word[-1] in ";|(\n" or word in ("&", "&&")
+            elif starts_command and not (word in _BEFORE_A_COMMAND or "=" in word):
+                path, starts_command = os.path.expanduser(word), False
+                programs += [path] if re.fullmatch(r"/[\w./ -]+|[^\W\d][\w.-]*", path) and path not in _BUILT_IN else []
+    return list(dict.fromkeys(programs))
 
 
 def _search_path(machine: MachineContext) -> str:
     path = os.pathsep.join(part for part in os.get_exec_path() if part != os.environ.get("GIT_EXEC_PATH"))
-    programs = ["git", "ssh", "bash", "claude", *filter(None, map(program_of, machine.agents.agents.values()))]
+    programs = ["git", "ssh", "bash", "claude", *itertools.chain(*map(programs_of, machine.agents.agents.values()))]
     found = (shutil.which(program, path=path) for program in programs if "/" not in program)
     return os.pathsep.join(dict.fromkeys([*(os.path.dirname(file) for file in found if file), *_CRON_PATH]))
 

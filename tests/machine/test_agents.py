@@ -144,6 +144,7 @@ def test_the_command_built_for_claude_code(solo, fp, keys, flags):
         "solo-",
     )
     assert "#1" in environment["PROMPT"]
+    assert environment.pop("KARR_CARD_TITLE") == "Secret title"
     assert "Secret title" not in repr((call.args, environment))
     assert json.loads((solo.path / ".karr.state").read_text())["last_result"] == {"ended": "max turns", "turns": 30}
 

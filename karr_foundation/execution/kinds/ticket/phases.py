@@ -50,7 +50,9 @@ class Phases:
             step.work, phase="agent", card=run.card.status, suspended=False, answers=step.work.answers + exchanges
         )
         title = run.card.text("title")[:_LONGEST_TITLE].encode(errors="replace").decode()
-        work = self._workplace.claimed(replace(work, title=title, check=step.verify[:_LONGEST_CHECK] or None))
+        work = self._workplace.claimed(
+            replace(work, title=title, board=self._board.id, check=step.verify[:_LONGEST_CHECK] or None)
+        )
         card = run.card
         if rules.must_go_back(step, card, run.config):
             card = edits.sent_back(card, run.config, edits.Editor(now, run.claim_name), None)

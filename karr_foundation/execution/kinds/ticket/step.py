@@ -57,6 +57,8 @@ def consider(ready: ReadyStep) -> Decision:
         if not work.is_handed_off and (flawed := phases.turned_down(work := phases.handed_off(work, card)[0])):
             return Finish(flawed, is_attempt=False)
         return _after_the_hand_off(ready, phases, work)
+    if step.is_for_a_card_item and config.holds_back(card.status):
+        return GoStale(f"card {card.id} has been moved to {card.status}")
     ours = set(step.claim_names)
     if card.live_claim(config, now) not in ("", *ours) and has_ended(machine.hub, card):
         ours.add(card.claimed_by)

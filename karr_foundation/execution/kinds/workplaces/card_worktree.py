@@ -12,7 +12,6 @@ from ....board.card import Card
 from ....errors import KarrError, RemoteError
 from ....git import branches
 from ....git.commits import Change
-from ....git.repository import RefUpdate
 from ....local import state
 from ....model.record import replace
 from ....model.words import listed
@@ -22,7 +21,6 @@ from .checkout import MOST_COMMITS, here
 from .flaws import Flaw, Inspection
 from .worktree import Worktree
 
-_KEPT = "refs/karr-local/kept/"
 _DEFAULT = "the default branch"
 
 
@@ -97,7 +95,7 @@ class CardWorktree(Worktree):
         """Say what is wrong with the work that an agent has handed off, before any check runs."""
         if not (commit := work.commit):
             return None
-        change, sent_back = self._change(commit), self._card.text(review.SENT_BACK)
+        change, sent_back = self._change(commit), review.Mark.on(self._card, review.SENT_BACK).commit
         was_sent_back = bool(sent_back) and self._commits.contains(commit, sent_back)
         has_work = bool(change.files and self._commits.paths_changed(commit, self._bases(commit)))
         is_new = not was_sent_back or bool(self._commits.paths_changed(commit, [sent_back, *self._bases(commit)]))
@@ -227,13 +225,8 @@ class CardWorktree(Worktree):
                 strays.append(visited)
         strays += self._checkout.stashed(self._branch)
         for stray in strays:
-            self._keep(stray)
+            self._branches.keep(stray, self._branch)
         return strays
-
-    def _keep(self, commit: str) -> str:
-        ref = f"{_KEPT}{self._top.name}/{commit[:12]}"
-        self._git.update_refs([RefUpdate(ref, commit)])
-        return ref
 
     def _set_aside(self) -> None:
         """Drop this clone's outdated copy of the branch. Commits that no branch has are kept under another ref."""
@@ -241,14 +234,14 @@ class CardWorktree(Worktree):
             raise KarrError(f"{self._top} is out of date, but {left}; save that, and delete the folder")
         own = self._repository.commit_of(self._ref)
         if own and not (self._has_landed(own) or (self._pushed and self._commits.contains(self._pushed, own))):
-            self._ready.machine.warn(f"card {self._card.id} does not go on from this clone's {self._keep(own)}")
+            kept = self._branches.keep(own, self._branch)
+            self._ready.machine.warn(f"the remote lacks this clone's {self._branch}, which is set aside as {kept}")
         if own or self._top.exists():
             self._discard()
 
     def _discard(self) -> None:
         self._remove()
-        if not self._top.exists():
-            self._git.update_refs([RefUpdate(self._ref, None)])
+        self._branches.drop_own_copy(self._branch)
 
     def _gather(self) -> list[str]:
         """Put all that an agent has left onto the card's branch, even if it has rewritten or left that branch.

@@ -1,0 +1,1 @@
+"""Makes cards of a list of things to do."""

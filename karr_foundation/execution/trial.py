@@ -1,0 +1,82 @@
+"""Checks a commit that is about to land, in a worktree that exists only for that."""
+
+import contextlib
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..errors import KarrError
+from ..git import setup
+from ..git.checkout import Checkout
+from ..git.repository import Git
+from ..git.submodules import Submodules
+from ..machine import child, locks
+from ..model import stamps
+from ..model.step import DEFAULT_TIMEOUT, has_lines
+from ..model.words import last_words, shortened
+from .kinds.workplaces import folders
+
+_KEPT_BYTES = 2**16
+
+
+class Stopped(KarrError):
+    """The person has interrupted the check."""
+
+
+class Trial(NamedTuple):
+    """How the commits of one repository are checked. `settings` is its `.karr`, with the `verify` to use."""
+
+    git: Git
+    settings: Mapping[str, Any]
+    must_stop: Callable[[], bool]
+    echo: Callable[[bytes], None]
+
+    def failure(self, commit: str, variables: Mapping[str, str]) -> str | None:
+        """Return how the check fails on a commit, or None if it passes. Raises if it cannot be tried at all.
+
+        Even with no check the commit is checked out, which shows that its LFS files and submodules can be had.
+        """
+        with self._worktree(commit) as top:
+            if not (verify := self.settings.get("verify")):
+                return None
+            preparation, said = setup.Setup(self.git, top), bytearray()
+            if text := self.settings.get("setup"):
+                preparation.install(text, child.interpreter(text, is_script=has_lines(text)))
+            (script := Checkout(self.git, top).git_directory() / "karr-verify").write_bytes(
+                verify.encode(errors="surrogateescape")
+            )
+            words = shlex.join([*child.interpreter(verify, is_script=has_lines(verify)), str(script)])
+            ours = {"KARR_ROLE": "chain", "KARR_CHECKOUT": str(self.git.directory), "KARR_REPO": str(top)}
+            environment = {**child.inherited_environment(), **ours, **variables}
+            timeout = self.settings.get("max_runtime", DEFAULT_TIMEOUT)
+
+            def keep(chunk: bytes) -> None:
+                said[:] = (said + chunk)[-_KEPT_BYTES:]
+                self.echo(chunk)
+
+            command = child.Command(f"{setup.PREAMBLE * bool(text)}exec {words}", top, environment, timeout)
+            ended = child.run(command, keep, self.must_stop)
+            output = last_words(bytes(said).split(setup.FINISHED, 1)[-1])
+            if ended.stopped or self.must_stop():
+                raise Stopped("its check was interrupted")
+            if ended.error or preparation.has_failed:
+                what = "its check" if ended.error else "its setup failed with"
+                raise KarrError(f"{what} {ended.detail}" + f": {shortened(output[-300:], 300)}" * bool(output))
+            return f"`{shortened(verify, 200)}` failed with {ended.detail}\n{output}".rstrip() if ended.code else None
+
+    @contextlib.contextmanager
+    def _worktree(self, commit: str) -> Iterator[Path]:
+        """Yield a new worktree at a commit. Its name is new too, since the check of a killed run may still write."""
+        repository, top = Checkout(self.git, self.git.directory), folders.path_of(self.git, f"accept.{stamps.token()}")
+        for left in top.parent.glob("accept.*"):
+            repository.remove_worktree(left)
+        held = locks.HeldLocks()
+        try:
+            held.take(folders.lock_of(self.git, top.name))  # Or a tick might tidy it away.
+            repository.add_worktree(top, commit, None)
+            Submodules(self.git, top).check_out()
+            yield top
+        finally:
+            repository.remove_worktree(top)
+            held.release()
