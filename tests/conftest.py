@@ -8,6 +8,7 @@ from tests.support.boards import BoardCommand
 from tests.support.fleet import Fleet
 from tests.support.held_steps import HeldStep
 from tests.support.hubs import Stores
+from tests.support.night import Night
 from tests.support.released import COMMITS, install_release
 from tests.support.sources import JobsRepository
 
@@ -75,6 +76,12 @@ def held(fleet):
 def team(fleet):
     """A repository with a folder of jobs."""
     return JobsRepository(fleet)
+
+
+@pytest.fixture
+def night(fleet, a):
+    """Clone `a` as a project with a first commit, in which script agents work cards."""
+    return Night(fleet, a)
 
 
 @pytest.fixture

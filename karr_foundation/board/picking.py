@@ -25,7 +25,7 @@ class Surroundings(NamedTuple):
 
     board_name: str = ""
     suspended: Collection[str] = ()
-    """The cards whose agents wait for an answer. They are picked again even if that has blocked or moved them."""
+    """The cards whose agents wait for an answer. They are picked even if their agent has blocked or moved them."""
     has_delivered: Callable[[Card], bool] = lambda card: False
     """Says whether a card in review has its work on a branch, from which the cards after it can start."""
 
@@ -58,7 +58,7 @@ def backlog(
         and card.status != reviewed
         and (not statuses or card.status in statuses or id in surroundings.suspended)
         and id not in planned
-        and is_free(card)
+        and (id in surroundings.suspended or is_free(card))
     }
 
     def is_met(id: str) -> bool:

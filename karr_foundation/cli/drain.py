@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import KarrError
-from ..model.planning.fan_out import card_of
+from ..model.card_names import card_of, short_card
 from ..model.words import listed, plural, shortened
 from ..operations.drain import GROUP, Drain, boards_of_the_config, repo_name
 from ..views.report import AgentReport
@@ -41,9 +41,9 @@ def drain(context: Context) -> int:
     if not (checked := work.plan()):
         return context.result({"chain": None, "name": name, "steps": []}, f"No card can be picked in {listed(repos)}.")
     cards = next(step for step in checked.steps if step.id == GROUP).group.items
-    context.say(f"{plural(len(cards), 'card')}, in this order: {listed(cards, _MOST_LISTED)}")
+    context.say(f"{plural(len(cards), 'card')}, in this order: {listed(map(short_card, cards), _MOST_LISTED)}")
     for item in cards[:_MOST_LISTED]:
-        context.say(f"  {item}  {shortened(_title(context, item), 80)}")
+        context.say(f"  {short_card(item)}  {shortened(_title(context, item), 80)}")
     if context["--dry-run"]:
         return context.result({"chain": None, "name": name, "steps": [step.fields for step in checked.steps]})
     display = TickDisplay(context, summaries=False)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 from ..execution.context import private_hub_path
-from ..model.planning.fan_out import card_of
+from ..model.card_names import card_of, short_card
 from ..model.question import on_step
 from ..model.stamps import span
 from ..model.words import last_printed, listed, plural, printed, shortened
@@ -54,7 +54,7 @@ def print_report(context: Context, found: AgentReport, opening: str) -> None:
     for heading, verdicts in _SECTIONS.items():
         if not (cards := [card for card in found.cards if card.verdict in verdicts]):
             continue
-        cards.sort(key=lambda card: (card_of(card.item)[0], len(card.item), card.item))
+        cards.sort(key=lambda card: (card_of(card.name)[0], len(card.name), card.name))
         terminal.line((f"{heading}:", _STYLES.get(verdicts[0], verdicts[0])))
         rows = [_row(card, names_verdict=len(verdicts) > 1) for card in cards]
         terminal.table(rows, "  ", [_remarks(context, card) for card in cards])
@@ -62,7 +62,8 @@ def print_report(context: Context, found: AgentReport, opening: str) -> None:
             terminal.line((f"  {context.command_line(command)}", "dim"))
     if found.not_worked:
         terminal.line("Not worked:")
-        terminal.table(list(found.not_worked.items())[:_MOST_NOT_WORKED], "  ")
+        rows = [[short_card(item), why] for item, why in found.not_worked.items()]
+        terminal.table(rows[:_MOST_NOT_WORKED], "  ")
         if (more := len(found.not_worked) - _MOST_NOT_WORKED) > 0:
             terminal.line((f"  and {more:,} more", "dim"))
 
@@ -82,7 +83,7 @@ def _without_price(count: int) -> str:
 
 def _row(card: CardReport, *, names_verdict: bool) -> list[Part]:
     return [
-        card.item,
+        card.name,
         shortened(card.title, _LONGEST_TITLE),
         (card.verdict if names_verdict else "", _STYLES.get(card.verdict, card.verdict)),
         card.diffstat.words if card.diffstat or card.branch else "",
@@ -103,12 +104,12 @@ def _remarks(context: Context, card: CardReport) -> list[str]:
 
 
 def _next_command(verdict: str, cards: Sequence[CardReport]) -> list[str]:
-    first = cards[0].item
+    first = cards[0].name
     commands = {
         "asking": ["answer", "NUMBER", "ANSWER"],
         "failed": ["send-back", first, "NOTE"],
         "review": ["report", first, "--diff"],
-        "merged": ["accept", *(card.item for card in cards)],
+        "merged": ["accept", *(card.name for card in cards)],
     }
     return commands.get(verdict, [])
 
@@ -120,7 +121,7 @@ def _report_card(context: Context, name: str) -> int:
     diff = reports.diff(context.desk, name) if context["--diff"] else None
     if context.json:
         return context.result(card.plain() | ({} if diff is None else {"diff": diff}))
-    terminal.line((f"{card.item} {card.title}", "bold"))
+    terminal.line((f"{card.name} {card.title}", "bold"))
     terminal.table([((label, "dim"), text) for label, text in _facts(card) if text], "  ")
     failed_check = card.work.feedback if card.check_passed is False else None
     for heading, text in (("Note", card.note), ("Last message", card.message), ("The check said", failed_check)):
@@ -139,7 +140,7 @@ def _report_card(context: Context, name: str) -> int:
         terminal.line()
         terminal.block(diff)
     elif diff is not None:
-        context.warn(f"{card.item} has no unmerged branch, so there is no diff")
+        context.warn(f"{card.name} has no unmerged branch, so there is no diff")
     return 0
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from ..execution.engine import Ticked
 from ..execution.events import TickEvent
 from ..machine import notify, output
+from ..model.card_names import short_card
 from ..model.stamps import span
 from ..model.step import Step
 from ..model.words import event_words, listed, printed, shortened
@@ -110,7 +111,7 @@ class TickDisplay:
         word = _card_word(event, step) if step.traits.works_card else event_words(event.kind)
         subject, text = f"step {step.id} ({what}){where}", event.text
         if step.traits.works_card and step.is_for_a_card_item:
-            subject = f"{step.member.item} {shortened(step.work.title or '', 50)}".rstrip()
+            subject = f"{short_card(step.member.item)} {shortened(step.work.title or '', 50)}".rstrip()
             text += f"; {step.work.diffstat.words}" if event.kind == "done" and step.work.diffstat else ""
         excuse = " (it may fail, so the chain goes on)" if event.kind == "failed" and step.is_excused else ""
         context.say(f"{opening}{subject}: ", (word, word), f" -- {text}{excuse}" if text else "")

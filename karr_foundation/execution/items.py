@@ -13,7 +13,8 @@ from ..documents.checking import shown, suggestion
 from ..errors import KarrError
 from ..git.branches import Branches, of_card
 from ..git.repository import Git
-from ..model.planning.fan_out import Finder, Found, card_item, card_of
+from ..model.card_names import card_item, card_of
+from ..model.planning.fan_out import Finder, Found
 from .context import MachineContext
 from .ended_claims import has_ended
 

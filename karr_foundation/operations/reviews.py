@@ -11,7 +11,7 @@ from ..board.config import BoardConfig
 from ..board.edits import Editor
 from ..errors import KarrError
 from ..git import branches
-from ..model.planning.fan_out import card_item
+from ..model.card_names import card_item
 from ..views.reviews import Desk, NamedCard
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ..hub.hub import Hub
 from ..model import stamps
+from ..model.card_names import card_item
 from ..model.chain import Chain
-from ..model.planning.fan_out import card_item
 from ..model.step import Step
 from ..model.work import AgentRun
 

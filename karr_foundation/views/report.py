@@ -9,8 +9,8 @@ from ..errors import KarrError
 from ..git import branches
 from ..hub.hub import Hub
 from ..model import stamps
+from ..model.card_names import card_item, short_card
 from ..model.chain import Chain
-from ..model.planning.fan_out import card_item
 from ..model.step import Step
 from ..model.work import COORDINATOR, LIMIT, AgentRun, Diffstat, Work
 from . import card_runs
@@ -36,6 +36,11 @@ class CardReport(NamedTuple):
         standing = project.standing(card, worked.delivered if worked else None)
         change = project.change(card, standing.tip) if standing.tip and not standing.is_merged else None
         return cls(item, worked, standing, Diffstat.of_files(change.files) if change else None)
+
+    @property
+    def name(self) -> str:
+        """The card's name for people."""
+        return short_card(self.item)
 
     @property
     def runs(self) -> Sequence[AgentRun]:
@@ -206,14 +211,15 @@ class AgentReport(NamedTuple):
                 cards[card.item] = card
                 continue
             number = card.worked.step.ticket
-            earlier = cards[project, number].worked if (project, number) in cards else None
-            cards[project, number] = card._replace(worked=joined([*filter(None, [earlier]), card.worked]))
+            key = desk.look_at(project).board.id or project, number  # Two clones may have one board.
+            earlier = cards[key].worked if key in cards else None
+            cards[key] = card._replace(worked=joined([*filter(None, [earlier]), card.worked]))
             with contextlib.suppress(KarrError, ValueError):
-                cards[project, number] = CardReport.of(*cards[project, number][:2], desk.look_at(project), int(number))
+                cards[key] = CardReport.of(card.item, cards[key].worked, project, int(number))
         for project in map(desk.look_at, desk.projects.all()) if adds_waiting else ():
             try:
                 for waiting in _awaiting_review(project):
-                    if (key := (project, str(waiting.number))) not in cards:
+                    if (key := (project.board.id or project, str(waiting.number))) not in cards:
                         cards[key] = of_card(desk, waiting, with_runs=False)
             except KarrError as error:
                 desk.warn(f"the cards of {project.git.directory} are left out: {error}")
@@ -230,8 +236,9 @@ class AgentReport(NamedTuple):
 
 def named(desk: Desk, name: str) -> CardReport:
     """Return the report of the card that a person has named. Without its repository, the hub's runs must do."""
-    if not desk.find(name) and name in desk.all_runs:
-        return CardReport(name, desk.all_runs[name])
+    in_hub = [] if desk.find(name) else [item for item in desk.all_runs if name in (item, short_card(item))]
+    if len(in_hub) == 1:
+        return CardReport(in_hub[0], desk.all_runs[in_hub[0]])
     return of_card(desk, desk.card(name))
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..board.card import number_of
 from ..errors import GitError, KarrError, Warn
 from ..hub.hub import Hub
-from ..model.planning.fan_out import card_item, card_of
+from ..model.card_names import card_item, card_of, short_card
 from ..model.step import Step
 from . import card_runs
 from .card_runs import CardRuns
@@ -67,10 +67,14 @@ class Desk:
         card = number_of(number)
         if not repo:
             return NamedCard(self.projects.here(), card)
-        project = self.projects.named(repo)
-        steps = (runs.step for runs in self.all_runs.values() if runs.step.repo == repo) if not project else ()
-        project = project or next(filter(None, map(self.project_of, steps)), None)
-        return NamedCard(project, card) if project else None
+        if project := self.projects.named(repo):
+            return NamedCard(project, card)
+        steps = [
+            runs.step for item, runs in self.all_runs.items() if repo in (runs.step.repo, card_of(short_card(item))[0])
+        ]
+        if len(fitting := set(filter(None, map(self.project_of, steps)))) > 1:
+            raise KarrError(f"the name {repo} fits {' and '.join(sorted(str(p.git.directory) for p in fitting))}")
+        return NamedCard(fitting.pop(), card) if fitting else None
 
     def project_of(self, step: Step) -> Project | None:
         """Return the clone here that has a ticket step's board, if there is one."""
@@ -86,7 +90,7 @@ class Desk:
     def runs_of(self, card: NamedCard) -> CardRuns | None:
         """Return the runs on a card, under whatever names its repository has had in chains."""
         on_number = (runs for runs in self.all_runs.values() if runs.step.ticket == str(card.number))
-        return joined([runs for runs in on_number if self.project_of(runs.step) is card.project])
+        return joined([runs for runs in on_number if self._is_on(runs.step, card.project)])
 
     def step_at_work(self, card: NamedCard) -> Step | None:
         """Pull the hub, and return the step that runs on the card now or has yet to check and push its work."""
@@ -96,12 +100,20 @@ class Desk:
         for chain in self.hub.live_chains():
             for step in chain.having("running", "pending"):
                 is_at_work = step.traits.works_card and card_runs.is_under_way(chain, step) and not step.work.suspended
-                if is_at_work and step.ticket == str(card.number) and self.project_of(step) is card.project:
+                if is_at_work and step.ticket == str(card.number) and self._is_on(step, card.project):
                     return step
         return None
 
+    def _is_on(self, step: Step, project: Project) -> bool:
+        if step.work.board and (board_id := self.look_at(project).board.id):
+            return step.work.board == board_id
+        return self.project_of(step) is project
+
     def _find_project(self, repo: str, board_id: str | None) -> Project | None:
         by_name = None
+        with contextlib.suppress(KarrError):
+            if board_id and self.look_at(self.projects.here()).board.id == board_id:
+                return self.projects.here()
         with contextlib.suppress(KarrError):
             is_relative = self.hub and repo.startswith(".")
             by_name = (

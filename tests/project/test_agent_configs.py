@@ -5,7 +5,10 @@ import os
 import pytest
 import yaml
 
+from karr_foundation.machine.agents import Agent
+from karr_foundation.views.launchers import programs_of
 from tests.project.test_manual import blocks
+from tests.support.fleet import BARE_PATH
 
 
 @pytest.fixture
@@ -35,3 +38,26 @@ def test_codex_need_not_write_to_the_git_directory(solo, drain_with):
 def test_only_the_turn_limit_of_gemini_counts_against_the_card(drain_with, code, verdict):
     drained = drain_with("gemini", f'case "$*" in *"--prompt=You are"*) exit {code} ;; esac; exit 2')
     assert verdict in drained.stdout + drained.stderr
+
+
+def test_doctor_looks_for_codex_and_puts_its_folder_on_the_path(solo, drain_with, tmp_path):
+    drain_with("codex", "cat > card.txt")
+    assert f"{tmp_path / 'bin'}:" in solo.run("doctor", code=None).stdout
+    solo.env["PATH"] = BARE_PATH
+    assert "codex: codex is not an executable" in solo.run("doctor", code=None).stdout
+
+
+@pytest.mark.parametrize(
+    ("command", "programs"),
+    [
+        ("MODE=x one --flag two", ["one"]),
+        ("set -e\n# two\ncd x && one 2>&1 > log | /bin/two 'three; four' || exit 1", ["one", "/bin/two"]),
+        ("if one; then exec two; fi", ["one", "two"]),
+        ("one <<END\nplain words\nEND", ["one"]),
+        ("PATH=/opt/bin:$PATH\none", []),
+        ("mine() { one; }\nmine", []),
+        ('"$AGENT" one', []),
+    ],
+)
+def test_the_programs_of_a_command_are_found_only_where_that_is_sure(command, programs):
+    assert programs_of(Agent(name="one", command=command)) == programs

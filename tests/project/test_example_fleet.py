@@ -31,8 +31,5 @@ def test_the_example_night_mends_a_failed_check_and_takes_a_note(tmp_path):
     )
     assert (ran.returncode, ran.stderr) == (0, ""), ran.stdout
     assert "2 cards, 2 review; 4 runs, $1.00" in ran.stdout
-    assert sorted(re.findall(r"^Write (\S+) \((\S+)\)$", ran.stdout, re.MULTILINE)) == [
-        ("README", "karr/card-2"),
-        ("search.py", "karr/card-1"),
-    ]
+    assert re.findall("(?m)^Merge card (.*)$", ran.stdout) == ["2: Write README", "1: Write search.py"]
     assert list(scratch.iterdir()) == []

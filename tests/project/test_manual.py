@@ -194,10 +194,6 @@ def test_the_example_folder_of_jobs_and_the_commands_of_its_workflow(fleet, a, b
     assert b.json("audit")[1]["by"].startswith("merger")
 
 
-def test_the_night_guide_shows_a_valid_job(solo):
-    solo.run("job", "add", "-", stdin=blocks("docs/night.md", "yaml")[1])
-
-
 def test_the_python_example_of_a_job(solo):
     subprocess.run([sys.executable, "-c", blocks("docs/python-api.md", "python")[1]], cwd=solo.path, check=True)
 

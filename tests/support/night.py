@@ -41,14 +41,16 @@ class Night:
         return f'printf "%s\\0" "$PROMPT" >> {self._prompts}; {script}'
 
     def drain(self, script=GOOD, *flags, code=0, on=None):
-        return call(on or self.clone, "drain", ".", "--worktree", "--command", self.agent(script), *flags, code=code)
+        return (on or self.clone).run("drain", ".", "--worktree", "--command", self.agent(script), *flags, code=code)
 
     def call(self, *arguments, code=0, on=None):
         clone = on or self.clone
+        if arguments[0] == "accept":  # It takes over the signals of its process.
+            return clone.run(*arguments, code=code)
         return call(clone, *arguments, "--dir", clone.path, code=code)
 
     def json(self, *arguments, code=0, on=None):
-        return json.loads(self.call(*arguments, "--json", code=code, on=on).out)
+        return json.loads(self.call(*arguments, "--json", code=code, on=on).stdout)
 
     def verdicts(self, on=None):
         return {int(row["card"]): row["verdict"] for row in self.json("report", on=on)}
@@ -65,7 +67,7 @@ class Night:
         return self.json("board", "show", number)["body"]
 
     def step(self, number=1):
-        return self.clone.steps("drain")[f"card-{self.clone.path.name}-{number}"]
+        return self.clone.steps("drain")[f"card-a-{number}"]
 
     def files(self, name="karr/card-1"):
         return self.remote.git("ls-tree", "-r", "--name-only", name).split()

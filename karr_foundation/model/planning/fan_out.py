@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ...documents.checking import shown, suggestion
 from ...errors import KarrError
+from ..card_names import card_item, card_of
 from ..step import Step
 from . import shorthand
 from .sizes import Size
@@ -57,17 +58,6 @@ def keeping(steps: Mapping[str, Step], otherwise: Finder) -> Finder:
 def content_with_no_card(find: Finder) -> Finder:
     """Return a finder for which a board with no card to pick gives a group with no items."""
     return lambda group, selector: (found := find(group, selector)) and found._replace(may_be_empty=True)
-
-
-def card_item(repo: str, card: str) -> str:
-    """Spell a card as an item."""
-    return f"{repo}#{card}"
-
-
-def card_of(item: str) -> tuple[str, str]:
-    """Undo `card_item`."""
-    repo, _, card = item.rpartition("#")
-    return repo, card
 
 
 def _is_over_cards(group: Fields) -> bool:

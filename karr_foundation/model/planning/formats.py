@@ -55,7 +55,14 @@ def of_plan(plan: "Plan") -> int:
 def of_step(step: Step) -> int:
     """Return the oldest format that can hold a step, going by its keys, their values and the variables it names."""
     mappings = [value for value in step.env.values() if not isinstance(value, str)]
-    texts = (step.command, step.script, step.verify, step.condition or "", *(m.get("expand", "") for m in mappings))
+    texts = (
+        step.command,
+        step.script,
+        step.verify,
+        step.setup,
+        step.condition or "",
+        *(m.get("expand", "") for m in mappings),
+    )
     if any("KARR_" in text and _VARIABLES_OF_3.search(text) for text in texts):
         return 3
     by_values = 2 if step.when == "failed" or mappings or step.reads_inputs_file else 1

@@ -225,3 +225,16 @@ def test_an_unreadable_turn_does_not_lock_the_coordinator_out(fleet, solo):
     assert TURN in solo.tick().stderr
     tick(solo)
     assert fleet.ran() == ["call"]
+
+
+@pytest.mark.parametrize("replans", [False, True])
+def test_its_cost_counts_against_the_chains_limit_and_shows_in_the_report(fleet, a, b, replans):
+    steps, limits = [BROKEN], {"cost_usd": 5}
+    again = f"echo '{json.dumps({'steps': steps, 'limits': limits})}' | git karr-chain plan; " * replans
+    coordinated(a, f"{again}echo '{json.dumps({'type': 'result', 'total_cost_usd': 7})}'")
+    a.plan(*steps, limits=limits)
+    tick(a)
+    end_backoff(fleet.remote)
+    assert "its agents have cost $7.00" in tick(a).text
+    assert fleet.ran() == ["call"]
+    assert "0 runs, $7.00, of which $7.00 for the coordinator" in b.run("report").stdout

@@ -150,6 +150,7 @@ class Phases:
         judged, after = self.mode.judge(run, before, ended, output, seen), None
         with contextlib.suppress(InvalidDocument):
             after = self._board.card(step.ticket)
+        work = replace(work, board=self._board.id)  # The agent's first edit may have given the board its id.
         if after and step.worktree and judged.ending != "refused":
             self._count_run(run)
         if judged.ending == "done":
