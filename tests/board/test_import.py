@@ -62,6 +62,7 @@ def test_a_list_as_people_type_it():
         ("# API\n- Test\n# Web\n- Test\n- Test", [("Test", ""), ("Web: Test", "")]),
         ("# Plan\n## a\nText\n### More\nText\n## b", [("a", "Text\n### More\nText"), ("b", "")]),
         ("- **Bold** start\n- 1.5 times as fast", [("**Bold** start", ""), ("1.5 times as fast", "")]),
+        ("-\u00a0a\n\u00a0\u00a0b\u00a0c", [("a", "b c")]),
         ("[]", []),
     ],
 )
@@ -76,7 +77,15 @@ def test_how_a_file_was_saved_makes_no_difference(text, encoding, ending):
     assert cards_of(text.replace("\n", ending).rstrip().encode(encoding)) == cards_of(text)
 
 
-@pytest.mark.parametrize("text", [json.dumps(ISSUES), "\n".join(map(json.dumps, ISSUES))])
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps(ISSUES),
+        "\n".join(map(json.dumps, ISSUES)),
+        f"```json\n{json.dumps(ISSUES)}\n```",
+        json.dumps([{**issue, "number": str(issue["number"])} for issue in ISSUES]),
+    ],
+)
 def test_issues_come_in_order_of_number(text):
     assert cards_of(text) == [("First ✓", "u/7", []), ("Second", "Text\nBlocked by #7\n\nu/12", ["1"])]
 

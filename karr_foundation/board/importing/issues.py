@@ -10,23 +10,23 @@ from .entries import MOST_ENTRIES, Entry, Listing
 
 _START = re.compile(r'\s*(\[\s*(\{|"|\]\s*\Z|\Z)|\{)')
 _GAP = re.compile(r"[\s,]*")
+_WRAPPING = re.compile(r"(?m)^(```|//|#).*$")  # No line of JSON starts so, but a code fence or a comment does.
 _TYPES: dict[str, tuple[type, str]] = {
     "title": (str, "text"),
     "body": (str, "text"),
     "url": (str, "text"),
-    "number": (int, "a number"),
     "labels": (list, "a list"),
 }
 
 
 def is_json(text: str) -> bool:
     """Say whether the text starts as JSON does. A list may start with `[ ]` too."""
-    return bool(_START.match(text))
+    return bool(_START.match(_WRAPPING.sub("", text)))
 
 
 def read(text: str, source: str) -> Listing:
     """Return the issues of one or more arrays, or of one object on each line. They come in order of number."""
-    entries = [_entry(issue, source, line) for line, issue in _values(text, source)]
+    entries = [_entry(issue, source, line) for line, issue in _values(_WRAPPING.sub("", text), source)]
     return Listing(source, sorted(entries, key=lambda entry: int(entry.number or 0)))
 
 
@@ -56,7 +56,9 @@ def _entry(issue: Any, source: str, line: int) -> Entry:
         if issue.get(key) is not None and type(issue[key]) is not kind:
             raise InvalidDocument([f"{source}:{line}: '{key}' must be {words}"])
     labels = (label.get("name") if isinstance(label, dict) else label for label in issue.get("labels") or ())
-    number, url = str(issue.get("number") or ""), _storable(issue.get("url") or "")
+    if not re.fullmatch("[0-9]{0,18}", number := str(issue.get("number") or "").removesuffix(".0")):
+        raise InvalidDocument([f"{source}:{line}: 'number' must be a whole number"])
+    url = _storable(issue.get("url") or "")
     return Entry(
         line,
         " ".join(_storable(issue["title"]).split()),

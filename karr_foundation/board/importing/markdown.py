@@ -40,6 +40,7 @@ class _Block:
 
 def read(text: str, source: str) -> Listing:
     """Return the outermost items of the text's lists; or if it has no list, its sections."""
+    text = text.replace("\u00a0", " ")  # Text that was pasted from a web page has these.
     items, headings, loose = _blocks(_FRONT_MATTER.sub(lambda match: "\n" * match[0].count("\n"), text), source)
     if not items:
         if not (sections := _sections(headings)):
@@ -62,7 +63,7 @@ def _blocks(text: str, source: str) -> tuple[list[_Block], list[_Block], list[in
     loose: list[int] = []
     item, closer, opened_at, previous = None, "", 0, ""
     for number, line in enumerate(map(str.rstrip, text.split("\n")), 1):
-        plain = line.replace("\u00a0", " ").expandtabs(4)
+        plain = line.expandtabs(4)
         indent = len(plain) - len(plain.lstrip(" "))
         is_inside = item is not None and (indent > item.depth + 1 or not plain)
         if len(items) > MOST_ENTRIES:
