@@ -31,11 +31,15 @@ class Cards:
         with self._desk() as desk:
             return report.named(desk, str(card)).plain() | ({"diff": report.diff(desk, str(card))} if diff else {})
 
-    def accept(self, cards: Sequence[str | int], *, verify: str | None = None, squash: bool = False) -> list[Fields]:
+    def accept(
+        self, cards: Sequence[str | int], *, verify: str | None = None, squash: bool = False, anyway: bool = False
+    ) -> list[Fields]:
         """Land the cards, and return the `outcome` of each: accepted, sent back or left."""
         names = [cards] if isinstance(cards, str) else list(map(str, cards))
         with self._desk() as desk:
-            return [result.plain() for result in accept.accept(desk, names, accept.AcceptOptions(verify, squash))]
+            return [
+                result.plain() for result in accept.accept(desk, names, accept.AcceptOptions(verify, squash, anyway))
+            ]
 
     def send_back(self, card: str | int, note: str) -> Fields:
         with self._desk() as desk:

@@ -1,6 +1,7 @@
 """What a review leaves on a card, and what the card's place on the board means for its branch."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..model.stamps import stamp
@@ -15,6 +16,8 @@ SENT_BACK, REJECTED = "sent_back", "rejected"
 """The fields that hold a `Mark` of the last time that the card's work was sent back, or rejected."""
 RUNS = "agent_runs"
 """The field that counts the runs of agents on the card's branch."""
+BUILT_ON = "built_on"
+"""The field that lists, as CARD:COMMIT, the unmerged work of other cards that the card's branch has started from."""
 
 
 class Mark(NamedTuple):
@@ -36,6 +39,15 @@ class Mark(NamedTuple):
 
 def runs_on(card: Card) -> int:
     return int(count) if re.fullmatch("[0-9]{1,9}", count := card.text(RUNS)) else 0
+
+
+def built_on(card: Card) -> dict[str, str]:
+    """Return the number of the card that each commit in `BUILT_ON` has come from."""
+    return {commit: id for id, commit in re.findall("([0-9]+):([0-9a-f]{40,64})", card.text(BUILT_ON))}
+
+
+def building_on(card: Card, commits: Mapping[str, str]) -> Card:
+    return card.changed(**{BUILT_ON: " ".join(f"{id}:{commit}" for commit, id in commits.items()) or None})
 
 
 def dependencies(card: Card, board_name: str) -> list[str]:
@@ -60,11 +72,15 @@ def accepted(card: Card, config: BoardConfig, editor: Editor) -> Card:
     """Finish the card, whoever holds it."""
     if card.status not in config.terminal:
         card = _taken_to(card, config, editor, config.final)
-    return card.changed(**{SENT_BACK: None})
+    return card.changed(**{SENT_BACK: None, BUILT_ON: None})
 
 
 def sent_back(card: Card, config: BoardConfig, editor: Editor, note: str, commit: str | None, by: str) -> Card:
-    """Put the note on the card, unless it is the last one there, and the card where agents pick it."""
+    """Put the note on the card, unless it is the last one there, and the card where agents pick it.
+
+    The next agent must change the `commit` only if that was handed off. Otherwise it may be all that the card needs.
+    """
+    commit = commit if may_be_accepted(card, config) or commit == Mark.on(card, SENT_BACK).commit else None
     mark, words = Mark(stamp(editor.now), by, commit or ""), f"Sent back: {note.rstrip()}"
     card = _taken_to(card, config, editor, _where_picked(config)).changed(**{SENT_BACK: str(mark)})
     return card if card.body.endswith(words) else edits.noted(card, words, editor.now)

@@ -25,7 +25,7 @@ def accept(context: Context) -> int:
             context.terminal.message(f"    | {line}")
 
     results = []
-    options = AcceptOptions(context["--verify"], context["--squash"], lambda: bool(stops), echo)
+    options = AcceptOptions(context["--verify"], context["--squash"], context["--anyway"], lambda: bool(stops), echo)
     for reviewed in land(context.desk, context["CARD"], options):
         results.append(reviewed)
         _tell(context, reviewed, needs_a_person=reviewed.outcome != "accepted")

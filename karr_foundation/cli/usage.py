@@ -193,7 +193,8 @@ GROUPS: dict[str, dict[str, Command]] = {
             "Merge, check and push each card's branch; exits 3 unless all land",
             _DIR
             + "--verify CMD  The check of each merged result. Default: verify in the repository's .karr.\n"
-            + "--squash  Land each card as one commit, and not as a merge.\n",
+            + "--squash  Land each card as one commit, and not as a merge.\n"
+            + "--anyway  Land even a card that is blocked, is not handed off, or holds other cards' work.\n",
         ),
         "send-back": Command("review.send_back", "CARD NOTE", "Have an agent go on with a card, given a note", _DIR),
         "reject": Command(

@@ -18,6 +18,7 @@ from ..model.words import last_words, shortened
 from .kinds.workplaces import folders
 
 _KEPT_BYTES = 2**16
+_NOT_RUN = (-1, 126, 127)  # The command was not found or not started, which says nothing about the card.
 
 
 class Stopped(KarrError):
@@ -60,8 +61,8 @@ class Trial(NamedTuple):
             output = last_words(bytes(said).split(setup.FINISHED, 1)[-1])
             if ended.stopped or self.must_stop():
                 raise Stopped("its check was interrupted")
-            if ended.error or preparation.has_failed:
-                what = "its check" if ended.error else "its setup failed with"
+            if preparation.has_failed or ended.code in _NOT_RUN:
+                what = "its setup failed with" if preparation.has_failed else "its check cannot be run:"
                 raise KarrError(f"{what} {ended.detail}" + f": {shortened(output[-300:], 300)}" * bool(output))
             return f"`{shortened(verify, 200)}` failed with {ended.detail}\n{output}".rstrip() if ended.code else None
 

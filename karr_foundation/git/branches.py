@@ -1,7 +1,7 @@
 """The branches that carry the work of steps and cards. Where there is a remote, only its copy of a branch counts."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from ..errors import KarrError
 from . import lfs
@@ -63,6 +63,17 @@ class Branches:
         tip = self.tips.get(name)
         return tip if tip and not (self.default and self.commits.is_merged(tip, self.default)) else None
 
+    def is_withdrawn(self, commit: str, name: str) -> bool:
+        """Say whether a commit that a branch once had is now neither on that branch nor merged."""
+        if name in self.tips and self.commits.contains(self.tips[name], commit):
+            return False
+        return not (self.default and self.commits.is_merged(commit, self.default))
+
+    def withdrawn_in(self, tip: str, built_on: Mapping[str, str]) -> str | None:
+        """Name a card whose withdrawn work `tip` holds, if any. `built_on` has the card of each suspect commit."""
+        held = ((commit, card) for commit, card in built_on.items() if self.commits.contains(tip, commit))
+        return next((card for commit, card in held if self.is_withdrawn(commit, of_card(card))), None)
+
     def bases(self, tip: str, others: Collection[str] = ()) -> list[str]:
         """Return what a branch builds on: the default branch, the `others`, and branches that were squashed since."""
         squashed = self.commits.squashed_into(self.default, tip) if self.default else []
@@ -70,8 +81,8 @@ class Branches:
         return [*filter(None, [self.default]), *others, *landed]
 
     def public(self) -> list[str]:
-        """Return commits that a remote is known to have, with all that leads to them."""
-        tracking = self._git.list_refs("refs/remotes/")
+        """Return commits that `origin` is known to have, with all that leads to them."""
+        tracking = self._git.list_refs("refs/remotes/origin/")
         theirs = [tip for ref, tip in tracking.items() if f"/{PREFIX}" not in ref]
         return [*filter(None, [self.default]), *theirs]
 
@@ -96,6 +107,10 @@ class Branches:
     def drop_own_copy(self, name: str) -> None:
         """Delete this clone's own branch of that name, unless it is checked out."""
         self._git.launcher.run("branch", "--quiet", "-D", name)
+
+    def kept(self, name: str) -> set[str]:
+        """Return the commits that `keep` has saved for a branch."""
+        return set(self._git.list_refs(f"{_KEPT}{name.removeprefix(PREFIX)}/").values())
 
     def keep(self, commit: str, name: str) -> str:
         """Save a commit that a branch is losing under a ref of this clone, and return that ref."""

@@ -79,6 +79,7 @@ class Checkout:
             "-z",
             "--no-renames",
             f"-u{'all' if untracked else 'no'}",
+            "--ignore-submodules=none",
             *["--ignored=matching"] * ignored,
         ]
         listed = self._run("--no-optional-locks", "status", *options, "--", *pathspecs(patterns))
@@ -89,16 +90,11 @@ class Checkout:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.remove_worktree(path)  # Git still lists a worktree whose directory was deleted.
         if branch and self.commit_of(f"refs/heads/{branch}"):
-            self._run("worktree", "add", "--quiet", str(path), branch)
+            place = [str(path), branch]
         else:
-            self._run(
-                "worktree",
-                "add",
-                "--quiet",
-                *(["--no-track", "-b", branch] if branch else ["--detach"]),
-                str(path),
-                start,
-            )
+            place = [*(["--no-track", "-b", branch] if branch else ["--detach"]), str(path), start]
+        whole = {"core.sparseCheckout": "false"}  # Or it would be as sparse as the user's checkout.
+        self._launcher.output("worktree", "add", "--quiet", *place, settings=self._settings | whole)
 
     def remove_worktree(self, path: Path) -> bool:
         """Remove a worktree with all that is in it, even one that was never fully made, and say whether that worked."""
@@ -122,7 +118,7 @@ class Checkout:
             self._run("add", "--all")
             if but:
                 self._run("--literal-pathspecs", "reset", "--quiet", "--", *but)
-            if self._run("diff", "--cached", "--name-only") or self.commit_of("MERGE_HEAD"):
+            if self._run("diff", "--cached", "--name-only", "--ignore-submodules=none") or self.commit_of("MERGE_HEAD"):
                 self._run("commit", "--quiet", "--allow-empty", "-m", message)
 
     def commit_tree(self, tree: str, parents: Sequence[str], message: str) -> str:
@@ -133,6 +129,10 @@ class Checkout:
         return (
             self._launcher.output("commit-tree", *options, tree, stdin=text, settings=self._settings).decode().strip()
         )
+
+    def take_files(self, commit: str, paths: Collection[str]) -> None:
+        """Make these files as a commit has them, and leave the index alone."""
+        self._run("--literal-pathspecs", "restore", f"--source={commit}", "--", *paths)
 
     def restore(self, commit: str) -> None:
         """Throw away all that has changed since a commit, but for the files that git ignores."""

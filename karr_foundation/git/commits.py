@@ -49,18 +49,35 @@ class Commits:
         """Say whether a commit is, or descends from, another. A commit that this clone lacks is in no history."""
         return not self._launcher.run("merge-base", "--is-ancestor", earlier, later).code
 
-    def between(self, known: Collection[str], tips: Collection[str], *, merges: bool = True) -> list[str]:
-        """Return the commits that lead to `tips` and to none of the `known`, oldest first."""
-        lines = "".join(f"{line}\n" for line in (*tips, *(f"^{commit}" for commit in known)))
-        options = ["--reverse", "--topo-order", *["--no-merges"] * (not merges), "--stdin"]
-        return self._launcher.output("rev-list", *options, stdin=lines.encode()).decode().split()
+    def between(self, known: Collection[str], tips: Collection[str]) -> list[str]:
+        """Return the commits that lead to `tips` and to none of the `known`."""
+        return self._launcher.output("rev-list", "--stdin", stdin=_range(known, tips)).decode().split()
 
-    def paths_changed(self, tip: str, known: Collection[str]) -> set[str]:
+    def paths_changed(self, tip: str, known: Collection[str], *, only_merges: bool = False) -> set[str]:
         """Return the paths that any commit since the `known` ones changes. A merge changes only what it resolves."""
-        lines = "".join(f"{line}\n" for line in (tip, *(f"^{commit}" for commit in known))).encode()
+        lines = _range(known, [tip])
         listing = ("log", *_PLAIN_DIFF, "--no-show-signature", "--remerge-diff", "--format=", "--name-only", "-z")
-        listed = self._launcher.output(*listing, "--no-renames", "--stdin", stdin=lines)
+        listed = self._launcher.output(*listing, *["--merges"] * only_merges, "--no-renames", "--stdin", stdin=lines)
         return {os.fsdecode(path) for path in listed.split(b"\0") if path.strip()}
+
+    def authorships(self, known: Collection[str], tips: Collection[str]) -> dict[bytes, str]:
+        """Return the same commits as `between`, by their author, time and subject, which a rebase leaves alone."""
+        lines = _range(known, tips)
+        listed = self._launcher.output(
+            "rev-list", "--no-commit-header", "--format=%H %ae %at %s", "--stdin", stdin=lines
+        )
+        return {rest: commit.decode() for commit, _, rest in (row.partition(b" ") for row in listed.splitlines())}
+
+    def with_conflict_markers(self, tip: str, known: Collection[str]) -> list[str]:
+        """Return the files that a merge since the `known` commits has put conflict markers into, if they remain."""
+
+        def marked(commit: str, paths: Collection[str]) -> set[str]:
+            search = ("grep", "--no-color", "-lz", "--all-match", "-e", "^<<<<<<< ", "-e", "^>>>>>>> ", commit, "--")
+            found = self._launcher.run(*search, *(f":(top,literal){path}" for path in paths)).out if paths else b""
+            return {os.fsdecode(row.partition(b":")[2]) for row in found.split(b"\0") if row}
+
+        paths = marked(tip, self.paths_changed(tip, known, only_merges=True))
+        return sorted(paths.difference(*(marked(commit, paths) for commit in known)))
 
     def tree_of(self, commit: str) -> str:
         return self._launcher.output("rev-parse", f"{commit}^{{tree}}").decode().strip()
@@ -88,6 +105,8 @@ class Commits:
             return tip in self.squashed_into(target)
         if not (bases := self._merge_bases(tip, [target])):
             return False
+        if self.tree_of(tip) == self.tree_of(bases[0]):
+            return tip in self.squashed_into(target, tip)  # A branch that has undone its work is empty, not merged.
         if tip in self.squashed_into(target, tip) or self.merge(target, tip) == (self.tree_of(target), []):
             return True
         # The target may have changed the same lines again since, so look for the branch's patches in its history.
@@ -139,3 +158,8 @@ def pathspecs(patterns: Sequence[str]) -> list[str]:
     """Spell patterns for git. As in .gitignore, a folder covers its files, and a bare name fits at any depth."""
     globs = [p.removeprefix("./").strip("/") if "/" in p.rstrip("/") else f"**/{p.rstrip('/')}" for p in patterns]
     return [f":(top,glob){glob}{inside}" for glob in globs for inside in ("", "/**")]
+
+
+def _range(known: Collection[str], tips: Collection[str]) -> bytes:
+    """Spell, for `--stdin`, the commits that lead to `tips` and to none of the `known`."""
+    return "".join(f"{line}\n" for line in (*tips, *(f"^{commit}" for commit in known))).encode()

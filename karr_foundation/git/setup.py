@@ -76,12 +76,14 @@ class Setup:
         return set(self.checkout.differing(f"{after}^", after)).difference(self.checkout.differing(after))
 
     def restore(self, commit: str) -> None:
-        """Throw away all that has changed since a commit. A setup that is undone by that will run again."""
+        """Throw away all that has changed since a commit, but for the work of a setup that has succeeded."""
+        changed = self.changed()
         self.checkout.restore(commit)
-        if self.has_failed or self._read("changed").strip():
-            for name in ("begun", "done", "changed", "excludes"):
+        if changed:
+            self.checkout.take_files(self._read("changed").decode().strip(), changed)
+        if self.has_failed:
+            for name in ("changed", "excludes", "begun"):
                 (self._folder / name).unlink(missing_ok=True)
-            self.checkout.restore(commit)  # Or the next setup would not be seen to make its files.
 
     def _read(self, name: str) -> bytes:
         return path.read_bytes() if (path := self._folder / name).exists() else b""

@@ -17,7 +17,7 @@ from ..git.checkout import Checkout
 from ..git.commits import LANDED_TRAILER, Merge
 from ..machine import child, locks, workdir
 from ..model.words import listed, shortened
-from ..model.work import Diffstat
+from ..model.work import Diffstat, Work
 from ..views.projects import Project
 from ..views.reviews import Desk, NamedCard
 from .reviews import Reviewed, check_at_rest, check_reviewer, edit
@@ -31,6 +31,8 @@ class AcceptOptions(NamedTuple):
     verify: str | None = None
     """The check, in place of the one in each repository's `.karr`. Empty text turns that one off."""
     squash: bool = False
+    anyway: bool = False
+    """Whether to land a branch whatever its card's place on the board, and whatever other work it holds."""
     must_stop: Callable[[], bool] = lambda: False
     echo: Callable[[bytes], None] = lambda chunk: None
     """Takes the output of the checks."""
@@ -112,7 +114,11 @@ class _Landing:
             return self._finish_without_branch(named, card)
         if self._commits.is_merged(tip, default):
             return self._finish(named, "its branch was merged already", None)
-        self._check_ready(card)
+        if not self._options.anyway:
+            self._check_pushed(named, card, tip)
+            self._check_ready(card)
+            if other := self._branches.withdrawn_in(tip, review.built_on(card)):
+                raise KarrError(f"its branch holds work that card {other} has lost; reject it, or accept it --anyway")
         if not (remote := self._branches.remote):
             raise KarrError(
                 f"there is no remote to land it on; `git merge {branches.of_card(card.id)}`, and accept again"
@@ -152,6 +158,17 @@ class _Landing:
             before |= {other.id for other in cards if self._branches.tips.get(branches.of_card(other.id)) in held}
         return sorted(before)
 
+    def _check_pushed(self, named: NamedCard, card: Card, tip: str | None) -> None:
+        """Refuse a card whose last hand-off has not reached its branch."""
+        step = runs.step if (runs := self._desk.runs_of(named)) else None
+        work = step.work if step and step.worktree else Work()
+        if step and work.is_handed_off and not (tip and work.commit and self._commits.contains(tip, work.commit)):
+            raise KarrError(f"its last work was never pushed, and is in {work.where}; retry step {step.id}")
+        is_as_sent_back = tip == review.Mark.on(card, review.SENT_BACK).commit
+        is_handed_off = review.is_handed_off(card, self._project.board.existing_config())
+        if is_as_sent_back and is_handed_off and not (step and step.state == "done"):
+            raise KarrError("its branch is still as it was sent back; to land that, accept it --anyway")
+
     def _check_ready(self, card: Card) -> None:
         """Refuse a card that no agent has handed off, or that would take another card's work along."""
         board = self._project.board
@@ -173,7 +190,16 @@ class _Landing:
     def _commit(self, card: Card, tree: str, tip: str, default: str) -> str:
         title, git = shortened(card.text("title"), 200), self._project.git
         if self._options.squash:
-            parents, message = [default], f"{title} (card {card.id})\n\n{LANDED_TRAILER}: {tip}\n"
+            # Other cards may have started from earlier commits of the branch, which land with it.
+            earlier = {
+                c
+                for other in self._project.board.cards()
+                for c, id in review.built_on(other).items()
+                if id == str(card.id)
+            }
+            landed = [tip, *sorted(c for c in earlier - {tip} if self._commits.contains(tip, c))]
+            trailers = "".join(f"{LANDED_TRAILER}: {commit}\n" for commit in landed)
+            parents, message = [default], f"{title} (card {card.id})\n\n{trailers}"
         else:
             parents, message = [default, tip], f"Merge card {card.id}: {title}\n"
         return Checkout(git, git.directory).commit_tree(tree, parents, message)
@@ -206,8 +232,7 @@ class _Landing:
         """Finish a card with nothing to merge, but not one whose code may just never have been pushed."""
         runs = self._desk.runs_of(named)
         standing = self._project.standing(card, runs.delivered if runs else None)
-        if runs and runs.step.worktree and runs.step.work.where and runs.step.work.is_handed_off:
-            raise KarrError(f"its branch was never pushed; the work is in {runs.step.work.where}")
+        self._check_pushed(named, card, None)
         if standing.is_finished:
             return Reviewed(named, card, "accepted", f"it is {card.status} already, and has no branch")
         self._check_ready(card)

@@ -12,6 +12,7 @@ from ..board.edits import Editor
 from ..errors import KarrError
 from ..git import branches
 from ..model.card_names import card_item
+from ..model.question import on_step
 from ..views.reviews import Desk, NamedCard
 
 
@@ -44,6 +45,7 @@ def send_back(desk: Desk, name: str, note: str) -> Reviewed:
     named = _begin(desk, name, "send-back")
     tip = named.project.branches.tips.get(branches.of_card(named.number))
     card = edit(named, lambda card, config, editor: review.sent_back(card, config, editor, note, tip, "send-back"))
+    _withdraw_questions(desk, named)
     return Reviewed(named, card, "sent back", f"it is in {card.status}, for the next drain", tip)
 
 
@@ -54,6 +56,8 @@ def reject(desk: Desk, name: str, note: str, *, again: bool) -> Reviewed:
     card = project.board.existing_card(named.number)
     if (standing := project.standing(card)).is_merged:
         raise KarrError(f"{branch} is merged already, so deleting it would undo nothing")
+    if standing.is_finished and not standing.tip:
+        raise KarrError(f"card {card.id} is {card.status} and has no branch, so there is nothing to reject")
     commit = standing.tip or review.Mark.on(card, review.REJECTED).commit or None
     # The branch goes only once the card names its commit, and the card is offered only once the branch has gone.
     card = edit(named, lambda card, config, editor: review.rejected(card, config, editor, note, commit))
@@ -62,6 +66,7 @@ def reject(desk: Desk, name: str, note: str, *, again: bool) -> Reviewed:
         project.branches.keep(standing.tip, branch)
         project.branches.delete(branch)
     card = edit(named, review.offered_again) if again else card
+    _withdraw_questions(desk, named)
     gone = f"{branch} is deleted, and was at {standing.tip[:12]}" if standing.tip else "it has no branch"
     return Reviewed(named, card, "rejected", f"{gone}; the card is in {card.status}", commit)
 
@@ -94,11 +99,23 @@ def _begin(desk: Desk, name: str, command: str) -> NamedCard:
     return named
 
 
+def _withdraw_questions(desk: Desk, named: NamedCard) -> None:
+    """Withdraw what the card's agent has asked, since the review settles it. Its step would otherwise go on waiting."""
+    if not (desk.hub and (runs := desk.runs_of(named)) and runs.step.work.suspended and not runs.chain.is_past):
+        return
+    for question in (q for q in on_step(desk.hub.mailbox.all(), runs.chain, runs.step.id) if not q.reply):
+        try:
+            desk.hub.mailbox.delete(question.id)
+            desk.warn(f"question #{question.id} about card {named.number} is withdrawn")
+        except KarrError as error:
+            desk.warn(f"card {named.number} still waits for an answer to question #{question.id}: {error}")
+
+
 def _block_cards_built_on(desk: Desk, named: NamedCard, card: Card, tip: str) -> None:
     """Block each card whose branch holds the rejected work, or accepting that card would land it after all."""
     project, commits = named.project, named.project.branches.commits
     own = set(commits.between(bases := project.bases(card, tip), [tip]))
-    reason = f"its branch holds the rejected work of card {card.id}; reject it too, or unblock it"
+    reason = f"its branch holds the rejected work of card {card.id}; reject it too"
     for other in list(project.board.cards()):
         theirs = project.branches.tips.get(branches.of_card(other.id))
         if theirs and not commits.contains(tip, theirs) and own.intersection(commits.between(bases, [theirs])):

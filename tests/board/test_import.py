@@ -149,3 +149,21 @@ def test_edit_changes_only_what_is_given(solo, board, tmp_path):
         board(solo, "edit", 1, *wrong, code=1)
     assert solo.refs(KARR) == before
     assert "depends_on" not in board.json(solo, "edit", 2, "--depends-on", "")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "added"),
+    [
+        ("# API\n- Test", "# UI\n- Test\n# API\n- Test", [("UI: Test", [])]),
+        ("# Soon\n- Test", "# Now\n- Test", []),
+        ("- Test\n  one", "- Test\n  one\n- Test\n  two", [("Test", [])]),
+        (json.dumps(ISSUES[1:]), json.dumps(ISSUES[:1]), [("Second", ["1"])]),
+        ("[]", json.dumps(ISSUES).replace("#7", "other/repo#7"), [("First ✓", []), ("Second", [])]),
+    ],
+)
+def test_what_a_changed_list_adds(first, second, added):
+    cards = []
+    for text in (first, second):
+        listing = (issues if issues.is_json(text) else markdown).read(text, "list")
+        cards += (new := entries.planned(listing, cards, len(cards) + 1, {}).new)
+    assert [(card.text("title"), card.depends_on) for card in new] == added

@@ -38,7 +38,7 @@ def offers(machine, line):
 def test_commands_flags_and_choices_come_from_the_usage_table(solo):
     assert offers(solo, "") == list(dict.fromkeys(name.split()[0] for name in usage.COMMANDS))
     expected = {
-        "re": ["report", "retry", "resume"],
+        "re": ["report", "reject", "retry", "resume"],
         "job s": ["sync", "show", "start"],
         "help job s": ["sync", "show", "start"],
         "--hub somewhere stat": ["status"],

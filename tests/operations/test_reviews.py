@@ -204,3 +204,61 @@ def test_the_library_reviews_too(night):
     assert [card["id"] for card in cards.import_list("- Title 1\n- New")] == [4]
     with pytest.raises(KarrError, match="no card 9"):
         cards.reject(9)
+
+
+@pytest.mark.parametrize("has_hub", [True, False])
+def test_a_commit_that_was_sent_back_does_not_land_in_place_of_a_fix_that_was_never_pushed(night, has_hub):
+    night.cards({}).drain()
+    night.call("send-back", 1, "Wrong")
+    hook = night.remote.hook("update", '[ "$1" != refs/heads/karr/card-1 ]')
+    night.drain(code=3)
+    hook.unlink()
+    if not has_hub:
+        call(night.clone, "clear", "--name", "drain", "--forget")
+    assert outcomes(night.json("accept", 1, code=3)) == [(1, "left")]
+    assert outcomes(night.json("accept", 1, "--anyway")) == [(1, "accepted")]
+
+
+def test_work_that_was_deleted_by_hand_does_not_land_through_a_card_that_built_on_it(night):
+    night.cards({}, {"depends_on": "[1]"}).drain()
+    night.remote.git("branch", "-D", "karr/card-1")
+    night.call("board", "move", 1, "todo")
+    night.drain(f"touch better; {HAND_OFF}")
+    assert outcomes(night.json("accept", 1, 2, code=3)) == [(1, "accepted"), (2, "left")]
+    night.call("send-back", 2, "Use the new one")
+    assert "`reject 2 --again`" in night.drain(code=3).stdout
+    assert (len(night.prompts), "card1" in night.files("main")) == (3, False)
+
+
+def test_a_card_that_built_on_an_earlier_commit_of_a_squashed_one_lands(night, b):
+    night.cards({}, {"depends_on": "[1]"}).drain()
+    night.call("send-back", 1, "Other words")
+    night.drain(f"echo other > card1; {HAND_OFF}")
+    night.call("accept", 1, "--squash")
+    night.call("accept", 2, "--squash", on=b)
+    assert night.remote.git("show", "main:card1", "main:card2") == "other\n2\n"
+
+
+def test_a_merge_that_the_agent_leaves_unresolved_is_not_taken(night):
+    night.cards({}).drain(SAME_FILE)
+    night.commit({"shared": "main\n"})
+    night.call("accept", 1, code=3)
+    night.drain(f'$(printf %s "$PROMPT" | grep -o "git merge [0-9a-f]*"); {HAND_OFF}', code=3)
+    assert "has conflict markers in shared" in night.prompts[2]
+
+
+def test_undone_work_is_not_merged_and_an_accepted_card_cannot_be_rejected(night):
+    night.cards({}, {}).drain(
+        f'[ "$KARR_TASK" = 2 ] || {{ {WRITE}; {COMMIT}; git revert HEAD; exit; }}; {GOOD}', code=None
+    )
+    assert outcomes(night.json("accept", 1, 2, code=3)) == [(1, "left"), (2, "accepted")]
+    night.call("reject", 1)
+    assert "nothing to reject" in night.call("reject", 2, code=1).stderr
+
+
+def test_finished_work_that_only_lacks_its_hand_off_needs_no_further_change(night):
+    night.cards({}).drain(f'[ "$KARR_RUN" != 1 ] || {WRITE}', "--wait", code=3)
+    night.call("send-back", 1, "Just hand it off")
+    night.drain(HAND_OFF)
+    assert "cannot be run" in night.call("accept", 1, "--verify", "mkae test", code=3).stdout
+    assert night.verdicts() == {1: "review"}

@@ -1,6 +1,7 @@
 """Imports point down the layers, and only the command line prints, in modules at any depth."""
 
 import ast
+import configparser
 from importlib.util import resolve_name
 
 import pytest
@@ -116,3 +117,9 @@ def test_the_folders_of_the_model_import_only_those_before_them():
 def test_only_the_command_line_prints(layer):
     calls = [(path, n) for path, n in nodes(layer) if isinstance(n, ast.Call) and getattr(n.func, "id", "") == "print"]
     assert [path.name for path, call in calls if "file" not in (keyword.arg for keyword in call.keywords)] == []
+
+
+def test_every_package_is_installed():
+    (settings := configparser.ConfigParser()).read(ROOT / "setup.cfg")
+    found = {".".join(path.parent.relative_to(ROOT).parts) for path in ROOT.glob("karr_foundation/**/__init__.py")}
+    assert found <= set(settings["options"]["packages"].split())

@@ -1,5 +1,6 @@
 """The entries of a list, whatever its format, and the cards that they become."""
 
+import collections
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,7 @@ IMPORTED = "imported"
 """The field by which a second import knows a card, even under a new title."""
 
 _LONGEST_TITLE, _LONGEST_BODY = 1000, 200_000
+_PLACE = " (list: "
 _WORDS = "(?:depends on|blocked by)"
 _IN_BODY = re.compile(rf"(?im)^[-*+ \t]{{0,12}}{_WORDS}[:* ]{{1,6}}(\S.{{0,2000}})$")
 _IN_TITLE = re.compile(rf"(?i)\((?:{_WORDS}|after(?= #?[0-9]+[,) ])):? ([^()]+)\)$")
@@ -29,12 +31,10 @@ class Entry(NamedTuple):
     """Its number in the list or in the issue tracker, by which other entries may name it."""
     origin: str = ""
     """What identifies it in the issue tracker. Without that, its title does."""
-    tags: Sequence[str] = ()
+    tags: tuple[str, ...] = ()
     is_done: bool = False
-
-    @property
-    def key(self) -> str:
-        return self.origin or _folded(self.title)
+    section: str = ""
+    """The heading that it stands under."""
 
 
 class Listing(NamedTuple):
@@ -65,43 +65,64 @@ class Import(NamedTuple):
 
 def planned(listing: Listing, cards: Sequence[Card], first: int, fields: Mapping[str, Any]) -> Import:
     """Return cards for the open entries that the board lacks, numbered from `first` and with these `fields`."""
+    keys = _keys(listing.entries)
+    ids = _cards_of(keys, cards)
+    fresh = {key: entry for entry, key in keys.items() if key not in ids and not entry.is_done}
+    ids |= {key: number for number, key in enumerate(fresh, first)}
     by_title = {_folded(card.text("title")): card.id for card in cards}
-    by_hand = {_folded(card.text("title")): card.id for card in cards if not card.text(IMPORTED)}
-    ids = by_title | {card.text(IMPORTED): card.id for card in cards}
-    fresh: list[Entry] = []
-    for entry in listing.entries:
-        if entry.key not in ids and _folded(entry.title) in by_hand:
-            ids[entry.key] = by_hand[_folded(entry.title)]
-        elif entry.key not in ids and not entry.is_done:
-            ids[entry.key] = first + len(fresh)
-            fresh.append(entry)
-    new, warnings = [], list(listing.warnings)
-    for entry in fresh:
+    titles, new, warnings = set(by_title), [], list(listing.warnings)
+    for key, entry in fresh.items():
         after = []
         for name in _names_of_dependencies(entry):
+            earlier_issue = re.sub("[0-9]+$", name, entry.origin) if name.isdigit() else ""
             if len(named := _entries_named(name, listing.entries)) == 1:
-                after += [] if named[0].is_done else [ids[named[0].key]]
-            elif not named and _folded(name) in by_title:
-                after.append(by_title[_folded(name)])
+                after += [] if named[0].is_done else [ids[keys[named[0]]]]
+            elif not named and (other := ids.get(earlier_issue) or by_title.get(_folded(name))):
+                after.append(other)
             else:
                 why = "fits several entries" if named else "is not in the list"
-                unset = f"{shown(name)} {why}, so card {ids[entry.key]} does not wait for it; see `board edit`"
+                unset = f"{shown(name)} {why}, so card {ids[key]} does not wait for it; see `board edit`"
                 warnings.append(f"{listing.source}:{entry.line}: {unset}")
-        lists = {
-            "tags": [*entry.tags, *fields.get("tags", ())],
-            "depends_on": [n for n in after if n != ids[entry.key]],
-        }
-        own = {"title": entry.title, IMPORTED: entry.key} | {k: list(dict.fromkeys(v)) for k, v in lists.items() if v}
-        new.append(Card(ids[entry.key], {**fields, **own}, entry.body))
+        title = f"{entry.section}: {entry.title}" if entry.section and _folded(entry.title) in titles else entry.title
+        titles.add(_folded(entry.title))
+        lists = {"tags": [*entry.tags, *fields.get("tags", ())], "depends_on": [n for n in after if n != ids[key]]}
+        own = {"title": title, IMPORTED: key} | {k: list(dict.fromkeys(v)) for k, v in lists.items() if v}
+        new.append(Card(ids[key], {**fields, **own}, entry.body))
     return Import(new, sum(not entry.is_done for entry in listing.entries) - len(new), warnings)
 
 
+def _keys(entries: Sequence[Entry]) -> dict[Entry, str]:
+    """Return what identifies each entry. Only items that are alike in title, heading and body share a key."""
+    keys: dict[Entry, str] = {}
+    bodies: dict[tuple[str, str], list[str]] = {}
+    for entry in entries:
+        title, section = _folded(entry.title), _folded(entry.section)
+        seen = bodies.setdefault((title, section), [])
+        seen += [entry.body] * (entry.body not in seen)
+        place = f"{section} {seen.index(entry.body) + 1}".strip() if seen[0] != entry.body else section
+        keys[entry] = entry.origin or (f"{title}{_PLACE}{place})" if place else title)
+    return keys
+
+
+def _cards_of(keys: Mapping[Entry, str], cards: Sequence[Card]) -> dict[str, int]:
+    """Return the card of each key that has one. Failing that, an entry takes a spare card of its title."""
+    ids = {card.text(IMPORTED): card.id for card in cards if card.text(IMPORTED)}
+    in_the_list, spare = set(keys.values()), collections.defaultdict(list)
+    for card in (card for card in cards if card.text(IMPORTED) not in in_the_list):
+        spare[card.text(IMPORTED).partition(_PLACE)[0] or _folded(card.text("title"))].append(card.id)
+    for entry, key in keys.items():
+        if key not in ids and spare[_folded(entry.title)]:
+            ids[key] = spare[_folded(entry.title)].pop(0)
+    return ids
+
+
 def _names_of_dependencies(entry: Entry) -> list[str]:
-    """Return what follows each "depends on": several numbers, or one title."""
+    """Return what follows each "depends on": several numbers, or one title. `other/repo#3` is no number of ours."""
     names = []
     for text in (*_IN_TITLE.findall(entry.title), *_IN_BODY.findall(entry.body)):
         are_numbers = not re.sub(r"[0-9#,&.\s]|and", "", text)
-        names += re.findall("[0-9]+", text) if are_numbers else re.findall("#([0-9]+)", text) or [text.strip()]
+        references = [word.removeprefix("#") for word in re.findall(r"(?<![\w./-])[\w./-]*#[0-9]+", text)]
+        names += re.findall("[0-9]+", text) if are_numbers else references or [text.strip()]
     return names
 
 

@@ -65,7 +65,7 @@ def _entry(issue: Any, source: str, line: int) -> Entry:
         "\n\n".join(filter(None, [_storable(issue.get("body") or "").strip(), url])),
         number,
         url or (number and f"#{number}"),
-        [_storable(label) for label in labels if isinstance(label, str) and label],
+        tuple(_storable(label) for label in labels if isinstance(label, str) and label),
         is_done=str(issue.get("state")).lower() == "closed",
     )
 

@@ -35,7 +35,9 @@ class _Block:
         indents = [line[: len(line) - len(line.lstrip(" \t"))] for line in self.lines if line[:1] in (" ", "\t")]
         margin = os.path.commonprefix(indents)
         body = "\n".join(line.removeprefix(margin) for line in self.lines).strip("\n")
-        return Entry(self.line, " ".join(self.title.split()), body, self.number, is_done=self.is_done)
+        return Entry(
+            self.line, " ".join(self.title.split()), body, self.number, is_done=self.is_done, section=self.section
+        )
 
 
 def read(text: str, source: str) -> Listing:
@@ -46,10 +48,6 @@ def read(text: str, source: str) -> Listing:
         if not (sections := _sections(headings)):
             raise InvalidDocument([f"{source}: there is no list; start a line with `- ` for each card"])
         return Listing(source, [section.entry() for section in sections])
-    seen: dict[str, str] = {}
-    for item in items:
-        if seen.setdefault(item.title.casefold(), item.section) != item.section:
-            item.title = f"{item.section}: {item.title}"  # The same words mean another thing under another heading.
     unused = (
         [f"{source}:{loose[0]}: text outside the list is on no card (line {listed(map(str, loose))})"] if loose else []
     )

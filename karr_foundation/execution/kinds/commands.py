@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ...board.board import Board
 from ...errors import KarrError
+from ...local import state
 from ...machine import locks, secrets, workdir
 from ...machine.child import as_utf8
 from ...model import environment, outputs
@@ -53,9 +54,17 @@ def lock_and_precheck(ready: ReadyStep) -> Board | Defer | GoStale | None:
 
 
 def with_settings(ready: ReadyStep) -> ReadyStep:
-    """Give the step those keys of its directory's `.karr` that it does not set itself."""
+    """Give the step those keys of its directory's `.karr` that it does not set itself.
+
+    An agent without a worktree can edit that very file, so its step keeps the keys that it has begun with.
+    """
     settings = workdir.settings(ready.directory)
     taken = {key: settings[key] for key in _STEP_SETTINGS if key in settings}
+    if not (ready.step.worktree or ready.locks.probing):
+        with state.editing(ready.machine.clone_state / "step-settings.json") as begun:
+            last, step = state.section(begun, str(ready.directory)), f"{ready.step.chain} {ready.step.id}"
+            taken = state.section(last, "keys") if ready.step.token and last.get("step") == step else taken
+            last |= {"step": step, "keys": taken}
     return ready._replace(step=Step.of({**taken, **ready.step.fields})) if taken else ready
 
 

@@ -225,3 +225,39 @@ def test_the_steps_of_a_cards_group_know_the_card_and_are_set_up_too(night):
     night.cards({"title": "'$(false) \"quoted\"'"}).clone.plan(group)
     tick(night.clone, command=GOOD)
     assert (night.clone.path / "told").read_text() == '1 $(false) "quoted" made 1\n'
+
+
+def test_a_rejected_branch_that_the_reviewer_had_checked_out_is_not_built_on(night):
+    night.cards({}).drain(f"touch rejected; {HAND_OFF}")
+    night.clone.git("checkout", "-qb", "karr/card-1", night.tip())
+    night.call("reject", 1, "--again")
+    night.drain(code=3)
+    night.clone.git("checkout", "-q", "main")
+    call(night.clone, "retry", "card", "--name", "drain")
+    tick(night.clone, command=GOOD)
+    assert night.files() == ["Makefile", "card1", "shared"]
+
+
+def test_a_private_commit_is_known_after_a_rebase_and_on_another_remote(night, fleet):
+    night.commit({"newer": "public"})
+    night.clone.git("reset", "--hard", "HEAD^")
+    night.commit({"private": "mine"}, push=False)
+    night.clone.git("remote", "add", "backup", fleet.bare("backup.git").path)
+    night.clone.git("push", "backup", "main")
+    night.cards({}).drain(f"git reset -q --hard main; git pull -q --rebase origin main; {GOOD}", code=3)
+    assert night.branches() == []
+
+
+def test_the_users_git_settings_hide_nothing_from_a_worktree(nested):
+    nested.commit({"far/away": "text"})
+    nested.clone.git("sparse-checkout", "set", "lib")
+    nested.clone.git("config", "diff.ignoreSubmodules", "all")
+    bump = "(cd lib; echo two >> code; git commit -qam Two; git push -q origin HEAD:main)"
+    nested.drain(f"cp far/away far/copy; {bump}; {HAND_OFF}")
+    assert nested.remote.git("diff", "--name-only", "main", "karr/card-1").split() == ["far/copy", "lib"]
+
+
+def test_a_fix_round_keeps_the_work_of_the_setup(night):
+    setup, check = "ln -s nowhere link && echo x >> shared", "grep x shared && [ $(wc -l < card1) = 2 ]"
+    night.cards({}).drain(f"{WRITE}; {HAND_OFF}", "--setup", setup, "--verify", check)
+    assert night.remote.git("diff", "--name-only", "main", "karr/card-1").split() == ["card1"]

@@ -143,3 +143,26 @@ def test_a_secret_stays_out_of_the_stored_message(night, tmp_path):
     night.clone.plan(ticket(worktree=True, env={"T": {"secret": "token"}}))
     tick(night.clone, command=f"{GOOD}; cat {tmp_path / 'said'}")
     assert night.json("report", 1)["message"] == "It is ***"
+
+
+def test_an_agent_in_the_checkout_cannot_turn_its_own_guards_off(night):
+    night.commit({".karr": "verify: 'false'\nprotect: [.karr]\n"})
+    night.cards({}).clone.plan(ticket())
+    tick(night.clone, command=f"echo 'verify: \"true\"' > .karr; {HAND_OFF}")
+    assert "it changes .karr" in night.clone.steps()["work"]["result"]["detail"]
+    assert night.clone.states() == {"work": "failed"}
+
+
+def test_an_agent_may_later_merge_the_branch_that_it_has_strayed_onto(night):
+    night.cards({}).drain(f"{ELSEWHERE['another branch']}; {HAND_OFF}", code=3)
+    night.call("send-back", 1, "Merge it")
+    night.drain(f"git merge other; {HAND_OFF}")
+    assert "card1" in night.files()
+
+
+def test_a_reset_that_has_not_helped_gives_way_to_the_back_off(night):
+    night.cards({}).clone.plan(ticket(worktree=True))
+    memory = night.clone.path / ".karr.state"
+    memory.write_text(json.dumps({"cooldown_level": 3}))
+    tick(night.clone, command="echo 'Rate limit reached, try again in 2s'; exit 1")
+    assert json.loads(memory.read_text())["cooldown_until"] > time.time() + 300

@@ -75,3 +75,10 @@ def test_a_night_with_no_card_is_a_quiet_success(night, fleet):
     assert "no card could be picked" in call(night.clone, "status", "--name", "night").stdout
     call(night.clone, "health")
     assert "for_each" in call(night.clone, "export", "--name", "night").stdout
+
+
+def test_a_review_settles_the_question_of_a_suspended_card(night):
+    night.cards({}).drain(f"touch begun; {ASK}", code=4)
+    assert "question #1 about card 1 is withdrawn" in night.call("reject", 1, "--again").stderr
+    night.drain()
+    assert night.files() == ["Makefile", "card1", "shared"]

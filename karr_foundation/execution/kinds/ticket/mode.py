@@ -25,6 +25,8 @@ from ...context import MachineContext
 from ..decisions import Defer
 from . import rules
 
+_LONGEST_REFUSAL = 60  # A run with no price that has taken longer may well have cost something.
+
 
 class Assignment(NamedTuple):
     """One card, and the agent that is about to work it."""
@@ -131,12 +133,13 @@ class TicketMode:
             error = limit
         if resets:
             error = f"{error}; it rests until {stamp(resets)}"
+        cost = agent_output.figure(report, "cost_usd")
         signs = seen._replace(
             common_error=error,
             card_error=card_error,
             timed_out=ended.timed_out,
             has_handed_off=any(entry.get("action") == "handoff" for entry in entries),
-            was_refused=bool(limit) and not agent_output.figure(report, "cost_usd"),
+            was_refused=bool(limit) and (ended.seconds < _LONGEST_REFUSAL if cost is None else not cost),
         )
         outcome = rules.after_run(before, after, config, signs)
         if report and outcome.ending == "errored":
@@ -151,7 +154,7 @@ class TicketMode:
         if not ended.stopped:
             availability.record(self._machine.config, agent, error, time.time(), self._machine.warn, resets)
             try:
-                outcome = self._count_run(run, outcome, error, ended, report, None if agent.name else resets)
+                outcome = self._count_run(run, outcome, error, ended, report, resets)
             except (KarrError, OSError) as trouble:
                 self._machine.warn(f"after the agent's run in {self._directory}: {trouble}")
         return outcome
@@ -173,7 +176,7 @@ class TicketMode:
         error: str | None,
         ended: Exit,
         report: agent_output.Report | None,
-        rests_until: float | None,
+        resets: float | None,
     ) -> Outcome:
         """Update the directory's cooldown and stall counts, and block a card that has stalled too often."""
         path, card = workdir.state_path(self._directory), run.card
@@ -189,13 +192,18 @@ class TicketMode:
         minutes = min(
             self._settings.get("cooldown_base", 1) * 2 ** min(level, 40), self._settings.get("cooldown_max", 64)
         )
+        until: float = int(time.time() + minutes * 60)
+        if resets and not level:  # If a reset has not helped, the usual back-off applies too.
+            until = min(until, resets)
+        if resets and not run.agent.name:  # A named agent rests by itself, and another may take the board meanwhile.
+            until = max(until, resets)
         changes = {
             "last_run": time.strftime("%Y-%m-%dT%H:%M:%S"),
             "last_exit": ended.code,
             "last_error": error,
             "last_result": agent_output.summary(report) if report else None,
             "cooldown_level": level + 1 if error else 0,
-            "cooldown_until": math.ceil(rests_until or int(time.time() + minutes * 60)) if error else 0,
+            "cooldown_until": math.ceil(until) if error else 0,
         }
         state.write(path, updated(memory, changes))
         if blocking and self._auto_block(run, count):

@@ -135,6 +135,9 @@ class Phases:
             note = self._step.work.note
             card = self._edit(run.claim_name, lambda c, config, e: edits.unblocked(edits.sent_back(c, config, e, note)))
             run = run._replace(card=card)
+        if (built_on := self._workplace.built_on) and built_on != review.built_on(run.card):
+            card = self._edit(run.claim_name, lambda c, config, e: review.building_on(c, built_on), action=None)
+            run = run._replace(card=card)
         self._before_run = run, self.mode.before(run.card)
 
     def _judge_agent(self, work: Work, ended: Exit, output: bytes) -> Outcome:

@@ -16,7 +16,7 @@ from ....local import state
 from ....model.record import replace
 from ....model.words import listed
 from ....model.work import Conflict, Diffstat, Work
-from ..decisions import ReadyStep
+from ..decisions import Defer, GoStale, ReadyStep
 from .checkout import MOST_COMMITS, here
 from .flaws import Flaw, Inspection
 from .worktree import Worktree
@@ -30,7 +30,8 @@ class CardWorktree(Worktree):
     def __init__(self, ready: ReadyStep, board: Board, card: Card) -> None:
         super().__init__(ready, board.git)
         self._card, self._ref = card, f"refs/heads/{self._branch}"
-        self._dependencies = [branches.of_card(id) for id in review.dependencies(card, board.git.directory.name)]
+        self._dependency_ids = review.dependencies(card, board.git.directory.name)
+        self._dependencies = list(map(branches.of_card, self._dependency_ids))
         self._has_looked_since_its_command = False
 
     @functools.cached_property
@@ -47,6 +48,34 @@ class CardWorktree(Worktree):
             )
         merges = ((label, commit, self._commits.merge(own, commit)) for label, commit in others.items())
         return [Conflict(label, commit, merge.conflicts) for label, commit, merge in merges if merge.conflicts]
+
+    @property
+    def built_on(self) -> dict[str, str]:
+        """The unmerged commits of other cards that the branch holds after `enter`, each with its card's number."""
+        of_cards = {self._branches.unmerged(branches.of_card(id)): id for id in self._dependency_ids}
+        of_steps = {step.work.commit: step.ticket for step in self._sources if step.traits.works_card and step.worktree}
+        known = review.built_on(self._card) | {commit: id for commit, id in (of_steps | of_cards).items() if commit}
+        start = str(self._start)
+        return {
+            c: id
+            for c, id in known.items()
+            if id != str(self._card.id) and self._commits.contains(start, c) and not self._has_landed(c)
+        }
+
+    def obstacle(self) -> Defer | GoStale | None:
+        """Also keep an agent from going on with a branch that rests on another card's rejected work."""
+        if obstacle := super().obstacle():
+            return obstacle
+        is_fetched = not (self._ready.locks.probing or self._ready.step.work.is_handed_off)
+        if (
+            is_fetched
+            and self._pushed
+            and (other := self._branches.withdrawn_in(self._pushed, review.built_on(self._card)))
+        ):
+            return GoStale(
+                f"its branch holds work that card {other} has lost; `reject {self._card.id} --again` starts over"
+            )
+        return None
 
     def claimed(self, work: Work) -> Work:
         """Return what a claim stores of the work here."""
@@ -73,7 +102,8 @@ class CardWorktree(Worktree):
         with state.editing(self._notes_path) as notes:
             users = self._git.list_refs("refs/heads/")
             tips = [tip for ref, tip in users.items() if not ref.startswith(f"refs/heads/{branches.PREFIX}")]
-            notes.setdefault("users_branches", tips)
+            strays = self._branches.kept(self._branch)  # An earlier agent has made those branches.
+            notes.setdefault("users_branches", [tip for tip in tips if tip not in strays])
             notes.setdefault("rejected", self._card.text(review.REJECTED))
             if not is_handed_off:
                 notes["pushed"] = self._pushed
@@ -104,6 +134,7 @@ class CardWorktree(Worktree):
             undeliverable=self._why_undeliverable(commit),
             protected=self._commits.matching(change, commit, self._ready.step.protect),
             conflicts=[old for old in self.conflicts if self._commits.merge(commit, old.commit).conflicts],
+            marked=self._commits.with_conflict_markers(commit, self._bases(commit)),
             has_work=has_work,
             has_answered_review=is_new,
             strays=() if has_work and is_new else self._keep_strays(commit),
@@ -152,10 +183,7 @@ class CardWorktree(Worktree):
     @functools.cached_property
     def _own_tip(self) -> str | None:
         """The commit of this clone's copy of the branch before the run, if that copy is to be built on."""
-        if self._top.exists():
-            counts = not self._is_withdrawn()
-        else:
-            counts = not self._branches.remote or self._ready.step.work.where == here(self._ready)
+        counts = not self._is_withdrawn() if self._top.exists() else not self._branches.remote
         return self._repository.commit_of(self._ref) if counts else None
 
     def _is_withdrawn(self) -> bool:
@@ -207,11 +235,9 @@ class CardWorktree(Worktree):
         if self._branches.remote:
             known = [*self._branches.public(), *self._bases(commit), *filter(None, [self._pushed])]
             users = [*self._notes().get("users_branches", ()), self._repository.commit_of()]
-            private = self._commits.between(known, [tip for tip in users if tip and self._commits.has(tip)])
-            if taken := set(private).intersection(self._commits.between(known, [commit])):
-                return (
-                    f"it holds the commit {min(taken)[:12]} from a branch of {self._git.directory} that is not pushed"
-                )
+            private = self._commits.authorships(known, [tip for tip in users if tip and self._commits.has(tip)])
+            for taken in private.keys() & self._commits.authorships(known, [commit]).keys() if private else ():
+                return f"it holds the unpushed commit {private[taken][:12]} of a branch in {self._git.directory}"
         return self._left_in_submodules()
 
     def _keep_strays(self, commit: str) -> list[str]:

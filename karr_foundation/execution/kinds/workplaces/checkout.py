@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +64,7 @@ class SharedCheckout:
     """The user's checkout as a ticket step's workplace. One agent at a time works there, under its lock."""
 
     conflicts: Sequence[Conflict] = ()
+    built_on: Mapping[str, str] = {}
 
     def __init__(self, ready: ReadyStep, git: Git, card: Card) -> None:
         self._branches = Branches(git)

@@ -23,6 +23,8 @@ class Inspection(NamedTuple):
     """The changed paths that the step protects."""
     conflicts: Sequence[Conflict] = ()
     """The conflicts that the agent was told of, and has not resolved."""
+    marked: Sequence[str] = ()
+    """The files in which a merge has left conflict markers."""
     has_work: bool = True
     has_answered_review: bool = True
     """False if a reviewer has sent the card back, and its code is as it was then."""
@@ -37,6 +39,8 @@ class Inspection(NamedTuple):
             return Flaw("protected", f"it changes {listed(self.protected, 20)}, which no agent may change")
         if self.conflicts:
             return Flaw("unmerged", f"{self.branch} still {self.conflicts[0].words}")
+        if self.marked:
+            return Flaw("unmerged", f"{self.branch} has conflict markers in {listed(self.marked, 20)}")
         if (self.has_work and self.has_answered_review) or (may_be_empty and not self.strays):
             return None
         text = f"{self.branch} has not changed since it was sent back" if self.has_work else f"{self.branch} is empty"

@@ -74,10 +74,9 @@ class Worktree:
         if source.worktree and self._branches.remote and self._ready.locks.probing:
             return None  # Nothing has been fetched.
         if source.worktree and (branch := source.work.branch):
-            if self._has_landed(commit):
-                return None
-            if not (branch in self._branches.tips and self._commits.contains(self._branches.tips[branch], commit)):
+            if self._branches.is_withdrawn(commit, branch):
                 return GoStale(f"the branch {branch} was deleted or rewritten, and lacks the work of step {source.id}")
+            return None
         if not self._commits.has(commit):
             return Defer(f"{self._ready.directory} lacks the commit {commit[:12]} of step {source.id}", "skipped")
         return None
