@@ -20,13 +20,20 @@ _MOST_NOT_WORKED = 20
 _LONGEST_TITLE = 40
 _SECTIONS = {
     "Waiting for your answer": ("asking",),
-    "Failed": ("failed", "stale"),
+    "Failed": ("failed", "stale", "blocked"),
     "Left for your review": ("review",),
     "Merged, but not finished": ("merged",),
     "Still open": ("running", "unfinished", "sent back"),
     "Closed": ("done", "rejected"),
 }
-_STYLES = {"review": "green", "merged": "green", "asking": "yellow", "unfinished": "yellow", "sent back": "yellow"}
+_STYLES = {
+    "blocked": "red",
+    "review": "green",
+    "merged": "green",
+    "asking": "yellow",
+    "unfinished": "yellow",
+    "sent back": "yellow",
+}
 
 
 def report(context: Context) -> int:
@@ -97,6 +104,8 @@ def _remarks(context: Context, card: CardReport) -> list[str]:
     if card.verdict == "asking" and card.worked:
         asked = on_step(context.hub.mailbox.all(), card.worked.chain, card.worked.step.id)
         return [f"#{q.id}{' (answered)' * bool(q.reply)}: {shortened(q.text, 300)}" for q in asked]
+    if card.verdict == "blocked" and card.standing:
+        return [shortened(card.standing.card.block_reason, 300)]
     if card.verdict not in ("failed", "stale", "unfinished"):
         return []
     said = [f"| {shortened(line, 200)}" for line in last_printed(card.message or "", 2)]
@@ -104,7 +113,9 @@ def _remarks(context: Context, card: CardReport) -> list[str]:
 
 
 def _next_command(verdict: str, cards: Sequence[CardReport]) -> list[str]:
-    first = cards[0].name
+    first, worked = cards[0].name, cards[0].worked
+    if verdict == "failed" and worked and worked.step.work.is_handed_off and not worked.chain.is_past:
+        return ["retry", worked.step.id, *["--name", worked.chain.name] * bool(worked.chain.name)]  # No agent runs.
     commands = {
         "asking": ["answer", "NUMBER", "ANSWER"],
         "failed": ["send-back", first, "NOTE"],

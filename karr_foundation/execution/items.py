@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from ..board import picking
+from ..board import picking, review
 from ..board.card import Card
 from ..board.edits import check_listed
 from ..documents.checking import shown, suggestion
@@ -87,7 +87,8 @@ def _backlog(
     branches = functools.cache(lambda: _fetched_branches(board.git))
 
     def has_delivered(card: Card) -> bool:
-        return is_free(card) and of_card(card.id) in branches().tips
+        tip = branches().tips.get(of_card(card.id))
+        return is_free(card) and tip not in (None, review.Mark.on(card, review.SENT_BACK).commit)
 
     surroundings = picking.Surroundings(board.git.directory.name, suspended, has_delivered)
     return picking.backlog(list(board.cards()), config, statuses, is_free, own, surroundings)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import KarrError
-from ..git import setup
+from ..git import lfs, setup
 from ..git.checkout import Checkout
 from ..git.repository import Git
 from ..git.submodules import Submodules
@@ -30,6 +30,8 @@ class Trial(NamedTuple):
 
     git: Git
     settings: Mapping[str, Any]
+    folder: Path
+    """Where those settings lie within the repository, and so where the check runs."""
     must_stop: Callable[[], bool]
     echo: Callable[[bytes], None]
 
@@ -48,7 +50,7 @@ class Trial(NamedTuple):
                 verify.encode(errors="surrogateescape")
             )
             words = shlex.join([*child.interpreter(verify, is_script=has_lines(verify)), str(script)])
-            ours = {"KARR_ROLE": "chain", "KARR_CHECKOUT": str(self.git.directory), "KARR_REPO": str(top)}
+            ours = {"KARR_ROLE": "chain", "KARR_CHECKOUT": str(self.git.directory), "KARR_REPO": str(top / self.folder)}
             environment = {**child.inherited_environment(), **ours, **variables}
             timeout = self.settings.get("max_runtime", DEFAULT_TIMEOUT)
 
@@ -56,7 +58,9 @@ class Trial(NamedTuple):
                 said[:] = (said + chunk)[-_KEPT_BYTES:]
                 self.echo(chunk)
 
-            command = child.Command(f"{setup.PREAMBLE * bool(text)}exec {words}", top, environment, timeout)
+            command = child.Command(
+                f"{setup.PREAMBLE * bool(text)}exec {words}", top / self.folder, environment, timeout
+            )
             ended = child.run(command, keep, self.must_stop)
             output = last_words(bytes(said).split(setup.FINISHED, 1)[-1])
             if ended.stopped or self.must_stop():
@@ -64,6 +68,8 @@ class Trial(NamedTuple):
             if preparation.has_failed or ended.code in _NOT_RUN:
                 what = "its setup failed with" if preparation.has_failed else "its check cannot be run:"
                 raise KarrError(f"{what} {ended.detail}" + f": {shortened(output[-300:], 300)}" * bool(output))
+            if ended.code and lfs.is_lacking(self.git, commit):
+                raise KarrError("its check failed without the files that LFS tracks; run `git lfs install` here")
             return f"`{shortened(verify, 200)}` failed with {ended.detail}\n{output}".rstrip() if ended.code else None
 
     @contextlib.contextmanager

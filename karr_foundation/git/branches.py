@@ -52,7 +52,7 @@ class Branches:
         if self.default:
             return self.default
         if not self.remote:
-            raise KarrError(f"{self._git.directory} has no commit for a worktree to start from")
+            raise KarrError(f"{self._git.directory} has no commit to start from, or a card's branch is checked out")
         raise KarrError(
             f"{self.remote.url} has no default branch to start from. Push one, and unless it is the only branch, "
             "make it the default: in the host's settings, or there with `git symbolic-ref HEAD refs/heads/main`"

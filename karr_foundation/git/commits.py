@@ -68,6 +68,11 @@ class Commits:
         )
         return {rest: commit.decode() for commit, _, rest in (row.partition(b" ") for row in listed.splitlines())}
 
+    def new_objects(self, tip: str, known: Collection[str]) -> dict[str, str]:
+        """Return a path for each file or folder whose content `tip` or its history adds to the `known` commits."""
+        listed = os.fsdecode(self._launcher.output("rev-list", "--objects", "--stdin", stdin=_range(known, [tip])))
+        return {oid: path for oid, _, path in (row.partition(" ") for row in listed.split("\n")) if path}
+
     def with_conflict_markers(self, tip: str, known: Collection[str]) -> list[str]:
         """Return the files that a merge since the `known` commits has put conflict markers into, if they remain."""
 

@@ -16,9 +16,7 @@ _SLOWER = 10  # Such files are large, so they get this many times the time of a 
 
 def upload(git: Git, commit: str, known: Collection[str]) -> None:
     """Make sure that `origin` has the content of each LFS file that a commit adds to the `known` ones, or raise."""
-    if git.launcher.run("grep", "--quiet", "filter=lfs", commit, "--", ":(top,glob)**/.gitattributes").code:
-        return
-    if not (wanted := _new_pointers(git, commit, known)):
+    if not (_is_used(git, commit) and (wanted := _new_pointers(git, commit, known))):
         return
     environment = _lfs(git, "env").decode(errors="surrogateescape")
     store = git.common_directory / re.findall(r"(?m)^LocalMediaDir=(.*)$", environment)[0]
@@ -27,6 +25,15 @@ def upload(git: Git, commit: str, known: Collection[str]) -> None:
         _lfs(git, "push", "--object-id", "origin", *here[start : start + 500])
     if len(here) < len(wanted):
         _lfs(git, "fetch", "origin", commit)  # This fails unless the remote has what we lack.
+
+
+def is_lacking(git: Git, commit: str) -> bool:
+    """Say whether a checkout of the commit has pointers in place of files, since LFS is not set up here."""
+    return _is_used(git, commit) and bool(git.launcher.run("config", "--get-regexp", r"^filter\.lfs\.").code)
+
+
+def _is_used(git: Git, commit: str) -> bool:
+    return not git.launcher.run("grep", "--quiet", "filter=lfs", commit, "--", ":(top,glob)**/.gitattributes").code
 
 
 def _new_pointers(git: Git, commit: str, known: Collection[str]) -> list[str]:

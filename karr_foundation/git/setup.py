@@ -21,7 +21,10 @@ if [ ! -e "$karr_folder/done" ]; then
         cd "$(git rev-parse --show-toplevel)"
         new_files() {{ git -c core.quotePath=false ls-files --others --exclude-standard "$@"; }}
         [ "$(new_files | wc -l)" -gt 1000 ] && whole=--directory || whole=
-        new_files -z >"$karr_folder/left"
+        {{ new_files -z; new_files -z --ignored --directory; }} >"$karr_folder/left"
+        tr '\0' '\n' <"$karr_folder/left" | while IFS= read -r file; do
+            [ -f "$file" ] && [ -s "$file" ] && [ -r "$file" ] && printf './%s\n' "$file" || :
+        done | sed 1000q | git hash-object --no-filters --stdin-paths >"$karr_folder/contents"
         {{
             cat "$(git config --path core.excludesFile || echo "${{XDG_CONFIG_HOME:-$HOME/.config}}/git/ignore")" || :
             echo
@@ -68,6 +71,10 @@ class Setup:
     def made(self) -> set[str]:
         """Return the untracked files that the setup has left."""
         return {os.fsdecode(path) for path in self._read("left").split(b"\0") if path}
+
+    def contents(self) -> set[str]:
+        """Return the object ids that the first 1,000 of those files would have, under any name."""
+        return set(self._read("contents").decode().split())
 
     def changed(self) -> set[str]:
         """Return the tracked files that the setup has changed, and that nobody has changed since."""

@@ -76,10 +76,12 @@ class _Landing:
     def __init__(self, desk: Desk, project: Project, options: AcceptOptions) -> None:
         self._desk, self._project, self._options = desk, project, options
         self._branches, self._commits = project.branches, project.branches.commits
-        settings = workdir.settings(project.git.directory) | (
-            {} if options.verify is None else {"verify": options.verify}
+        folder, given = (
+            desk.projects.settings_folder(project),
+            {} if options.verify is None else {"verify": options.verify},
         )
-        self._trial = Trial(project.git, settings, options.must_stop, options.echo)
+        settings, within = workdir.settings(folder) | given, folder.relative_to(project.git.directory)
+        self._trial = Trial(project.git, settings, within, options.must_stop, options.echo)
         project.refresh()
         project.board.existing_config()
         if project.board.read_only:
@@ -113,6 +115,9 @@ class _Landing:
         if not tip:
             return self._finish_without_branch(named, card)
         if self._commits.is_merged(tip, default):
+            runs = self._desk.runs_of(named)
+            if not (self._options.anyway or self._project.standing(card, runs.delivered if runs else None).is_merged):
+                raise KarrError("its branch was rewritten, and the agent's work is not merged; see --anyway")
             return self._finish(named, "its branch was merged already", None)
         if not self._options.anyway:
             self._check_pushed(named, card, tip)
@@ -133,7 +138,7 @@ class _Landing:
         if self._look(named) != seen:
             return None
         if failure:
-            return self._send_back(named, tip, f"merged into {target}, {failure}")
+            return self._send_back(named, tip, f"on top of {target}, {failure}")
         if not self._push(commit, target, default):
             return None
         changed = Diffstat.of_files(self._commits.change(commit, [default]).files).words
@@ -162,10 +167,11 @@ class _Landing:
         """Refuse a card whose last hand-off has not reached its branch."""
         step = runs.step if (runs := self._desk.runs_of(named)) else None
         work = step.work if step and step.worktree else Work()
-        if step and work.is_handed_off and not (tip and work.commit and self._commits.contains(tip, work.commit)):
-            raise KarrError(f"its last work was never pushed, and is in {work.where}; retry step {step.id}")
-        is_as_sent_back = tip == review.Mark.on(card, review.SENT_BACK).commit
         is_handed_off = review.is_handed_off(card, self._project.board.existing_config())
+        is_pushed = work.is_handed_off and tip and work.commit and self._commits.contains(tip, work.commit)
+        if step and work.phase and is_handed_off and not is_pushed:
+            raise KarrError(f"its last work was never pushed: step {step.id} is {step.state}: {step.detail}")
+        is_as_sent_back = tip == review.Mark.on(card, review.SENT_BACK).commit
         if is_as_sent_back and is_handed_off and not (step and step.state == "done"):
             raise KarrError("its branch is still as it was sent back; to land that, accept it --anyway")
 

@@ -14,6 +14,7 @@ from ..git import branches
 from ..git.branches import Branches
 from ..git.commits import Change
 from ..git.repository import Git
+from ..machine import workdir
 from ..machine.config import Config
 
 
@@ -56,6 +57,8 @@ class Project:
         config, default = self.board.existing_config(), self.branches.default
         tip = self.branches.tips.get(branches.of_card(card.id))
         is_merged = bool(default and (commit := tip or delivered) and self.branches.commits.is_merged(commit, default))
+        if is_merged and default and tip and delivered and card.status not in config.terminal:
+            is_merged = self.branches.commits.is_merged(delivered, default)  # The branch may only have been reset.
         return Standing(card, tip, is_merged, review.is_handed_off(card, config), card.status in config.terminal)
 
     def bases(self, card: Card, tip: str) -> list[str]:
@@ -83,6 +86,13 @@ class Projects:
 
     def here(self) -> Project:
         return self.at(self._here)
+
+    def settings_folder(self, project: Project) -> Path:
+        """Return the nearest folder with a `.karr` at or above the one that we stand in, or else the project's top."""
+        inside = (
+            folder for folder in (self._here, *self._here.parents) if folder.is_relative_to(project.git.directory)
+        )
+        return next(filter(workdir.has_settings, inside), project.git.directory)
 
     def all(self) -> Iterator[Project]:
         """Yield each repository that has a board, or may have one on its remote."""

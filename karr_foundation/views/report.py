@@ -113,7 +113,7 @@ class CardReport(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        """One of review, merged, done, sent back, rejected, failed, stale, running, asking and unfinished."""
+        """One of review, merged, done, sent back, rejected, blocked, failed, stale, running, asking and unfinished."""
         by_step, standing = self._verdict_of_step, self.standing
         if not standing or (self.worked and card_runs.is_under_way(self.worked.chain, self.worked.step)):
             return by_step
@@ -125,6 +125,8 @@ class CardReport(NamedTuple):
         if standing.is_merged and standing.is_handed_off:
             return "done" if standing.is_finished else "merged"
         has_failed_to_deliver = by_step in ("failed", "stale") and (self.work.phase or standing.card.blocked)
+        if standing.card.blocked and not (standing.is_finished or has_failed_to_deliver):
+            return "blocked"
         if standing.awaits_review and not has_failed_to_deliver:
             return "review"
         if standing.is_finished and not has_failed_to_deliver:
@@ -204,7 +206,7 @@ class AgentReport(NamedTuple):
         )
 
     def with_boards(self, desk: Desk, *, adds_waiting: bool) -> "AgentReport":
-        """Add how each card stands, where its repository is here; and if asked, the older cards that await review."""
+        """Add how each card stands, where its repository is here; and if asked, the older cards that need a person."""
         cards: dict[object, CardReport] = {}
         for card in self.cards:
             if not (card.worked and (project := desk.project_of(card.worked.step))):
@@ -218,7 +220,7 @@ class AgentReport(NamedTuple):
                 cards[key] = CardReport.of(card.item, cards[key].worked, project, int(number))
         for project in map(desk.look_at, desk.projects.all()) if adds_waiting else ():
             try:
-                for waiting in _awaiting_review(project):
+                for waiting in _left_to_a_person(project):
                     if (key := (project.board.id or project, str(waiting.number))) not in cards:
                         cards[key] = of_card(desk, waiting, with_runs=False)
             except KarrError as error:
@@ -257,9 +259,13 @@ def of_card(desk: Desk, card: NamedCard, *, with_runs: bool = True) -> CardRepor
     return found if with_runs or not worked else found._replace(worked=worked._replace(runs=()))
 
 
-def _awaiting_review(project: Project) -> Iterable[NamedCard]:
-    cards = project.board.cards() if project.board.config() else ()
-    return [NamedCard(project, card.id) for card in cards if (it := project.standing(card)).tip and it.awaits_review]
+def _left_to_a_person(project: Project) -> Iterable[NamedCard]:
+    """Yield the cards that agents have worked, and that will not move until a person reviews or unblocks them."""
+    for card in project.board.cards() if project.board.config() else ():
+        standing = project.standing(card)
+        is_stuck = standing.awaits_review or (card.blocked and not standing.is_finished)
+        if is_stuck and (standing.tip or review.runs_on(card)):
+            yield NamedCard(project, card.id)
 
 
 def _first_run(worked: CardRuns) -> tuple[str, int]:
@@ -269,4 +275,5 @@ def _first_run(worked: CardRuns) -> tuple[str, int]:
 def _why_not_worked(chain: Chain, step: Step) -> str:
     if step.state == "pending" and chain.progress.can_never_run(step):
         return "a step before it has failed"
-    return step.detail or "its turn has not come"
+    is_ready = step.id in chain.progress.ready and not chain.is_past
+    return step.detail or ("no machine has taken it; `status` says why" if is_ready else "its turn has not come")

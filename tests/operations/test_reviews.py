@@ -163,7 +163,11 @@ def test_a_rejected_card_stays_away_and_so_does_its_work(night):
     night.cards({}, {"depends_on": "[1]"}).drain()
     tip = night.tip()
     assert "a#2 is now blocked" in night.call("reject", 1, "Wrong idea").stderr
-    assert (night.card()["status"], night.branches(), night.verdicts()[1]) == ("backlog", ["karr/card-2"], "rejected")
+    assert (night.card()["status"], night.branches(), night.verdicts()) == (
+        "backlog",
+        ["karr/card-2"],
+        {1: "rejected", 2: "blocked"},
+    )
     assert f"Rejected the commit {tip}: Wrong idea" in night.body()
     assert "No card can be picked" in night.drain().stdout
     night.call("accept", 2, code=3)
@@ -262,3 +266,23 @@ def test_finished_work_that_only_lacks_its_hand_off_needs_no_further_change(nigh
     night.drain(HAND_OFF)
     assert "cannot be run" in night.call("accept", 1, "--verify", "mkae test", code=3).stdout
     assert night.verdicts() == {1: "review"}
+
+
+def test_a_branch_that_was_reset_to_main_is_not_merged(night):
+    night.cards({}).drain()
+    night.remote.git("branch", "-f", "karr/card-1", "main")
+    assert (night.verdicts(), outcomes(night.json("accept", 1, code=3))) == ({1: "review"}, [(1, "left")])
+
+
+def test_the_settings_of_a_subfolder_count_from_there(night):
+    night.commit({"web/.karr": "verify: ls unit/test\nprotect: [unit/test]\n", "web/unit/test": "text"})
+    folder, agent = night.cards({}, {}).clone.path / "web", f'[ "$KARR_TASK" = 1 ] || echo >> unit/test; {GOOD}'
+    night.clone.run("drain", folder, "--worktree", "--command", agent, code=3)
+    assert night.verdicts() == {1: "review", 2: "failed"}
+    assert "no check" not in night.clone.run("accept", 1, cwd=folder).stdout
+
+
+def test_a_blocked_card_stays_in_the_report_after_its_chain_has_gone(night):
+    night.cards({}).drain(HAND_OFF, code=3)
+    call(night.clone, "clear", "--name", "drain", "--forget")
+    assert (night.verdicts(), "karr/card-1 is empty" in night.call("report").stdout) == ({1: "blocked"}, True)

@@ -87,7 +87,7 @@ $ karr-foundation --status --json >../under-perls-name.json
 0 sweep --json
 0 report --since 2h --json
 0 board add Fourth --status todo
-4 drain . --name failing --command 'echo rate limit exceeded; exit 1' --json
+4 drain . --name failing --command 'echo connection refused; exit 1' --json
 0 clear --name failing
 """
 BESIDE_A_BUSY_WORKER = """
@@ -238,4 +238,6 @@ def test_one_session_gives_the_same_exit_codes_and_all_of_the_same_json(released
     }
 
     root.rename(tmp_path / "old")  # Both play in the same place, since a sweep's name comes from its folder.
-    assert losses(old, json_of_the_session(root, schedule)) == []
+    # The first card has been archived by then, which 0.2 did not notice.
+    corrected = ".alone.report --since 2h --json[0].verdict: 'unfinished' became 'done'"
+    assert losses(old, json_of_the_session(root, schedule)) == [corrected]

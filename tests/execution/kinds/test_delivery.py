@@ -198,7 +198,7 @@ def test_an_agent_that_adds_everything_leaves_out_what_setup_made_and_one_that_f
     agent = f'[ "$KARR_TASK" = 1 ] || git add -f .env; {GOOD}'
     night.cards({}, {}).drain(agent, "--setup", "echo secret > .env", code=3)
     assert (night.branches(), night.files()) == (["karr/card-1"], ["Makefile", "card1", "shared"])
-    assert "committed .env, which its setup made" in night.step(2)["result"]["detail"]
+    assert "holds .env, which its setup made" in night.step(2)["result"]["detail"]
 
 
 def test_no_agent_starts_after_a_failed_setup_and_a_retry_sets_up_afresh(night):
@@ -250,7 +250,7 @@ def test_a_private_commit_is_known_after_a_rebase_and_on_another_remote(night, f
 
 def test_the_users_git_settings_hide_nothing_from_a_worktree(nested):
     nested.commit({"far/away": "text"})
-    nested.clone.git("sparse-checkout", "set", "lib")
+    nested.clone.git("sparse-checkout", "set", "elsewhere")
     nested.clone.git("config", "diff.ignoreSubmodules", "all")
     bump = "(cd lib; echo two >> code; git commit -qam Two; git push -q origin HEAD:main)"
     nested.drain(f"cp far/away far/copy; {bump}; {HAND_OFF}")
@@ -261,3 +261,13 @@ def test_a_fix_round_keeps_the_work_of_the_setup(night):
     setup, check = "ln -s nowhere link && echo x >> shared", "grep x shared && [ $(wc -l < card1) = 2 ]"
     night.cards({}).drain(f"{WRITE}; {HAND_OFF}", "--setup", setup, "--verify", check)
     assert night.remote.git("diff", "--name-only", "main", "karr/card-1").split() == ["card1"]
+
+
+@pytest.mark.parametrize("leak", ["mv .env env.bak", "git add -f .env"])
+def test_an_ignored_file_of_the_setup_is_not_pushed_under_any_name_and_the_agent_can_take_it_back(night, leak):
+    night.commit({".gitignore": ".env\n"})
+    night.cards({}).drain(f"{leak}; {WRITE}; {HAND_OFF}", "--setup", "echo secret > .env", code=3)
+    assert night.branches() == []
+    call(night.clone, "retry", "card", "--name", "drain")
+    tick(night.clone, command=f"git reset -q --hard main; {GOOD}")
+    assert night.remote.git("log", "--format=", "--name-only", "main..karr/card-1").split() == ["card1"]

@@ -25,7 +25,7 @@ _MENDS = {
     "empty": "Commit the work on this branch, and hand off again. If there is nothing to change, block the card.",
     "unmerged": "Resolve the conflict, commit, and hand off again.",
     "protected": "Undo your changes to those paths, and hand off again. If the card needs them, block it.",
-    "undeliverable": "Mend that, and hand off again. If you cannot, block the card.",
+    "undeliverable": "Mend that, in the branch's history too, and hand off again. If you cannot, block the card.",
 }
 
 _TICKET = """\

@@ -17,7 +17,7 @@ from ....model.record import replace
 from ....model.words import listed
 from ....model.work import Conflict, Diffstat, Work
 from ..decisions import Defer, GoStale, ReadyStep
-from .checkout import MOST_COMMITS, here
+from .checkout import MOST_COMMITS, here, protected_patterns
 from .flaws import Flaw, Inspection
 from .worktree import Worktree
 
@@ -132,7 +132,7 @@ class CardWorktree(Worktree):
         found = Inspection(
             branch=self._branch,
             undeliverable=self._why_undeliverable(commit),
-            protected=self._commits.matching(change, commit, self._ready.step.protect),
+            protected=self._commits.matching(change, commit, protected_patterns(self._ready, self._git)),
             conflicts=[old for old in self.conflicts if self._commits.merge(commit, old.commit).conflicts],
             marked=self._commits.with_conflict_markers(commit, self._bases(commit)),
             has_work=has_work,
@@ -229,9 +229,11 @@ class CardWorktree(Worktree):
         if not self._top.exists():
             return None
         if made := self._setup.made():
-            added = self._commits.paths_changed(commit, [*self._bases(commit), *filter(None, [self._pushed])])
-            if committed := sorted(made.intersection(added)):
-                return f"the agent has committed {listed(committed)}, which its setup made"
+            earlier = [*self._bases(commit), *filter(None, [self._pushed])]
+            copies, contents = self._commits.new_objects(commit, earlier), self._setup.contents()
+            named = made.intersection(self._commits.paths_changed(commit, earlier))
+            if committed := sorted(named | {copies[oid] for oid in contents & copies.keys()}):
+                return f"a commit holds {listed(committed)}, which its setup made"
         if self._branches.remote:
             known = [*self._branches.public(), *self._bases(commit), *filter(None, [self._pushed])]
             users = [*self._notes().get("users_branches", ()), self._repository.commit_of()]
@@ -284,6 +286,8 @@ class CardWorktree(Worktree):
         if tip and not checkout.descends_from(tip) and checkout.merge(tip, message):
             checkout.merge(tip, message, keep_ours=True)
         if self._start and not checkout.descends_from(self._start):
-            checkout.merge(self._start, message, keep_ours=True)  # The push must be a fast-forward.
+            # The push must be a fast-forward. But an agent may drop unpushed commits that could never be delivered.
+            if earlier := self._pushed if self._why_undeliverable(self._start) else self._start:
+                checkout.merge(earlier, message, keep_ours=True)
         checkout.set_branch(self._branch)
         return commits

@@ -1,6 +1,7 @@
 """Steps that work in the user's own checkout. We never change it, and only check that it holds the right code."""
 
 import contextlib
+import glob
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -44,6 +45,13 @@ def sources(ready: ReadyStep, git: Git | None) -> list[Step]:
         return False
 
     return code_sources.sources(ready.chain, ready.step, is_same_repo)
+
+
+def protected_patterns(ready: ReadyStep, git: Git) -> list[str]:
+    """Return the step's `protect` as seen from the repository's top. It counts from the step's directory as well."""
+    folder = glob.escape(str(ready.directory.relative_to(git.directory)))
+    within = [f"/{folder}/{pattern.removeprefix('./').lstrip('/')}" for pattern in ready.step.protect]
+    return [*ready.step.protect, *(within if folder != "." else ())]
 
 
 def lacking_code(ready: ReadyStep, git: Git | None) -> Defer | None:
@@ -124,7 +132,7 @@ class SharedCheckout:
 
     def flaw(self, work: Work) -> Flaw | None:
         """Say whether the agent has changed a protected path, in a commit or not."""
-        if not (patterns := self._ready.step.protect):
+        if not (patterns := protected_patterns(self._ready, self._git)):
             return None
         paths = set(self._checkout.changes(patterns=patterns)).intersection(self._leftovers())
         if work.commit:
