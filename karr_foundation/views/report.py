@@ -12,6 +12,7 @@ from ..model import stamps
 from ..model.card_names import card_item, short_card
 from ..model.chain import Chain
 from ..model.step import Step
+from ..model.words import listed
 from ..model.work import COORDINATOR, LIMIT, AgentRun, Diffstat, Work
 from . import card_runs
 from .card_runs import CardRuns
@@ -275,5 +276,8 @@ def _first_run(worked: CardRuns) -> tuple[str, int]:
 def _why_not_worked(chain: Chain, step: Step) -> str:
     if step.state == "pending" and chain.progress.can_never_run(step):
         return "a step before it has failed"
+    awaited = (chain.steps[id] for id in chain.progress.awaited(step) if id in chain.steps)
+    if cards := dict.fromkeys(short_card(card_item(need.repo, need.ticket)) for need in awaited if need.ticket):
+        return f"it waits for {listed(cards)}"
     is_ready = step.id in chain.progress.ready and not chain.is_past
     return step.detail or ("no machine has taken it; `status` says why" if is_ready else "its turn has not come")

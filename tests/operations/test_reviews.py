@@ -6,10 +6,11 @@ import signal
 import pytest
 
 from karr_foundation import Cards, KarrError
-from tests.support.boards import ticket
+from tests.support.boards import card_ref, ticket
 from tests.support.command_line import call
 from tests.support.fleet import alive, finish, until_exists, wait_for
 from tests.support.night import COMMIT, GOOD, HAND_OFF, WRITE
+from tests.support.perl import as_perl_reads
 
 SAME_FILE = f'echo "$KARR_TASK" > shared; {GOOD}'
 
@@ -286,3 +287,13 @@ def test_a_blocked_card_stays_in_the_report_after_its_chain_has_gone(night):
     night.cards({}).drain(HAND_OFF, code=3)
     call(night.clone, "clear", "--name", "drain", "--forget")
     assert (night.verdicts(), "karr/card-1 is empty" in night.call("report").stdout) == ({1: "blocked"}, True)
+
+
+def test_perl_reads_what_an_import_and_a_review_write(night, tmp_path):
+    (tmp_path / "list.md").write_text("- 1: yes\n- no: ü # [x]\n  ---\n  depends on 1: yes")
+    night.cards().call("board", "import", tmp_path / "list.md", "--status", "todo", "--tags", "null")
+    night.drain()
+    night.call("send-back", 2, "More")
+    fields = as_perl_reads(night.remote.read(card_ref(2)).encode())
+    assert (fields["title"], fields["tags"], list(map(int, fields["depends_on"]))) == ("no: ü # [x]", ["null"], [1])
+    assert (fields["built_on"], fields["sent_back"].split()[2]) == (f"1:{night.tip()}", night.tip("karr/card-2"))

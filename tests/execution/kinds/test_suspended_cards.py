@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from tests.promises.schedules import daily_ten_minutes_ago
 from tests.support.boards import BOARD
+from tests.support.clocks import shift_clocks
 from tests.support.command_line import call, call_json
 from tests.support.fleet import finish, until_exists, wait_for
 from tests.support.library import answer, tick
@@ -29,6 +31,7 @@ def test_neither_a_suspended_card_nor_those_behind_it_hold_a_place(night):
     assert night.verdicts() == {1: "asking", 2: "asking", 6: "review"}
     report = night.call("report").stdout
     assert report.index("Which way for 1?") < report.index("Left for your review")
+    assert "a#3  it waits for a#1" in report
 
 
 def test_an_answered_card_waits_until_a_place_is_free(night, b, tmp_path):
@@ -82,3 +85,17 @@ def test_a_review_settles_the_question_of_a_suspended_card(night):
     assert "question #1 about card 1 is withdrawn" in night.call("reject", 1, "--again").stderr
     night.drain()
     assert night.files() == ["Makefile", "card1", "shared"]
+
+
+def test_the_schedule_goes_on_past_an_open_question_and_a_night_with_no_card(night):
+    add_job(night.cards({"status": "backlog"}), schedule=daily_ten_minutes_ago())
+    seen = []
+    for day in (1, 2, 3):
+        shift_clocks(night.clone, wall=day * 86400)
+        night.clone.tick("--command", night.agent(ASK))
+        status = night.clone.json("status", "--name", "night")
+        seen.append((status["chain"], status["state"]))
+        if day == 1:
+            night.call("board", "move", 1, "todo")
+    assert ([state for _, state in seen], len(dict(seen))) == (["done", "waiting", "waiting"], 3)
+    assert len(night.prompts) == 1

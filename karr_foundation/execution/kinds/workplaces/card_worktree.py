@@ -287,7 +287,8 @@ class CardWorktree(Worktree):
             checkout.merge(tip, message, keep_ours=True)
         if self._start and not checkout.descends_from(self._start):
             # The push must be a fast-forward. But an agent may drop unpushed commits that could never be delivered.
-            if earlier := self._pushed if self._why_undeliverable(self._start) else self._start:
+            earlier = self._pushed if self._why_undeliverable(self._start) else self._start
+            if earlier:
                 checkout.merge(earlier, message, keep_ours=True)
         checkout.set_branch(self._branch)
         return commits
