@@ -40,37 +40,38 @@ class Trial(NamedTuple):
 
         Even with no check the commit is checked out, which shows that its LFS files and submodules can be had.
         """
+        said = bytearray()
+
+        def keep(chunk: bytes) -> None:
+            said[:] = (said + chunk)[-_KEPT_BYTES:]
+            self.echo(chunk)
+
         with self._worktree(commit) as top:
             if not (verify := self.settings.get("verify")):
                 return None
-            preparation, said = setup.Setup(self.git, top), bytearray()
-            if text := self.settings.get("setup"):
-                preparation.install(text, child.interpreter(text, is_script=has_lines(text)))
-            (script := Checkout(self.git, top).git_directory() / "karr-verify").write_bytes(
-                verify.encode(errors="surrogateescape")
-            )
-            words = shlex.join([*child.interpreter(verify, is_script=has_lines(verify)), str(script)])
-            ours = {"KARR_ROLE": "chain", "KARR_CHECKOUT": str(self.git.directory), "KARR_REPO": str(top / self.folder)}
-            environment = {**child.inherited_environment(), **ours, **variables}
-            timeout = self.settings.get("max_runtime", DEFAULT_TIMEOUT)
+            ended = child.run(self._command(verify, top, variables), keep, self.must_stop)
+            has_setup_failed = setup.Setup(self.git, top).has_failed
+        output = last_words(bytes(said).split(setup.FINISHED, 1)[-1])
+        if ended.stopped or self.must_stop():
+            raise Stopped("its check was interrupted")
+        if has_setup_failed or ended.code in _NOT_RUN:
+            what = "its setup failed with" if has_setup_failed else "its check cannot be run:"
+            raise KarrError(f"{what} {ended.detail}" + f": {shortened(output[-300:], 300)}" * bool(output))
+        if ended.code and lfs.is_lacking(self.git, commit):
+            raise KarrError("its check failed without the files that LFS tracks; run `git lfs install` here")
+        return f"`{shortened(verify, 200)}` failed with {ended.detail}\n{output}".rstrip() if ended.code else None
 
-            def keep(chunk: bytes) -> None:
-                said[:] = (said + chunk)[-_KEPT_BYTES:]
-                self.echo(chunk)
-
-            command = child.Command(
-                f"{setup.PREAMBLE * bool(text)}exec {words}", top / self.folder, environment, timeout
-            )
-            ended = child.run(command, keep, self.must_stop)
-            output = last_words(bytes(said).split(setup.FINISHED, 1)[-1])
-            if ended.stopped or self.must_stop():
-                raise Stopped("its check was interrupted")
-            if preparation.has_failed or ended.code in _NOT_RUN:
-                what = "its setup failed with" if preparation.has_failed else "its check cannot be run:"
-                raise KarrError(f"{what} {ended.detail}" + f": {shortened(output[-300:], 300)}" * bool(output))
-            if ended.code and lfs.is_lacking(self.git, commit):
-                raise KarrError("its check failed without the files that LFS tracks; run `git lfs install` here")
-            return f"`{shortened(verify, 200)}` failed with {ended.detail}\n{output}".rstrip() if ended.code else None
+    def _command(self, verify: str, top: Path, variables: Mapping[str, str]) -> child.Command:
+        """Return the command that runs the setup, if there is one, and then the check in a worktree."""
+        script, directory = Checkout(self.git, top).git_directory() / "karr-verify", top / self.folder
+        script.write_bytes(verify.encode(errors="surrogateescape"))
+        text = "exec " + shlex.join([*child.interpreter(verify, is_script=has_lines(verify)), str(script)])
+        if first := self.settings.get("setup"):
+            setup.Setup(self.git, top).install(first, child.interpreter(first, is_script=has_lines(first)))
+            text = setup.PREAMBLE + text
+        ours = {"KARR_ROLE": "chain", "KARR_CHECKOUT": str(self.git.directory), "KARR_REPO": str(directory)}
+        environment = {**child.inherited_environment(), **ours, **variables}
+        return child.Command(text, directory, environment, self.settings.get("max_runtime", DEFAULT_TIMEOUT))
 
     @contextlib.contextmanager
     def _worktree(self, commit: str) -> Iterator[Path]:
