@@ -237,10 +237,7 @@ def _directory(context: Context) -> str:
     given: str = context["--dir"] or "."
     if os.path.exists(given) or "/" in given:
         return given
-    directories = context.config.directories_named(given)
-    if len(directories) > 1:
-        raise KarrError(f"the name {given} fits {' and '.join(map(str, directories))}")
-    return str(directories[0]) if directories else given
+    return str(context.config.directory_named(given) or given)
 
 
 def _edit(context: Context, action: str, change: Change) -> int:

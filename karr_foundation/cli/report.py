@@ -42,7 +42,7 @@ def report(context: Context) -> int:
     if context["--diff"]:
         raise UsageError("--diff needs a CARD", context.command)
     seconds, hub = context.seconds("--since") or _USUAL_SPAN, context.desk.hub or context.hub
-    found = AgentReport.of(hub, time.time() - seconds).with_boards(context.desk, adds_waiting=True)
+    found = AgentReport.of(hub, time.time() - seconds).with_boards(context.desk)
     if context.json:
         return context.result([card.plain() for card in found.cards])
     if not (found.cards or found.not_worked or found.coordinator_usd):

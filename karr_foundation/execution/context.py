@@ -157,10 +157,8 @@ class MachineContext:
     def directory(self, repo: str) -> Path:
         """Return where a step's `repo` is on this machine, or raise KarrError if it is not here."""
         bare = "/" not in repo and repo not in (".", "..") and not repo.startswith("~")
-        directories = self.config.directories_named(repo) if bare else []
-        if len(directories) > 1:
-            raise KarrError(f"the name {repo} fits {' and '.join(map(str, directories))}")
-        path = directories[0] if directories else self.hub.directory / os.path.expanduser(repo)
+        named = self.config.directory_named(repo) if bare else None
+        path = named or self.hub.directory / os.path.expanduser(repo)
         if not os.path.isdir(path):
             raise KarrError(f"{repo} is not a directory on {host_name()}")
         return path if repo == "." else path.resolve()

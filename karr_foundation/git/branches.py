@@ -58,16 +58,20 @@ class Branches:
             "make it the default: in the host's settings, or there with `git symbolic-ref HEAD refs/heads/main`"
         )
 
+    def has_landed(self, commit: str) -> bool:
+        """Say whether the default branch has a commit's work."""
+        return bool(self.default and self.commits.is_merged(commit, self.default))
+
     def unmerged(self, name: str) -> str | None:
         """Return the commit of a branch, if the branch exists and the default one lacks its work."""
         tip = self.tips.get(name)
-        return tip if tip and not (self.default and self.commits.is_merged(tip, self.default)) else None
+        return tip if tip and not self.has_landed(tip) else None
 
     def is_withdrawn(self, commit: str, name: str) -> bool:
         """Say whether a commit that a branch once had is now neither on that branch nor merged."""
         if name in self.tips and self.commits.contains(self.tips[name], commit):
             return False
-        return not (self.default and self.commits.is_merged(commit, self.default))
+        return not self.has_landed(commit)
 
     def withdrawn_in(self, tip: str, built_on: Mapping[str, str]) -> str | None:
         """Name a card whose withdrawn work `tip` holds, if any. `built_on` has the card of each suspect commit."""

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from ..errors import GitError
-from .commits import pathspecs
+from .commits import pathspecs, revision_range
 from .process import Launcher, complaint
 from .repository import Git
 
@@ -46,9 +46,9 @@ class Checkout:
 
         Merges, what the `others` have, and what was only rebased, are left out.
         """
-        lines = [f"{commit}...HEAD" if commit else "HEAD", *(f"^{other}" for other in others), ""]
+        lines = revision_range(others, [f"{commit}...HEAD" if commit else "HEAD"])
         options = ["--reverse", f"-{most}", "--no-merges", "--stdin", *["--cherry-pick", "--right-only"] * bool(commit)]
-        return self._launcher.run("rev-list", *options, stdin="\n".join(lines).encode()).out.decode().split()
+        return self._launcher.run("rev-list", *options, stdin=lines).out.decode().split()
 
     def visited(self) -> list[str]:
         """Return the commits that HEAD has been at, newest first."""

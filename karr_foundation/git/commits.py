@@ -51,18 +51,18 @@ class Commits:
 
     def between(self, known: Collection[str], tips: Collection[str]) -> list[str]:
         """Return the commits that lead to `tips` and to none of the `known`."""
-        return self._launcher.output("rev-list", "--stdin", stdin=_range(known, tips)).decode().split()
+        return self._launcher.output("rev-list", "--stdin", stdin=revision_range(known, tips)).decode().split()
 
     def paths_changed(self, tip: str, known: Collection[str], *, only_merges: bool = False) -> set[str]:
         """Return the paths that any commit since the `known` ones changes. A merge changes only what it resolves."""
-        lines = _range(known, [tip])
+        lines = revision_range(known, [tip])
         listing = ("log", *_PLAIN_DIFF, "--no-show-signature", "--remerge-diff", "--format=", "--name-only", "-z")
         listed = self._launcher.output(*listing, *["--merges"] * only_merges, "--no-renames", "--stdin", stdin=lines)
         return {os.fsdecode(path) for path in listed.split(b"\0") if path.strip()}
 
     def authorships(self, known: Collection[str], tips: Collection[str]) -> dict[bytes, str]:
         """Return the same commits as `between`, by their author, time and subject, which a rebase leaves alone."""
-        lines = _range(known, tips)
+        lines = revision_range(known, tips)
         listed = self._launcher.output(
             "rev-list", "--no-commit-header", "--format=%H %ae %at %s", "--stdin", stdin=lines
         )
@@ -70,7 +70,9 @@ class Commits:
 
     def new_objects(self, tip: str, known: Collection[str]) -> dict[str, str]:
         """Return a path for each file or folder whose content `tip` or its history adds to the `known` commits."""
-        listed = os.fsdecode(self._launcher.output("rev-list", "--objects", "--stdin", stdin=_range(known, [tip])))
+        listed = os.fsdecode(
+            self._launcher.output("rev-list", "--objects", "--stdin", stdin=revision_range(known, [tip]))
+        )
         return {oid: path for oid, _, path in (row.partition(" ") for row in listed.split("\n")) if path}
 
     def with_conflict_markers(self, tip: str, known: Collection[str]) -> list[str]:
@@ -165,6 +167,6 @@ def pathspecs(patterns: Sequence[str]) -> list[str]:
     return [f":(top,glob){glob}{inside}" for glob in globs for inside in ("", "/**")]
 
 
-def _range(known: Collection[str], tips: Collection[str]) -> bytes:
+def revision_range(known: Collection[str], tips: Collection[str]) -> bytes:
     """Spell, for `--stdin`, the commits that lead to `tips` and to none of the `known`."""
     return "".join(f"{line}\n" for line in (*tips, *(f"^{commit}" for commit in known))).encode()

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection
 
 from ..errors import RemoteError
+from .commits import revision_range
 from .process import complaint
 from .remote import transport_timeout
 from .repository import Git
@@ -39,7 +40,7 @@ def _is_used(git: Git, commit: str) -> bool:
 def _new_pointers(git: Git, commit: str, known: Collection[str]) -> list[str]:
     """Return the ids of the content that the new commits' pointer files stand for."""
     small_blobs = (f"--filter=blob:limit={_LARGEST_POINTER}", "--filter=object:type=blob", "--filter-provided-objects")
-    wanted = "\n".join([commit, *(f"^{other}" for other in known), ""]).encode()
+    wanted = revision_range(known, [commit])
     blobs = git.launcher.output("rev-list", "--objects", "--no-object-names", *small_blobs, "--stdin", stdin=wanted)
     contents = git.launcher.output("cat-file", "--batch", stdin=blobs)
     return sorted({oid.decode() for oid in _POINTER.findall(contents)})

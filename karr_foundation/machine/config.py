@@ -180,6 +180,12 @@ class Config(NamedTuple):
             ]
         return list(dict.fromkeys(path.resolve() for path in found))
 
+    def directory_named(self, name: str) -> Path | None:
+        """Return the one directory that has this name, if any does. Raises KarrError if several do."""
+        if len(directories := self.directories_named(name)) > 1:
+            raise KarrError(f"the name {name} fits {' and '.join(map(str, directories))}")
+        return directories[0] if directories else None
+
     def directories_named(self, name: str) -> list[Path]:
         """Return the existing directories with this name, among `dirs` and the children of `scan`."""
         listed = [Path(os.path.normpath(self.resolve(path))) for path in self.dirs]

@@ -11,7 +11,6 @@ from ..board.config import BoardConfig
 from ..board.edits import Editor
 from ..errors import KarrError
 from ..git import branches
-from ..model.card_names import card_item
 from ..model.question import on_step
 from ..views.reviews import Desk, NamedCard
 
@@ -119,5 +118,5 @@ def _block_cards_built_on(desk: Desk, named: NamedCard, card: Card, tip: str) ->
     for other in list(project.board.cards()):
         theirs = project.branches.tips.get(branches.of_card(other.id))
         if theirs and not commits.contains(tip, theirs) and own.intersection(commits.between(bases, [theirs])):
-            edit(NamedCard(project, other.id), lambda built, config, editor: edits.blocked(built, reason))
-            desk.warn(f"{card_item(project.name, str(other.id))} is now blocked: {reason}")
+            edit(built := NamedCard(project, other.id), lambda card, config, editor: edits.blocked(card, reason))
+            desk.warn(f"{built} is now blocked: {reason}")

@@ -27,7 +27,12 @@ class CardRuns(NamedTuple):
 
 def chains_since(hub: Hub, since: float) -> list[Chain]:
     """Return each chain that was live at some time since then, once, and the oldest first."""
-    return sorted(_chains(hub, since), key=lambda chain: (chain.header.created or "", not chain.is_past))
+    return sorted(_chains(hub, since), key=oldest_first)
+
+
+def oldest_first(chain: Chain) -> tuple[str, bool]:
+    """Return a chain's sort key. Of two that were planned in one second, the past one is the older."""
+    return chain.header.created or "", not chain.is_past
 
 
 def by_card(chains: Sequence[Chain], since: float) -> dict[str, CardRuns]:

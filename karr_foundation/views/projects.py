@@ -54,11 +54,11 @@ class Project:
 
     def standing(self, card: Card, delivered: str | None = None) -> Standing:
         """Say how a card stands. `delivered` is the commit that a step has pushed, in case its branch is gone."""
-        config, default = self.board.existing_config(), self.branches.default
+        config = self.board.existing_config()
         tip = self.branches.tips.get(branches.of_card(card.id))
-        is_merged = bool(default and (commit := tip or delivered) and self.branches.commits.is_merged(commit, default))
-        if is_merged and default and tip and delivered and card.status not in config.terminal:
-            is_merged = self.branches.commits.is_merged(delivered, default)  # The branch may only have been reset.
+        is_merged = bool((commit := tip or delivered) and self.branches.has_landed(commit))
+        if is_merged and tip and delivered and card.status not in config.terminal:
+            is_merged = self.branches.has_landed(delivered)  # The branch may only have been reset.
         return Standing(card, tip, is_merged, review.is_handed_off(card, config), card.status in config.terminal)
 
     def bases(self, card: Card, tip: str) -> list[str]:
@@ -107,10 +107,8 @@ class Projects:
 
     def named(self, repo: str) -> Project | None:
         """Return the repository that a name or a path means here, if there is one."""
-        if len(directories := [] if "/" in repo else self._config.directories_named(repo)) > 1:
-            raise KarrError(f"the name {repo} fits {' and '.join(map(str, directories))}")
-        if directories:
-            return self.at(directories[0])
+        if "/" not in repo and (directory := self._config.directory_named(repo)):
+            return self.at(directory)
         with contextlib.suppress(KarrError):
             if "/" not in repo and self.here().is_called(repo):
                 return self.here()

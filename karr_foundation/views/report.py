@@ -9,7 +9,7 @@ from ..errors import KarrError
 from ..git import branches
 from ..hub.hub import Hub
 from ..model import stamps
-from ..model.card_names import card_item, short_card
+from ..model.card_names import card_item, card_of, short_card
 from ..model.chain import Chain
 from ..model.step import Step
 from ..model.words import listed
@@ -147,7 +147,7 @@ class CardReport(NamedTuple):
 
     def plain(self) -> dict[str, Any]:
         """Return the card as `--json` gives it."""
-        repo, _, number = self.item.rpartition("#")
+        repo, number = card_of(self.item)
         chain, step = self.worked[:2] if self.worked else (None, None)
         paths = [dict(zip(("path", "added", "removed"), row, strict=False)) for row in self.diffstat.paths]
         return {
@@ -206,8 +206,8 @@ class AgentReport(NamedTuple):
             sum(call.cost_usd or 0 for call in calls),
         )
 
-    def with_boards(self, desk: Desk, *, adds_waiting: bool) -> "AgentReport":
-        """Add how each card stands, where its repository is here; and if asked, the older cards that need a person."""
+    def with_boards(self, desk: Desk) -> "AgentReport":
+        """Add how each card stands, where its repository is here; and the older cards that need a person."""
         cards: dict[object, CardReport] = {}
         for card in self.cards:
             if not (card.worked and (project := desk.project_of(card.worked.step))):
@@ -219,7 +219,7 @@ class AgentReport(NamedTuple):
             cards[key] = card._replace(worked=joined([*filter(None, [earlier]), card.worked]))
             with contextlib.suppress(KarrError, ValueError):
                 cards[key] = CardReport.of(card.item, cards[key].worked, project, int(number))
-        for project in map(desk.look_at, desk.projects.all()) if adds_waiting else ():
+        for project in map(desk.look_at, desk.projects.all()):
             try:
                 for waiting in _left_to_a_person(project):
                     if (key := (project.board.id or project, str(waiting.number))) not in cards:

@@ -135,5 +135,5 @@ class Desk:
 
 def joined(parts: Sequence[CardRuns]) -> CardRuns | None:
     """Return the runs of one card under several names as one, with the newest step."""
-    ordered = sorted(parts, key=lambda part: (part.chain.header.created or "", not part.chain.is_past))
+    ordered = sorted(parts, key=lambda part: card_runs.oldest_first(part.chain))
     return ordered[-1]._replace(runs=[run for part in ordered for run in part.runs]) if ordered else None

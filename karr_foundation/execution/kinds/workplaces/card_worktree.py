@@ -11,7 +11,6 @@ from ....board.board import Board
 from ....board.card import Card
 from ....errors import KarrError, RemoteError
 from ....git import branches
-from ....git.commits import Change
 from ....local import state
 from ....model.record import replace
 from ....model.words import listed
@@ -59,7 +58,7 @@ class CardWorktree(Worktree):
         return {
             c: id
             for c, id in known.items()
-            if id != str(self._card.id) and self._commits.contains(start, c) and not self._has_landed(c)
+            if id != str(self._card.id) and self._commits.contains(start, c) and not self._branches.has_landed(c)
         }
 
     def obstacle(self) -> Defer | GoStale | None:
@@ -118,23 +117,24 @@ class CardWorktree(Worktree):
             self._look_again()
         commits = self._gather() if self._top.exists() else []
         commit = self._repository.commit_of(self._ref) or self._pushed
-        diffstat = Diffstat.of_files(self._change(commit).files) if commit else Diffstat()
+        diffstat = Diffstat.of_files(self._commits.change(commit, self._bases(commit)).files) if commit else Diffstat()
         return replace(work, branch=self._branch, commit=commit, diffstat=diffstat), commits
 
     def flaw(self, work: Work) -> Flaw | None:
         """Say what is wrong with the work that an agent has handed off, before any check runs."""
         if not (commit := work.commit):
             return None
-        change, sent_back = self._change(commit), review.Mark.on(self._card, review.SENT_BACK).commit
+        bases, sent_back = self._bases(commit), review.Mark.on(self._card, review.SENT_BACK).commit
+        change = self._commits.change(commit, bases)
         was_sent_back = bool(sent_back) and self._commits.contains(commit, sent_back)
-        has_work = bool(change.files and self._commits.paths_changed(commit, self._bases(commit)))
-        is_new = not was_sent_back or bool(self._commits.paths_changed(commit, [sent_back, *self._bases(commit)]))
+        has_work = bool(change.files and self._commits.paths_changed(commit, bases))
+        is_new = not was_sent_back or bool(self._commits.paths_changed(commit, [sent_back, *bases]))
         found = Inspection(
             branch=self._branch,
             undeliverable=self._why_undeliverable(commit),
             protected=self._commits.matching(change, commit, protected_patterns(self._ready, self._git)),
             conflicts=[old for old in self.conflicts if self._commits.merge(commit, old.commit).conflicts],
-            marked=self._commits.with_conflict_markers(commit, self._bases(commit)),
+            marked=self._commits.with_conflict_markers(commit, bases),
             has_work=has_work,
             has_answered_review=is_new,
             strays=() if has_work and is_new else self._keep_strays(commit),
@@ -158,7 +158,7 @@ class CardWorktree(Worktree):
         is_empty = not self._pushed and any(self._commits.contains(base, commit) for base in self._bases(commit))
         if is_empty:
             self._keep_strays(commit)
-        elif self._branches.remote and not (self._pushed and self._commits.contains(self._pushed, commit)):
+        elif self._branches.remote and not self._is_pushed(commit):
             self._branches.push(commit, self._branch)
         if self._top.exists() and (self._changes() or self._checkout.commit_of() != commit):
             self._ready.machine.warn(f"the worktree {self._top} is kept, since git finds changes in it")
@@ -171,6 +171,9 @@ class CardWorktree(Worktree):
     @property
     def _pushed(self) -> str | None:
         return self._branches.tips.get(self._branch) if self._branches.remote else None
+
+    def _is_pushed(self, commit: str) -> bool:
+        return bool(self._pushed and self._commits.contains(self._pushed, commit))
 
     @property
     def _notes_path(self) -> Path:
@@ -190,12 +193,14 @@ class CardWorktree(Worktree):
         """Say whether the card was rejected, or its branch deleted or rewritten, since the worktree's work began."""
         notes, rejected = self._notes(), self._card.text(review.REJECTED)
         basis = notes.get("pushed")
-        is_gone = basis and not (self._pushed and self._commits.contains(self._pushed, basis))
+        is_gone = basis and not self._is_pushed(basis)
         return bool(is_gone) or notes.get("rejected", rejected) != rejected
 
     def _earlier_work(self) -> dict[str, str]:
         """Return the unmerged commits of the steps before this one and of the cards that this one depends on."""
-        of_steps = {label: tip for label, tip in self._commits_of_sources().items() if not self._has_landed(tip)}
+        of_steps = {
+            label: tip for label, tip in self._commits_of_sources().items() if not self._branches.has_landed(tip)
+        }
         of_cards = {name: tip for name in self._dependencies if (tip := self._branches.unmerged(name))}
         return of_steps | {name: tip for name, tip in of_cards.items() if tip not in of_steps.values()}
 
@@ -205,19 +210,18 @@ class CardWorktree(Worktree):
         wanted = {f"{self._branch} on the remote": self._pushed} if self._pushed else {}
         own = self._own_tip or self._pushed
         if own:
-            needs_default = bool(self._card.text(review.SENT_BACK)) or self._has_landed(own)
+            needs_default = bool(self._card.text(review.SENT_BACK)) or self._branches.has_landed(own)
         else:
-            landed_sources = map(self._has_landed, self._commits_of_sources().values())
+            landed_sources = map(self._branches.has_landed, self._commits_of_sources().values())
             needs_default = any(landed_sources) or not all(map(self._branches.unmerged, self._dependencies))
         default = {_DEFAULT: self._branches.default} if needs_default and self._branches.default else {}
         return wanted | self._earlier_work() | default
 
     def _bases(self, commit: str) -> list[str]:
-        of_cards = filter(None, map(self._branches.tips.get, self._dependencies))
-        return self._branches.bases(commit, [*self._commits_of_sources().values(), *of_cards])
+        return self._branches.bases(commit, [*self._commits_of_sources().values(), *self._tips_of_dependencies()])
 
-    def _change(self, commit: str) -> Change:
-        return self._commits.change(commit, self._bases(commit))
+    def _tips_of_dependencies(self) -> list[str]:
+        return list(filter(None, map(self._branches.tips.get, self._dependencies)))
 
     def _look_again(self) -> None:
         if not self._has_looked_since_its_command:
@@ -228,14 +232,14 @@ class CardWorktree(Worktree):
         """Say why a push of the commit would deliver less than was checked, or more than it may."""
         if not self._top.exists():
             return None
+        earlier = [*self._bases(commit), *filter(None, [self._pushed])]
         if made := self._setup.made():
-            earlier = [*self._bases(commit), *filter(None, [self._pushed])]
             copies, contents = self._commits.new_objects(commit, earlier), self._setup.contents()
             named = made.intersection(self._commits.paths_changed(commit, earlier))
             if committed := sorted(named | {copies[oid] for oid in contents & copies.keys()}):
                 return f"a commit holds {listed(committed)}, which its setup made"
         if self._branches.remote:
-            known = [*self._branches.public(), *self._bases(commit), *filter(None, [self._pushed])]
+            known = [*self._branches.public(), *earlier]
             users = [*self._notes().get("users_branches", ()), self._repository.commit_of()]
             private = self._commits.authorships(known, [tip for tip in users if tip and self._commits.has(tip)])
             for taken in private.keys() & self._commits.authorships(known, [commit]).keys() if private else ():
@@ -261,7 +265,7 @@ class CardWorktree(Worktree):
         if self._top.exists() and (left := self._left_in_submodules()):
             raise KarrError(f"{self._top} is out of date, but {left}; save that, and delete the folder")
         own = self._repository.commit_of(self._ref)
-        if own and not (self._has_landed(own) or (self._pushed and self._commits.contains(self._pushed, own))):
+        if own and not (self._branches.has_landed(own) or self._is_pushed(own)):
             kept = self._branches.keep(own, self._branch)
             self._ready.machine.warn(f"the remote lacks this clone's {self._branch}, which is set aside as {kept}")
         if own or self._top.exists():
@@ -280,7 +284,7 @@ class CardWorktree(Worktree):
         checkout.detach()  # The agent may have switched to a branch of the user's.
         self._submodules.check_out()  # Or a submodule that a merge has moved would be committed back.
         checkout.commit_all(f"Keep what the agent left uncommitted on card {self._card.id}", self._setup.changed())
-        others = [*self._branches.public(), *filter(None, map(self._branches.tips.get, self._dependencies))]
+        others = [*self._branches.public(), *self._tips_of_dependencies()]
         commits = checkout.commits_since(self._start, others, MOST_COMMITS) if self._start else []
         tip = checkout.commit_of(self._ref)
         if tip and not checkout.descends_from(tip) and checkout.merge(tip, message):

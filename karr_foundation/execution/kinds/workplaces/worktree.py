@@ -81,9 +81,6 @@ class Worktree:
             return Defer(f"{self._ready.directory} lacks the commit {commit[:12]} of step {source.id}", "skipped")
         return None
 
-    def _has_landed(self, commit: str) -> bool:
-        return bool(self._branches.default and self._commits.is_merged(commit, self._branches.default))
-
     def _commits_of_sources(self) -> dict[str, str]:
         """Return the commit of each earlier step. The default branch stands in for one that was squashed."""
         commits = {f"step {source.id}": str(code_sources.commit_of(source)) for source in self._sources}
