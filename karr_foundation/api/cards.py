@@ -29,7 +29,8 @@ class Cards:
 
     def report(self, card: str | int, *, diff: bool = False) -> Fields:
         with self._desk() as desk:
-            return report.named(desk, str(card)).plain() | ({"diff": report.diff(desk, str(card))} if diff else {})
+            found = report.named(desk, str(card)).plain()
+            return found | ({"diff": report.diff(desk, desk.card(str(card)))} if diff else {})
 
     def accept(
         self, cards: Sequence[str | int], *, verify: str | None = None, squash: bool = False, anyway: bool = False

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 from ..execution.context import private_hub_path
-from ..model.card_names import card_of, short_card
+from ..model.card_names import short_card
 from ..model.question import on_step
 from ..model.stamps import span
 from ..model.words import last_printed, listed, plural, printed, shortened
@@ -18,14 +18,6 @@ from .terminal import Part
 _USUAL_SPAN = 86400
 _MOST_NOT_WORKED = 20
 _LONGEST_TITLE = 40
-_SECTIONS = {
-    "Waiting for your answer": ("asking",),
-    "Failed": ("failed", "stale", "blocked"),
-    "Left for your review": ("review",),
-    "Merged, but not finished": ("merged",),
-    "Still open": ("running", "unfinished", "sent back"),
-    "Closed": ("done", "rejected"),
-}
 _STYLES = {
     "blocked": "red",
     "review": "green",
@@ -58,10 +50,9 @@ def print_report(context: Context, found: AgentReport, opening: str) -> None:
     """Print the cards by what they need of a person, the most urgent first."""
     terminal = context.terminal
     terminal.line((f"{opening}: {_totals(found)}", "bold"))
-    for heading, verdicts in _SECTIONS.items():
-        if not (cards := [card for card in found.cards if card.verdict in verdicts]):
+    for heading, verdicts in reports.SECTIONS.items():
+        if not (cards := found.having(verdicts)):
             continue
-        cards.sort(key=lambda card: (card_of(card.name)[0], len(card.name), card.name))
         terminal.line((f"{heading}:", _STYLES.get(verdicts[0], verdicts[0])))
         rows = [_row(card, names_verdict=len(verdicts) > 1) for card in cards]
         terminal.table(rows, "  ", [_remarks(context, card) for card in cards])
@@ -129,7 +120,7 @@ def _report_card(context: Context, name: str) -> int:
     if context["--since"]:
         raise UsageError("--since does not go with a CARD", context.command)
     card, terminal = reports.named(context.desk, name), context.terminal
-    diff = reports.diff(context.desk, name) if context["--diff"] else None
+    diff = reports.diff(context.desk, context.desk.card(name)) if context["--diff"] else None
     if context.json:
         return context.result(card.plain() | ({} if diff is None else {"diff": diff}))
     terminal.line((f"{card.name} {card.title}", "bold"))

@@ -29,7 +29,7 @@ def skip(context: Context) -> int:
         context.say(
             f"That releases: {listed(effect.released, 20)}" if effect.released else "That releases no step yet."
         )
-    warn_of(context, context.name, effect.warnings("skip", ()))
+    warn_of(context, context.name, effect.warnings("skip", context.hub.mailbox.all()))
     return _result(context, revised, released=effect.released)
 
 

@@ -19,6 +19,9 @@ def web(context: Context) -> int:
     port, address = context.number("--port"), context["--listen"] or _LOOPBACK
     if (port or 0) > 65535:
         raise UsageError("--port takes a number up to 65535", context.command)
+    if (header := context["--user-header"]) is not None and not re.fullmatch("[A-Za-z0-9-]+", header):
+        why = "the server drops any header with `_` in its name" if "_" in header else "that is no header's name"
+        raise UsageError(f"--user-header cannot be {header!r}: {why}. Use one such as X-Remote-User", context.command)
     token = os.environ.get("KARR_WEB_TOKEN") or secrets.token_urlsafe(24)
     if not re.fullmatch("[A-Za-z0-9_-]{20,200}", token):
         raise KarrError("$KARR_WEB_TOKEN must have at least 20 characters, all letters, digits, - and _")
@@ -44,9 +47,9 @@ def web(context: Context) -> int:
             context.warn("the page and its token travel unencrypted; beyond a network that you trust, use a TLS proxy")
 
     viewer = Viewer(context.machine)
-    viewer.start()
+    viewer.warm_up()
     try:
-        guard = Guard(token, hosts, context["--read-only"], context["--user-header"])
+        guard = Guard(token, hosts, context["--read-only"], header)
         app.serve(app.create(viewer, guard), address, _USUAL_PORT if port is None else port, listening)
     finally:
         viewer.close()

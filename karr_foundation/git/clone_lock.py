@@ -59,6 +59,12 @@ class CloneLock:
         same_boot = abs(time.time() - time.monotonic() - offset) < 1
         return bool(same_boot and moment <= began <= time.monotonic())
 
+    def pulled_at(self) -> float | None:
+        """Return the epoch time at which the clone's last good pull began, if it has made one. This takes no lock."""
+        with contextlib.suppress(OSError, struct.error):
+            return float(sum(_PULL.unpack_from(self._path.read_bytes(), 16)))
+        return None
+
     @contextlib.contextmanager
     def held(self, within: float | None = None) -> Iterator[None]:
         """Hold the lock, which is reentrant. Raises CloneBusy after `within` seconds, or a long default timeout."""

@@ -180,6 +180,11 @@ class Namespace:
         """Whether another of our processes has written in this clone since the view was made."""
         return self._lock.mark() != self._mark
 
+    @property
+    def pulled_at(self) -> float | None:
+        """When any process of this clone last began a pull that worked."""
+        return self._lock.pulled_at()
+
     def catch_up(self) -> bool:
         """Reload if another of our processes has written in this clone, and say whether one had."""
         behind = self.is_stale

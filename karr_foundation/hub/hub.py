@@ -199,6 +199,11 @@ class Hub:
             time.sleep(pause)
             self.refs.pull()
 
+    @property
+    def pulled_at(self) -> float | None:
+        """The epoch time of the clone's last good pull, by any process. Any thread may ask this."""
+        return self.refs.pulled_at
+
     def reload(self) -> None:
         """Renew the view from this clone's refs, whoever has written them."""
         self.refs.reload()

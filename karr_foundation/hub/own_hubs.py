@@ -49,6 +49,11 @@ def forget_machine(real: Hub, machine: str) -> None:
     ResultsRef(real.repository, machine, real.warn).delete()
 
 
+def pull_one(real: Hub, machine: str) -> None:
+    """Fetch what one machine has published."""
+    ResultsRef(real.repository, machine, real.warn).pull()
+
+
 def pull_all(real: Hub) -> None:
     """Fetch what all machines have published, in one go."""
     ExtraRefs(real.repository, FOLDER, real.warn).pull()

@@ -27,12 +27,6 @@ def changeable(hub: Hub, name: str) -> Chain:
     return chain
 
 
-def require_edition(chain: Chain, edition: str | None) -> None:
-    """Refuse a change if the person has seen another edition of the chain. None stands for any edition."""
-    if edition not in (None, chain.edition):
-        raise KarrError(f"{chain.label} has been planned or steered since you looked at it; nothing was changed")
-
-
 def store_amendment(
     hub: Hub, chain: Chain, header: Header, change: Amendment, who: str, along: Changes = NOTHING
 ) -> None:

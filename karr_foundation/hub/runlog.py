@@ -60,6 +60,12 @@ class RunLogs:
         for run in reversed(self.runs()):
             yield run, self._entries(run, in_hub.get(run, ()))
 
+    def between(self, first: float, last: float) -> Iterator[list[dict[str, Any]]]:
+        """Yield the entries of each run that began within these epoch times, oldest first."""
+        in_hub, (oldest, newest) = log_pruning.in_hub(self._refs), map(stamps.run_id, (first - 1, last + 1))
+        for run in (run for run in self.runs() if oldest <= run <= newest):
+            yield self._entries(run, in_hub.get(run, ()))
+
     def expect_changes(self) -> None:
         """Have the next reading fetch the archive again."""
         self._fetched_beside = ()

@@ -173,6 +173,13 @@ def of_chain(questions: Iterable[Question], chain: Chain) -> list[Question]:
     ]
 
 
+def refusal(questions: Iterable[Question], chain: Chain, step: Step) -> Question | None:
+    """Return the latest question of a step that is not done, if its answer is none that the step expects."""
+    asked = [question for question in of_chain(questions, chain) if question.ask.step == step.id]
+    is_refused = asked and (reply := asked[-1].reply) and step.expect and reply.answer not in step.expect
+    return asked[-1] if is_refused and step.state != "done" else None
+
+
 def outlook(step: Step, questions: Sequence[Question], now: float) -> Outlook:
     """Judge a question step by the questions on it. All must be answered, and as the step expects."""
     if not questions:

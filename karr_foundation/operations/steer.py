@@ -39,12 +39,15 @@ class Revised(NamedTuple):
         return Effect(self.before, self.revision, self.after)
 
 
-def steer(actor: Actor, name: str, command: SteeringCommand, edition: str | None = None) -> Revised:
-    """Publish a steering command and return the change. Raise if `edition` is given and the chain's differs."""
+def steer(actor: Actor, name: str, command: SteeringCommand, basis: str | None = None) -> Revised:
+    """Publish a steering command and return the change. Raise if `basis` is given and no longer the command's."""
     hub, who = actor.begin(command.action), actor.name
 
     def decide(chain: Chain) -> Revision:
-        revising.require_edition(chain, edition)
+        if basis is not None and basis != command.basis(chain, hub.mailbox.all()):
+            raise KarrError(
+                f"{chain.label} has been planned, steered or answered since you looked at it; nothing was changed"
+            )
         return command.revision(chain, who, time.time())
 
     def entries() -> list[AuditEntry]:

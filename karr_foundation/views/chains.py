@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..model import graph
-from ..model.chain import Chain
+from ..model.chain import Chain, ChainState
 from ..model.step import ID, State, Step
 
 
@@ -29,6 +29,8 @@ def state_word(step: Step) -> str:
 
 def badge_word(chain: Chain, step: Step) -> str:
     """Return the word for a step's badge. It tells apart the pending steps that wait for different things."""
+    if step.state == "running" and chain.is_past:
+        return "unfinished"
     if step.state != "pending":
         return state_word(step)
     if chain.progress.can_never_run(step):
@@ -37,6 +39,16 @@ def badge_word(chain: Chain, step: Step) -> str:
         return "running"
     is_asking = step.id in chain.progress.ready and (step.traits.awaits_answer or step.work.suspended)
     return "asking" if is_asking and not chain.is_past else "pending"
+
+
+def going_word(chain: Chain) -> ChainState | None:
+    """Return the word for a chain that goes on by itself, whatever has failed in it; or None if it does not."""
+    ready, running = chain.progress.ready, chain.having("running")
+    if chain.is_past or chain.fault or not (ready or running):
+        return None
+    groups = {chain.progress.group_of.get(id) for id in ready}
+    is_rolling_out = any(window.begun for group, window in chain.progress.windows.items() if group in groups)
+    return "paused" if chain.paused else "running" if running or is_rolling_out else "waiting"
 
 
 def nodes(chain: Chain) -> list[Node]:

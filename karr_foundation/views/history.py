@@ -12,6 +12,7 @@ from ..model.chain import Chain, ChainState, Header
 from ..model.step import State
 from ..model.words import listed
 from . import queues
+from .chains import going_word
 
 
 class ChainRow(NamedTuple):
@@ -27,6 +28,19 @@ class ChainRow(NamedTuple):
     ending: str | None = None
     """Why this is no longer the present chain: replaced or cleared."""
     ended_by: str | None = None
+    going: ChainState | None = None
+    """The chain's `going_word`."""
+
+    @classmethod
+    def of(cls, chain: Chain) -> "ChainRow":
+        facts = chain.name, chain.header, chain.state(), chain.counts(), chain.seconds()
+        return cls(*facts, is_present=not chain.is_past, going=going_word(chain))
+
+    @property
+    def badge(self) -> str:
+        """The state on the web page's badge. A chain that goes on has not failed yet, and a past one does not go on."""
+        is_over = self.is_present or self.state in ("done", "failed")
+        return self.going or (self.state if is_over else "unfinished")
 
     def plain(self) -> dict[str, Any]:
         """Return the row as `--json` and the library give it."""
@@ -63,7 +77,7 @@ def of_name(hub: Hub, name: str) -> Iterator[ChainRow]:
     """Yield the chains of one name, newest first. Entries are read only as they are asked for."""
     present, live = hub.header(name), hub.live_chain(name)
     if present and live:
-        yield ChainRow(name, present, live.state(), live.counts(), live.seconds(), is_present=True)
+        yield ChainRow.of(live)
     for entry in hub.history.entries(name, present):
         row = ChainRow(name, entry.header, entry.state, entry.counts, entry.seconds, entry)
         if entry.header.id != present.id:

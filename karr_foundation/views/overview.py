@@ -1,14 +1,17 @@
 """Sums up a whole hub: how each name has done lately."""
 
+import collections
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from ..hub.history import PastChain
 from ..hub.hub import Hub
-from ..model.chain import Chain
+from ..model.chain import EXEC_HISTORY, Chain
 from ..model.job import Job
+from ..model.own_jobs import on_machines
 from ..recent import Recent
-from . import history
+from . import history, own_jobs
 from .history import ChainRow
 
 _LAST_RESULTS = 10
@@ -38,10 +41,18 @@ class HistoryCache:
 
     def whole(self, row: ChainRow) -> Chain:
         """Return a row's chain with its steps."""
-        if not row.entry:
-            return self._hub.chain(row.name)
-        chain = self._chains.get(row.entry.token) or self._hub.history.chain(row.entry)
-        self._chains.add({row.entry.token: chain})
+        return self._of_entry(row.entry) if row.entry else self._hub.chain(row.name)
+
+    def find(self, name: str, id: str | None) -> Chain | None:
+        """Return the very chain with that id, present or past, if the hub still has it."""
+        if id is not None and self._hub.header(name).id == id:
+            return self._hub.chain(name)
+        entry = self._hub.history.find(name, id) or self._hub.history.find(EXEC_HISTORY, id)
+        return self._of_entry(entry) if entry else None
+
+    def _of_entry(self, entry: PastChain) -> Chain:
+        chain = self._chains.get(entry.token) or self._hub.history.chain(entry)
+        self._chains.add({entry.token: chain})
         return chain
 
 
@@ -52,14 +63,28 @@ class NameRow(NamedTuple):
     job: Job | None
     rows: Sequence[ChainRow]
     next_time: int | None
+    machines: Mapping[str, int]
+    """For a job with `each_machine`, how many of its machines are in each state."""
+
+    @property
+    def states(self) -> set[str]:
+        """The words by which the name can be filtered: how its last chains stand, and whether it is paused."""
+        words = {*self.machines, *(word for last in self.rows[:1] for word in (last.badge, last.state))}
+        return words | ({"paused"} if self.job and self.job.paused is not None else set())
 
 
 def name_rows(hub: Hub, histories: HistoryCache, now: float) -> list[NameRow]:
     """Return every name that has a chain, a history or a job. Those with unfinished work come first."""
     rows, jobs = histories.last_rows(), {job.name: job for job in hub.jobs.all()}
-    found = []
+    found, records = [], hub.machines.all()
     for name in sorted({*rows, *jobs}, key=str.casefold):
         job = jobs.get(name)
         times = job.next_times(now, 1) if job and job.paused is None else ()
-        found.append(NameRow(name, job, rows.get(name, ()), next(iter(times), None)))
-    return sorted(found, key=lambda one: not (one.rows and one.rows[0].is_present and one.rows[0].state != "done"))
+        places = on_machines(job, records) if job and job.each_machine else ()
+        machines = collections.Counter(own_jobs.state_of(place, now) for place in places)
+        found.append(NameRow(name, job, rows.get(name, ()), next(iter(times), None), machines))
+    return sorted(found, key=lambda one: not _is_unfinished(one))
+
+
+def _is_unfinished(one: NameRow) -> bool:
+    return "failed" in one.machines or any(last.is_present and last.state != "done" for last in one.rows[:1])

@@ -33,20 +33,16 @@ class MachineRow(NamedTuple):
         record, summary = place.record, place.summary
         found = own_health.of_place(place, now).values()
         problems = [one.alert.message.removeprefix(f"on {record.name}: ") for one in found if one.severity == "problem"]
-        state: str = place.newest.state if place.newest else "never run"
         if place.needs_upgrade:
-            state, problems = "needs upgrade", [f"its worker has release {record.version}"]
+            problems = [f"its worker has release {record.version}"]
         elif record.is_silent(now):
-            state, problems = (
-                "silent",
-                [f"its worker was last seen at {record.seen}; it may be running without the hub"],
-            )
+            problems = [f"its worker was last seen at {record.seen}; it may be running without the hub"]
         notes = [summary.waits, *(f"has yet to {one.action} it, as asked" for one in place.open_requests(now))]
         notes += [] if place.has_heard or place.needs_upgrade else ["has yet to hear of the job as it is now"]
         is_overdue = not record.is_silent(now) and (record.age(now) or 0) > record.heartbeat + _LATE_BY
         notes += ["its heartbeat is overdue"] if is_overdue else []
         note = "; ".join(filter(None, notes)) or None
-        return cls(place, state, next(iter(problems), None), note, max(0, record.age(now) or 0))
+        return cls(place, state_of(place, now), next(iter(problems), None), note, max(0, record.age(now) or 0))
 
     @property
     def name(self) -> str:
@@ -73,6 +69,13 @@ class MachineRow(NamedTuple):
             "problem": self.problem,
             "note": self.note,
         }
+
+
+def state_of(place: OnMachine, now: float) -> str:
+    """Return the `state` of a machine's row."""
+    if place.needs_upgrade:
+        return "needs upgrade"
+    return "silent" if place.record.is_silent(now) else place.newest.state if place.newest else "never run"
 
 
 def rows(job: Job, records: Sequence[MachineRecord], now: float) -> list[MachineRow]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ..board import review
+from ..board.card import number_of
 from ..errors import KarrError
 from ..git import branches
 from ..hub.hub import Hub
@@ -18,6 +19,16 @@ from . import card_runs
 from .card_runs import CardRuns
 from .projects import Project, Standing
 from .reviews import Desk, NamedCard, joined
+
+SECTIONS = {
+    "Waiting for your answer": ("asking",),
+    "Failed": ("failed", "stale", "blocked"),
+    "Left for your review": ("review",),
+    "Merged, but not finished": ("merged",),
+    "Still open": ("running", "unfinished", "sent back"),
+    "Closed": ("done", "rejected"),
+}
+"""The verdicts under each heading of a report, the most urgent first."""
 
 
 class CardReport(NamedTuple):
@@ -228,6 +239,11 @@ class AgentReport(NamedTuple):
                 desk.warn(f"the cards of {project.git.directory} are left out: {error}")
         return self._replace(cards=list(cards.values()))
 
+    def having(self, verdicts: Sequence[str]) -> list[CardReport]:
+        """Return the cards with these verdicts, by repository and number."""
+        cards = (card for card in self.cards if card.verdict in verdicts)
+        return sorted(cards, key=lambda card: (card_of(card.name)[0], len(card.name), card.name))
+
     @property
     def cost_usd(self) -> float:
         return sum(card.cost_usd or 0 for card in self.cards) + self.coordinator_usd
@@ -245,9 +261,29 @@ def named(desk: Desk, name: str) -> CardReport:
     return of_card(desk, desk.card(name))
 
 
-def diff(desk: Desk, name: str) -> str:
-    """Return what the unmerged branch of the card that a person has named changes."""
-    project, number = desk.card(name)
+def located(desk: Desk, item: str) -> NamedCard | None:
+    """Return the card that a report calls so, if its repository is here. Unlike a person's name, this is no path."""
+    repo, number = card_of(item)
+    if worked := desk.all_runs.get(item):
+        project = desk.project_of(worked.step)
+    else:
+        project = next((project for project in desk.projects.all() if project.name == repo), None)
+    return NamedCard(project, number_of(number)) if project else None
+
+
+def titles(desk: Desk, steps: Iterable[Step]) -> dict[str, str]:
+    """Return the title of each step's card by the step's id, as far as the boards are here."""
+    found = {}
+    for step in steps:
+        with contextlib.suppress(KarrError):
+            if project := desk.project_of(step):
+                found[step.id] = desk.look_at(project).board.existing_card(number_of(step.ticket)).text("title")
+    return found
+
+
+def diff(desk: Desk, named: NamedCard) -> str:
+    """Return what a card's unmerged branch changes."""
+    project, number = named
     card = desk.look_at(project).board.existing_card(number)
     tip = project.branches.unmerged(branches.of_card(number))
     return project.branches.commits.patch(project.change(card, tip), tip) if tip else ""

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -53,6 +54,21 @@ class Desk:
             if project.board.config():
                 self._pull(project.branches.fetch)
         return project
+
+    def pull_boards(self, steps: Sequence[Step]) -> None:
+        """Refresh every repository here, and those of these ticket steps. Raises the first failure after trying all."""
+        tried, failures = set(), []
+        for project in filter(None, itertools.chain(self.projects.all(), map(self.project_of, steps))):
+            if project not in tried:
+                tried.add(project)
+                try:
+                    project.board.pull()
+                    if project.board.config():
+                        project.branches.fetch()
+                except GitError as error:
+                    failures.append(error)
+        if failures:
+            raise failures[0]
 
     def card(self, name: str) -> NamedCard:
         """Return the card that `REPO#NUMBER`, or a number within this repository, stands for; or raise."""

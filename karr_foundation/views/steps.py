@@ -11,11 +11,8 @@ from ..model.chain import Chain
 from ..model.reporting.reasons import Reason
 from ..model.step import Step
 from .chains import badge_word, state_word
-from .output import Wanted
 from .queues import called_chain
 from .step_reasons import Explainer
-
-_MOST_OUTPUT = 2**17
 
 
 class StepView(NamedTuple):
@@ -57,10 +54,15 @@ def why_in_a_line(machine: MachineContext, view: StepView) -> str:
     return why if len(why) <= 300 else why[:297] + "..."
 
 
-def end_of_output(wanted: Wanted) -> str | None:
-    """Return the end of what one attempt printed, if this clone or the step has it. This downloads nothing."""
-    own = output.end_of(wanted.path, _MOST_OUTPUT)
-    return wanted.record.output if own is None else own
+def seconds_of_work(chain: Chain, steps: Sequence[Step], now: float) -> float | None:
+    """Return the time from the first start among these steps until the last end, or until now while any runs."""
+    started = [moment for step in steps if (moment := stamps.seconds(step.started)) is not None]
+    is_running = any(step.state == "running" for step in steps)
+    if not started or (is_running and chain.is_past):
+        return None
+    if len(steps) == 1:
+        return _seconds(steps[0], now)
+    return max(0, (now if is_running else max(stamps.seconds(step.finished) or 0 for step in steps)) - min(started))
 
 
 def _seconds(step: Step, now: float) -> float | None:

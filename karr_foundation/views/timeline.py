@@ -31,6 +31,7 @@ class Timeline(NamedTuple):
 
     lanes: Sequence[Lane]
     seconds: float
+    began: float | None = None
 
     @classmethod
     def of(cls, chain: Chain, steps: Sequence[Step], now: float) -> "Timeline":
@@ -55,4 +56,5 @@ class Timeline(NamedTuple):
             rows[row : row + 1] = [end]
             bar = Bar(chain.steps[id], (start - first) / whole, (end - start) / whole, end - start, row)
             bars.setdefault(machine, []).append(bar)
-        return cls([Lane(name, bars[name], len(free_from[name])) for name in sorted(bars, key=natural_order)], whole)
+        lanes = [Lane(name, bars[name], len(free_from[name])) for name in sorted(bars, key=natural_order)]
+        return cls(lanes, whole, first)

@@ -1,7 +1,6 @@
 """Puts the guard, the pages and the actions together, and serves them."""
 
 import socket
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -12,10 +11,13 @@ from werkzeug.exceptions import HTTPException
 from .. import __version__
 from ..errors import KarrError
 from ..model import stamps
-from ..model.words import listed, plural, printed
-from ..views.chains import state_word
-from . import actions, links, pages
+from ..model.card_names import card_item, short_card
+from ..model.words import listed, plural
+from . import actions, charts, freshness, links, times
 from .guard import Guard
+from .logs import ansi
+from .pages import audit, cards, home, jobs, machines, questions, runs, steps
+from .repeats import Repeats
 from .viewer import PULL_EVERY, Viewer
 
 _MOST_BYTES = 2**20
@@ -24,20 +26,26 @@ _MOST_BYTES = 2**20
 def create(viewer: Viewer, guard: Guard) -> flask.Flask:
     """Return the application. Its templates escape all text, and nothing is ever marked as safe."""
     app = flask.Flask(__package__)
-    app.config.update(MAX_CONTENT_LENGTH=_MOST_BYTES)
-    app.extensions.update(viewer=viewer, guard=guard)
+    app.config.update(MAX_CONTENT_LENGTH=_MOST_BYTES, SECRET_KEY=guard.token, SESSION_COOKIE_SAMESITE="Lax")
+    app.config.update(SESSION_COOKIE_NAME=f"{guard.cookie}-warnings")
+    app.extensions.update(viewer=viewer, guard=guard, repeats=Repeats())
     app.before_request(guard.check)
+    app.before_request(lambda: None if flask.request.endpoint == "static" else viewer.pull())
     app.after_request(guard.seal)
-    app.register_blueprint(pages.pages)
+    for subject in (home, questions, runs, steps, jobs, machines, cards, audit):
+        app.register_blueprint(subject.pages)
     app.register_blueprint(actions.actions)
     app.register_error_handler(KarrError, lambda error: _problem("That did not work", str(error), 409))
+    app.register_error_handler(413, lambda error: ("That form is too large.\n", 413))
     app.register_error_handler(HTTPException, lambda error: _problem(error.name, error.description, error.code))
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.finalize = _as_text
-    app.jinja_env.filters.update(
-        ago=_ago, span=stamps.took, listed=listed, plural=plural, word=state_word, printed=_printed
-    )
-    app.jinja_env.globals.update(links=links, guard=guard, viewer=viewer, every=PULL_EVERY, version=__version__)
+    filters, names = app.jinja_env.filters, app.jinja_env.globals
+    filters.update(span=stamps.took, listed=listed, plural=plural, printed=_printed, sentence=_sentence)
+    filters.update(ago=times.ago, local=times.local, day=times.day, clock=times.clock, timed=times.with_local_times)
+    filters.update(visible=ansi.visible, ticks=charts.ticks, short_card=short_card)
+    names.update(links=links, guard=guard, freshness=freshness, zone=times.readers_zone, every=PULL_EVERY)
+    names.update(new_token=stamps.token, card_item=card_item, version=__version__)
     return app
 
 
@@ -54,7 +62,8 @@ def serve(app: flask.Flask, address: str, port: int, listening: Callable[[int], 
 
 
 def _problem(title: str, text: str, code: int) -> tuple[str, int]:
-    return flask.render_template("problem.html", title=title, text=text), code
+    may_come = code == 404 and flask.request.method == "GET"
+    return flask.render_template("problem.html", title=title, text=text, may_come=may_come), code
 
 
 def _as_text(value: Any) -> Any:
@@ -64,14 +73,12 @@ def _as_text(value: Any) -> Any:
     return "" if value is None else value
 
 
-def _ago(when: str | float | None) -> str:
-    moment = stamps.seconds(when) if isinstance(when, str) else when
-    if moment is None:
-        return ""
-    seconds = int(time.time() - moment)
-    length = stamps.span(abs(seconds) if abs(seconds) < 60 else abs(seconds) // 60 * 60)
-    return f"in {length}" if seconds < -1 else "just now" if seconds < 5 else f"{length} ago"
+def _printed(output: str | None) -> str:
+    """Return a command's or an agent's text without its escape codes."""
+    return ansi.visible(ansi.plain(output or ""))
 
 
-def _printed(output: str) -> str:
-    return "\n".join(map(printed, output.split("\n")))
+def _sentence(message: str | None) -> str:
+    """Return one of our messages as a sentence, with its times in the reader's zone."""
+    text = times.with_local_times(message)
+    return text[:1].upper() + text[1:] + ("." if text[-1:].isalnum() and "git karr-chain" not in text else "")

@@ -1,15 +1,17 @@
 """Arranges the graph that the page of one chain shows."""
 
-from collections.abc import Sequence
+import collections
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..model.chain import Chain
 from ..model.running.group_outcome import Tally
 from ..model.step import Step
+from ..model.words import shortened
 from ..views.chains import badge_word
 from . import layout
 
-_LONGEST_LABEL = 28
+_LONGEST_LABEL = 32
 
 
 class Node(NamedTuple):
@@ -25,7 +27,7 @@ class Drawing(NamedTuple):
     layout: layout.Layout
 
 
-def drawing(chain: Chain, ordered: Sequence[Step]) -> Drawing | None:
+def drawing(chain: Chain, ordered: Sequence[Step], titles: Mapping[str, str]) -> Drawing | None:
     """Return the graph with each fan-out as one box, or None if it has too many boxes to be read."""
     steps = [step for step in ordered if not step.member.group]
     if not 0 < len(steps) <= layout.MOST_BOXES:
@@ -36,8 +38,10 @@ def drawing(chain: Chain, ordered: Sequence[Step]) -> Drawing | None:
         (number[need], number[step.id]) for step in ordered for need in step.needs if {need, step.id} <= number.keys()
     )
     edges = tuple(dict.fromkeys(pair for pair in pairs if pair[0] != pair[1]))
-    labels = [step.id if len(step.id) <= _LONGEST_LABEL else step.id[: _LONGEST_LABEL - 1] + "…" for step in steps]
-    captions = [_caption(chain, step) for step in steps]
+    labels = labels_of([step.id for step in steps])
+    captions = [
+        f" · {shortened(titles[s.id], _LONGEST_LABEL)}" if s.id in titles else _caption(chain, s) for s in steps
+    ]
     widths = tuple(
         layout.width_for(label, f"x running{caption}") for label, caption in zip(labels, captions, strict=True)
     )
@@ -46,6 +50,14 @@ def drawing(chain: Chain, ordered: Sequence[Step]) -> Drawing | None:
     return Drawing(
         [Node(step, badge_word(chain, step), label, caption, box) for step, label, caption, box in parts], placed
     )
+
+
+def labels_of(names: Sequence[str]) -> list[str]:
+    """Cut the middle out of long names. A name stays whole if it would otherwise look like another."""
+    half = _LONGEST_LABEL // 2
+    short = [name if len(name) <= _LONGEST_LABEL else f"{name[:half]}…{name[1 - half :]}" for name in names]
+    uses = collections.Counter(short)
+    return [label if uses[label] == 1 else name for name, label in zip(names, short, strict=True)]
 
 
 def _caption(chain: Chain, step: Step) -> str:

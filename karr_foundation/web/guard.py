@@ -57,9 +57,11 @@ class Guard(NamedTuple):
             return self._with_cookie()
         if not any(
             _same(given or "", self.token)
-            for given in (request.cookies.get(self._cookie), request.headers.get(TOKEN_HEADER))
+            for given in (request.cookies.get(self.cookie), request.headers.get(TOKEN_HEADER))
         ):
-            return _refusal(_NO_TOKEN)
+            refusal = _refusal(_NO_TOKEN)
+            refusal.headers["X-Karr-Needs"] = "token"  # An open page then says that it needs the new link.
+            return refusal
         if request.method in ("GET", "HEAD"):
             return None
         if self.read_only:
@@ -75,32 +77,34 @@ class Guard(NamedTuple):
         return response
 
     @property
-    def _cookie(self) -> str:
+    def cookie(self) -> str:
         return f"karr-chain-{self.csrf[:8]}"  # Browsers share cookies between ports, so each server has its own.
 
     def _is_our_host(self, host: str) -> bool:
         """Say whether a Host header means us. Any IP address passes, since DNS rebinding needs a host name."""
         try:
-            name = urlsplit(f"//{host}").hostname or ""
-            return name in ("localhost", *map(str.lower, self.hosts)) or bool(ipaddress.ip_address(name))
+            name = _without_port(host)
+            return name in ("localhost", *map(_without_port, self.hosts)) or bool(ipaddress.ip_address(name))
         except ValueError:
             return False
 
     def _is_from_elsewhere(self) -> bool:
         """Say whether the request is cross-site. Following a link is fine, as the other site cannot read the page."""
         headers = request.headers
-        if (origin := headers.get("Origin")) is not None:
-            return origin.partition("://")[2].lower() not in (
-                headers.get("Host", "").lower(),
-                *map(str.lower, self.hosts),
-            )
         is_link = request.method == "GET" and headers.get("Sec-Fetch-Dest") == "document"
-        return headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not is_link
+        if headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not is_link:
+            return True
+        if "Origin" not in headers:
+            return False
+        origin, host = headers["Origin"].partition("://")[2].lower(), headers.get("Host", "").lower()
+        allowed = [*map(str.lower, self.hosts)]
+        has_lost_its_port = host in allowed and origin.rpartition(":")[0] == host  # Many proxies pass on only the name.
+        return origin not in (host, *allowed) and not has_lost_its_port
 
     def _with_cookie(self) -> Response:
         rest = urlencode([pair for pair in request.args.items(multi=True) if pair[0] != "token"])
         response = flask.redirect("/" + quote(request.path.lstrip("/")) + (f"?{rest}" if rest else ""), 303)
-        response.set_cookie(self._cookie, self.token, max_age=30 * 86400, httponly=True, samesite="Lax")
+        response.set_cookie(self.cookie, self.token, max_age=30 * 86400, httponly=True, samesite="Lax")
         return response
 
 
@@ -108,6 +112,10 @@ def guard() -> Guard:
     """Return the rules of the application that is serving this request."""
     found: Guard = flask.current_app.extensions["guard"]
     return found
+
+
+def _without_port(host: str) -> str:
+    return urlsplit(f"//{host}").hostname or host.lower()
 
 
 def _same(given: str, wanted: str) -> bool:

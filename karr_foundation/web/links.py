@@ -1,7 +1,9 @@
-"""The addresses of the pages."""
+"""The addresses of the pages. The address of a run always holds its id, so that it never comes to mean another."""
 
 from typing import Any
 from urllib.parse import quote, urlencode
+
+from flask import request
 
 from ..model.chain import Chain
 
@@ -13,39 +15,46 @@ def name_of(segment: str) -> str:
     return "" if segment == _DEFAULT else segment
 
 
-def chain(name: str, id: str | None = None, **query: Any) -> str:
-    """Return the address of a name's present chain, or with `id` of that very chain."""
-    return _address("chains", name, id=id, **query)
+def chain(name: str, id: str | None, *path: str, **query: Any) -> str:
+    """Return the address of a chain. From a page of one machine's own job, it stays `on` that machine."""
+    return _address("chains", name, *path, **{"id": id, "on": request.args.get("on"), **query})
 
 
 def step(of: Chain, step_id: str, **query: Any) -> str:
-    return _address("chains", of.name, "steps", step_id, id=of.id if of.is_past else None, **query)
+    return chain(of.name, of.id, "steps", step_id, **query)
 
 
-def whole_log(of: Chain, step_id: str, attempt: int) -> str:
-    return _address("chains", of.name, "steps", step_id, "log", id=of.id, attempt=attempt)
+def whole_log(of: Chain, step_id: str, attempt: int, **query: Any) -> str:
+    return chain(of.name, of.id, "steps", step_id, "log", attempt=attempt, **query)
 
 
-def past_step(name: str, id: str, step_id: str) -> str:
-    return _address("chains", name, "steps", step_id, id=id)
+def steering(of: Chain, action: str, *steps: str, **query: Any) -> str:
+    """Return the address of the page that confirms a steering command."""
+    return chain(of.name, of.id, action, step=steps or None, **query)
 
 
-def steering(name: str, action: str, *steps: str) -> str:
-    """Return the address that shows a steering command's confirmation page, and accepts its POST."""
-    return _address("chains", name, action, step=steps or None)
+def job(name: str, *path: object, **query: Any) -> str:
+    return _address("jobs", name, *map(str, path), **query)
 
 
-def job(name: str) -> str:
-    return _address("jobs", name)
+def machine(name: str) -> str:
+    return _address("machines", name)
 
 
-def waiting_start(name: str, number: int) -> str:
-    """Return the address whose POST drops a start from a job's queue."""
-    return _address("jobs", name, "queue", str(number))
+def source(tree: str, **query: Any) -> str:
+    return _address("sources", tree, **query)
 
 
-def _address(section: str, name: str, *more: str, **query: Any) -> str:
-    given = urlencode({key: value for key, value in query.items() if value is not None}, doseq=True)
-    return "/".join(["", section, *(quote(part, safe="") for part in (name or _DEFAULT, *more))]) + (
-        f"?{given}" if given else ""
-    )
+def card(item: str) -> str:
+    return page("/card", name=item)
+
+
+def page(address: str, **query: Any) -> str:
+    """Return an address with a query, less the keys that have no value."""
+    given = urlencode({key: value for key, value in query.items() if value is not None}, doseq=True, errors="replace")
+    return f"{address}?{given}" if given else address
+
+
+def _address(section: str, name: str, /, *path: str, **query: Any) -> str:
+    parts = (quote(part, safe="", errors="replace") for part in (name or _DEFAULT, *path))
+    return page("/".join(["", section, *parts]), **query)

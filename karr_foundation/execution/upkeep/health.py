@@ -38,23 +38,30 @@ Quote = Callable[[Step], Sequence[str]]
 
 
 def findings(
-    machine: MachineContext, only: str | None = None, *, observe: bool = False, quote: Quote | None = None
+    machine: MachineContext,
+    only: str | None = None,
+    *,
+    observe: bool = False,
+    quote: Quote | None = None,
+    now: float | None = None,
 ) -> Findings:
     """Return the findings in the present view, for the whole hub or `only` one name. It pulls nothing.
 
     With `observe`, this clone notes which questions it now knows, as a tick must. `quote` gives the end of a failed
-    step's output, in place of `last_lines`.
+    step's output, in place of `last_lines`. An old view can be judged as of the time `now` at which it was fetched.
     """
-    survey = _Survey(machine, only, machine.questions(observe=observe), quote or functools.partial(last_lines, machine))
+    quote = quote or functools.partial(last_lines, machine)
+    survey = _Survey(machine, only, machine.questions(observe=observe), quote, now or time.time())
     return survey.notices() | survey.chains() | survey.jobs() | (survey.machines() if only is None else {})
 
 
-def listed(machine: MachineContext, unreachable: str | None = None) -> list[Finding]:
+def listed(machine: MachineContext, unreachable: str | None = None, now: float | None = None) -> list[Finding]:
     """Return what `health` lists, the problems first. `unreachable` says why the hub could not be pulled.
 
     An old view makes everything look idle, so the findings that rest on that are then left out.
     """
-    found = [one for one in findings(machine).values() if one.severity and not (unreachable and one.confirm_after)]
+    every = findings(machine, now=now).values()
+    found = [one for one in every if one.severity and not (unreachable and one.confirm_after)]
     if unreachable:
         found.insert(0, Finding(alerts.about(None, None, "hub_unreachable", unreachable), "problem", [["doctor"]]))
     return sorted(found, key=lambda finding: finding.severity != "problem")
@@ -75,10 +82,12 @@ def last_lines(machine: MachineContext, step: Step) -> Sequence[str]:
 class _Survey:
     """Reads the hub for the pure rules in `model/reporting/`, at one moment."""
 
-    def __init__(self, machine: MachineContext, only: str | None, questions: Sequence[Question], quote: Quote) -> None:
+    def __init__(
+        self, machine: MachineContext, only: str | None, questions: Sequence[Question], quote: Quote, now: float
+    ) -> None:
         self._quote = quote
         self._machine, self._hub, self._only, self._questions = machine, machine.hub, only, questions
-        self._now, self._stuck_after = time.time(), machine.config.stuck_after
+        self._now, self._stuck_after = now, machine.config.stuck_after
         self._confirm_after = min(self._stuck_after / 4, machine_health.LONGEST_CONFIRMATION)
         self._records = machine.hub.machines.all()
 

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from ...documents.checking import shown
 from .. import approvals, graph
 from ..chain import Chain
-from ..question import Question, on_step
+from ..question import Question, on_step, refusal
 from ..running import cleanups, holds
 from ..steering.commands import Action
 from ..steering.revisions import Revision
@@ -37,7 +38,7 @@ class Effect(NamedTuple):
             case "retry":
                 return list(self._of_retry(questions))
             case "skip":
-                return list(self._of_skip())
+                return list(self._of_skip(questions))
             case "cancel":
                 return list(self._of_cancel())
         return []
@@ -51,8 +52,12 @@ class Effect(NamedTuple):
                 text = f"step {step.id} goes stale unless it has a new question before the next tick"
                 yield Reason(text, reasons.ask_again(chain, step, questions))
 
-    def _of_skip(self) -> Iterator[Reason]:
+    def _of_skip(self, questions: Sequence[Question]) -> Iterator[Reason]:
         chain, skipped = self.after, [step for step in self.revision.steps if step.state == "done"]
+        for step in skipped:
+            if (question := refusal(questions, self.before, self.before.steps[step.id])) and (reply := question.reply):
+                who = reply.answered_by or "somebody"
+                yield Reason(f"{who} has answered {shown(reply.answer)} to step {step.id}, and the skip overrides that")
         needs = dict.fromkeys(need for step in skipped for need in step.needs if need in chain.steps)
         if self.released and (passed := [need for need in needs if chain.steps[need].state != "done"]):
             yield Reason(f"{listed(self.released)} no longer waits for {listed(passed)}, which is not done")

@@ -1,83 +1,65 @@
-// Keeps the page up to date. It changes only the nodes that differ, so that the scroll position,
-// the focus, open sections and half-typed text all stay as they are.
-"use strict";
+// Keeps the page up to date, by asking the server for it again and again.
 
-function updateAttributes(old, fresh) {
-  for (const { name, value } of fresh.attributes) {
-    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  }
-  for (const { name } of [...old.attributes]) {
-    if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
-  }
-}
+import * as age from "./age.js";
+import { isSending } from "./forms.js";
+import * as log from "./log.js";
+import { morph } from "./morph.js";
 
-function update(old, fresh) {
-  if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
-  } else if (!old.isEqualNode(fresh) && !old.matches("textarea, select, input:not([type=hidden])")) {
-    const followsEnd = old.matches("pre") && old.scrollTop > 0 && old.scrollTop + old.clientHeight >= old.scrollHeight - 4;
-    updateAttributes(old, fresh);
-    updateChildren(old, fresh);
-    if (followsEnd) old.scrollTop = old.scrollHeight;
-  }
-}
+const HIDDEN_EVERY = 20000; // Milliseconds. A hidden tab still has its title to keep.
 
-// A node with an id only ever becomes the node of that id. So a button never turns into another
-// question's under somebody's finger, and a note never moves to another question.
-function updateChildren(parent, freshParent) {
-  const wanted = new Set([...freshParent.children].map((child) => child.id));
-  for (const child of [...parent.children]) {
-    if (child.id && !wanted.has(child.id)) child.remove();
-  }
-  const byId = new Map([...parent.children].filter((child) => child.id).map((child) => [child.id, child]));
-  let next = parent.firstChild;
-  for (const fresh of [...freshParent.childNodes]) {
-    const old = fresh.id ? byId.get(fresh.id) : next && !next.id && next.nodeName === fresh.nodeName ? next : null;
-    if (!old) {
-      parent.insertBefore(fresh, next);
-      continue;
-    }
-    while (next && next !== old && !next.id) next = removed(next);
-    if (next === old) next = old.nextSibling;
-    else parent.insertBefore(old, next);
-    update(old, fresh);
-  }
-  while (next) next = removed(next);
-}
+const main = document.querySelector("main");
+const isProblem = Boolean(document.getElementById("problem"));
+let latest = 0;
 
-function removed(node) {
-  const following = node.nextSibling;
-  node.remove();
-  return following;
-}
-
-async function refresh() {
-  let page = null;
+// Returns the page at an address, or null after saying in the bar why it cannot be had.
+async function load(address, headers = {}) {
+  const questions = [...main.querySelectorAll("[data-question]")].map((card) => card.dataset.question);
   try {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(20000) });
-    page = new DOMParser().parseFromString(await response.text(), "text/html");
+    const options = { headers: { ...headers, "X-Karr-Questions": `0,${questions}` }, signal: AbortSignal.timeout(15000) };
+    const response = await fetch(address, options);
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    const isOurs = Boolean(page.querySelector("main#main"));
+    if (isOurs && (response.ok || isProblem)) return page;
+    if (isOurs) age.cutOff(`The server now says: ${page.querySelector("main .text")?.textContent}`);
+    else if (response.headers.get("X-Karr-Needs")) age.cutOff("This page needs the new link, which the server has printed at its start.");
+    else age.cutOff(response.status < 500 ? "Reload the page to log in again." : "The server does not answer.");
   } catch {
-    // The notice below says so, and the next round tries again.
+    age.cutOff("The server does not answer.");
   }
-  const main = page?.querySelector("main");
-  document.getElementById("offline").hidden = Boolean(main);
-  if (main) {
-    document.title = page.title;
-    update(document.querySelector("main"), main);
+  return null;
+}
+
+async function refresh(options) {
+  const [address, headers, number] = [new URL(location.href), {}, ++latest];
+  log.prepare(address, headers);
+  const page = await load(address, headers);
+  if (!page || number !== latest || isSending()) return;
+  if (isProblem && !page.getElementById("problem")) return location.reload();
+  const pane = page.querySelector(".pane");
+  document.title = page.title;
+  morph(main, page.querySelector("main"), options);
+  log.merge(pane);
+  age.takeFrom(page.getElementById("age"));
+}
+
+async function keepFresh() {
+  for (let last = Date.now(); Number(main.dataset.refresh); ) {
+    await new Promise((done) => setTimeout(done, main.dataset.refresh * 1000));
+    if (document.hidden && Date.now() - last < HIDDEN_EVERY) continue;
+    await refresh().catch(reportError);
+    last = Date.now();
   }
 }
 
-async function keepFresh(seconds) {
-  for (let round = 1; ; round++) {
-    await new Promise((done) => setTimeout(done, seconds * 1000));
-    if (!document.hidden || round % 8 === 0) await refresh(); // A hidden tab still has its title to keep.
-  }
-}
-
-if (Number(document.body.dataset.refresh)) keepFresh(Number(document.body.dataset.refresh));
-document.querySelector("[data-back]")?.addEventListener("click", (event) => {
-  if (history.length > 1) {
-    event.preventDefault();
-    history.back();
-  }
+document.addEventListener("visibilitychange", () => document.hidden || !Number(main.dataset.refresh) || refresh());
+document.addEventListener("input", ({ target: { form } }) => {
+  if (!form?.hasAttribute("data-as-you-type")) return;
+  const list = form.closest("section");
+  list.style.minHeight = `${Math.min(list.offsetHeight, innerHeight)}px`; // A shorter page would move the field.
+  history.replaceState(null, "", `?${new URLSearchParams(new FormData(form))}`);
+  refresh({ reorder: true });
 });
+// After a refused form, a reload must not send that form again.
+if (document.documentElement.dataset.method === "POST" && !isProblem) history.replaceState(null, "", location.href);
+log.start(load);
+keepFresh();

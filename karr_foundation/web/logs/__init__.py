@@ -1,0 +1,1 @@
+"""The log viewer: fetching an attempt's output, choosing the lines to show, and reading their colours."""

@@ -1,0 +1,87 @@
+"""The page of one chain, and what it shares with the pages of its steps."""
+
+import math
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import flask
+from flask import render_template, request
+
+from ...hub.hub import Hub
+from ...model import graph
+from ...model.chain import Chain
+from ...model.step import Step
+from ...views import own_jobs, report, steering, step_table, tiles
+from ...views.history import ChainRow
+from ...views.steps import seconds_of_work
+from ...views.timeline import Timeline
+from .. import chain_page, freshness, lookup
+from ..lookup import Place
+from ..viewer import viewer
+from . import questions
+
+MOST_TILES = 120
+_TITLES_EVERY = 60
+
+pages = flask.Blueprint("runs", __name__)
+
+
+@pages.get("/chains/<name>")
+def chain(name: str) -> str:
+    with lookup.place() as place:
+        found = lookup.pinned(place.chain(name))
+    fetched = fetched_for(found, found.steps.values())
+    with lookup.place() as place:
+        hub, now, is_whole = place.machine.hub, freshness.of_page().moment, "all" in request.args
+        ordered = graph.in_running_order(found.steps)
+        rows, hidden = step_table.tree(place.machine, found, ordered, whole=is_whole)
+        asked = [] if found.is_past else hub.mailbox.waiting()
+        groups = [row.view.step for row in rows if row.view.step.is_group]
+        return render_template(
+            "chain.html",
+            **about_run(place, found),
+            **fetched,
+            is_overdue=found.overdue(now) and not found.is_past,
+            questions=questions.cards(hub, (question for question in asked if question.chain_name == found.name)),
+            drawing=chain_page.drawing(found, ordered, fetched["titles"]),
+            timeline=Timeline.of(found, ordered, now),
+            rows=rows,
+            hidden=hidden,
+            seconds_of=lambda step: seconds_of_work(found, found.work_of(step.id), now),
+            tiles={one.id: tiles.of_group(found, one, now, None if is_whole else MOST_TILES) for one in groups},
+        )
+
+
+def about_run(place: Place, chain: Chain) -> dict[str, Any]:
+    """Return what the heading of any page of a chain needs."""
+    present, job = place.machine.hub.header(chain.name), place.real.jobs.find(chain.name)
+    record = place.real.machines.find(place.on) if place.on else None
+    rows = own_jobs.rows(job, [record], freshness.of_page().moment) if job and record else ()
+    return {
+        "chain": chain,
+        "run": ChainRow.of(chain),
+        "newer": present if present and present.id != chain.id else None,
+        "on": place.on,
+        "on_row": next(iter(rows), None),
+        "published_at": place.published_at,
+        "has_source": bool(chain.header.source) and place.real.sources.has(chain.header.source.tree),
+    }
+
+
+def fetched_for(chain: Chain, steps: Iterable[Step]) -> dict[str, Any]:
+    """Return who has steered a chain, and the titles of these steps' cards. Call this without the reading lock."""
+    open_desk = viewer().desk
+    header, cards = chain.header, [step for step in steps if step.traits.works_card]
+    titles, steered = {step.id: step.work.title for step in cards if step.work.title}, None
+
+    def fetch_titles(hub: Hub) -> dict[str, str]:
+        with open_desk(hub, pulls=True) as desk:
+            return report.titles(desk, (step for step in chain.steps.values() if step.traits.works_card))
+
+    if len(titles) < len(cards):
+        titles |= viewer().fetcher(("titles", chain.id)).ask(fetch_titles, every=_TITLES_EVERY).value or {}
+    if header.revision and not request.args.get("on"):
+        fetcher = viewer().fetcher(("steering", chain.id, header.revision))
+        steered = fetcher.ask(lambda hub: steering.of_chain(hub, header, time.time()), every=math.inf).value
+    return {"titles": titles, "steered": steered or []}
