@@ -60,8 +60,9 @@ def seconds_of_work(chain: Chain, steps: Sequence[Step], now: float) -> float | 
     is_running = any(step.state == "running" for step in steps)
     if not started or (is_running and chain.is_past):
         return None
-    if len(steps) == 1:
-        return _seconds(steps[0], now)
+    if len(steps) == 1:  # A ticket step's last attempt is only its check, so its agent's runs say more.
+        by_agents = 0 if is_running else sum(run.seconds or 0 for run in steps[0].agent_runs)
+        return by_agents or _seconds(steps[0], now)
     return max(0, (now if is_running else max(stamps.seconds(step.finished) or 0 for step in steps)) - min(started))
 
 

@@ -44,7 +44,7 @@ def card() -> str:
         found = CardReport(item, worked) if worked else None
         try:
             if named := report.located(desk, item):
-                found, diff = report.of_card(desk, named), report.diff(desk, named)
+                found, diff = report.of_card(desk, named)._replace(item=item), report.diff(desk, named)
         except KarrError as error:
             if not found:
                 flask.abort(404, str(error))

@@ -84,5 +84,5 @@ def _missing(place: Place, log: Log) -> str | None:
         return None
     if log.found.extent == "live" and not log.found.failure:
         gaps = missing_output.of_gaps(log.found)
-        return f"{log.wanted.record.holder} uploads new lines every few seconds" + (f"; {gaps}" if gaps else "")
+        return f"new lines appear as {log.wanted.record.holder} uploads them" + (f"; {gaps}" if gaps else "")
     return missing_output.explain(place.machine, log.wanted, log.found)
