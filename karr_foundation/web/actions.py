@@ -11,6 +11,7 @@ from werkzeug import Response
 
 from ..errors import KarrError
 from ..model.planning import job_plans
+from ..model.planning.parameters import Parameter
 from ..model.reporting.effects import Effect
 from ..model.steering.commands import Action, SteeringCommand
 from ..operations import jobs, own_jobs, questions, queues
@@ -116,7 +117,9 @@ def start_job(name: str) -> Response:
             else:
                 started = jobs.start(actor, name, given, after=form.get("last", ""), on=form.get("on") or None)
     except KarrError as error:
-        return flask.make_response(job_pages.job(name, _refused_values(name, given) or {"": str(error)}), 409)
+        with viewer().reading() as machine:
+            declared = job_plans.parameters_of(machine.hub.jobs.existing(name))
+        return flask.make_response(job_pages.job(name, _refused_values(declared, given) or {"": str(error)}), 409)
     return flask.redirect(links.chain(name, started) if isinstance(started, str) else links.job(name), 303)
 
 
@@ -138,10 +141,8 @@ def _refuse_if_read_only() -> None:
         flask.abort(403, "This server is read-only.")
 
 
-def _refused_values(name: str, given: Mapping[str, str]) -> dict[str, str]:
+def _refused_values(declared: Mapping[str, Parameter], given: Mapping[str, str]) -> dict[str, str]:
     """Say for each parameter why it cannot have its value."""
-    with viewer().reading() as machine:
-        declared = job_plans.parameters_of(job) if (job := machine.hub.jobs.find(name)) else {}
     refusals = {}
     for key in (key for key in declared if key in given):
         try:

@@ -1,8 +1,12 @@
 """Answers, orders and starts, sent through the pages' own forms."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
 from tests.support.command_line import call, call_json
-from tests.support.fleet import finish, shell, wait_for
-from tests.support.jobs import add_job
+from tests.support.fleet import finish, shell
+from tests.support.jobs import DAY, add_job
 from tests.support.library import question, tick
 from tests.support.queues import add_noting_job, calling, queue, waiting
 from tests.support.workers import put_record
@@ -37,7 +41,7 @@ def test_a_stale_page_neither_approves_nor_steers_a_chain_that_another_clone_has
     before = fleet.remote.refs()
     web.send(asked, "/questions/1", 409, answer="yes")
     assert "since you looked" in web.send(confirmation, "/chains/_default/skip", 409).text
-    web.send(confirmation, "/chains/_default/skip", 409, edition=[])
+    web.send(confirmation, "/chains/_default/skip", 409, basis=[])
     assert fleet.remote.refs() == before
 
 
@@ -49,8 +53,9 @@ def test_a_start_form_sent_twice_starts_one_chain(fleet, a, site):
     assert fleet.remote.refs() == before
     web.send(page, "/jobs/report", **{"param.MODE": "full"})
     tick(a)
-    before = fleet.remote.refs()
-    assert "since you looked" in web.send(page, "/jobs/report", 409, **{"param.MODE": "full"}).text
+    before, there = fleet.remote.refs(), web.get("/chains/report").address
+    assert web.send(page, "/jobs/report", **{"param.MODE": "full"}).links == [there]
+    assert "since you looked" in web.send(page, "/jobs/report", 409, once="another", **{"param.MODE": "full"}).text
     assert fleet.remote.refs() == before
     assert [row["params"] for row in call_json(a, "history")] == [{"MODE": "full"}]
 
@@ -88,8 +93,7 @@ def test_pause_resume_skip_and_retry_with_later_steps(fleet, solo, site):
     web.order("/chains/_default/pause")
     tick(solo)
     assert fleet.ran() == []
-    assert "/chains/_default/resume" in web.get("/chains/_default").links
-    web.order("/chains/_default/resume")
+    web.order(web.get("/chains/_default").link("/resume?id="))
     tick(solo)
     assert "That releases last" in web.get("/chains/_default/skip?step=bad").text
     web.order("/chains/_default/skip?step=bad")
@@ -103,11 +107,8 @@ def test_a_running_step_shows_with_its_pool_and_can_be_cancelled(solo, held, sit
     solo.plan(held.step("long", "echo so far", pool="db"))
     process, web = held.start(solo), site(solo)
     assert "db held by" in web.get("/machines").text
-    assert "Output so far" in wait_for(
-        lambda: (text := web.get("/chains/_default/steps/long").text).count("so far") > 1 and text
-    )
-    assert "/chains/_default/cancel?step=long" in web.get("/chains/_default").links
-    web.order("/chains/_default/cancel?step=long")
+    web.showing("/chains/_default/steps/long", "1 line so far")
+    web.order(web.get("/chains/_default").link("/cancel?id=", "step=long"))
     finish(process, None)
     assert solo.states() == {"long": "failed"}
 
@@ -123,6 +124,7 @@ def test_an_order_that_makes_no_sense_is_explained(solo, site):
         "/chains/absent/pause",
         "/jobs/no%20name",
         "/jobs/_default",
+        "/jobs/absent/pause",
         "/questions/9",
     ):
         response = web.client.post(address, data={"csrf": web.guard.csrf, "answer": "yes"})
@@ -140,11 +142,11 @@ def test_a_job_of_each_machine_shows_its_machines_and_is_started_on_one(fleet, a
     put_record(fleet, "web2", "web")
     add_job(a, each_machine="web")
     web = site(a)
-    assert 'href="/chains/report"' not in web.get("/").text
+    assert "on=web1" in web.get("/").link("/chains/report")
     page = web.get("/jobs/report")
     assert "the disk is full" in page.text and "It has not run yet" not in page.text
     web.send(page, "/jobs/report", on="web2")
-    assert "still open on web2" in web.send(page, "/jobs/report", 409, on="web2").text
+    assert "still open on web2" in web.send(page, "/jobs/report", 409, on="web2", once="another").text
     notes = {row["machine"]: row["note"] for row in call_json(a, "status", "--name", "report")["machines"]}
     assert ["to start it" in note for note in notes.values()] == [False, True]
 
@@ -154,17 +156,16 @@ def test_a_start_is_queued_once_shown_and_dropped(solo, site):
     call(solo, "job", "start", "report")
     web = site(solo)
     page = web.get("/jobs/report")
-    (button,) = (one for one in page.all("button") if one.get("name") == "queue")
-    fields = {"queue": button["value"], "key": "<b>main", "param.N": "<i>x"}
+    fields = {"queue": "1", "key": "<b>main", "param.N": "<i>x"}
     web.send(page, "/jobs/report", **fields)
-    assert "became start 1" in web.send(page, "/jobs/report", 409, **fields).text and waiting(solo, "report") == [
-        "<i>x"
-    ]
+    web.send(page, "/jobs/report", **fields)
+    assert "became start 1" in site(solo).send(page, "/jobs/report", 409, **fields).text  # As after a restart.
+    assert waiting(solo, "report") == ["<i>x"] and "key <b>main N=<i>x" in web.get("/queue").text
     page = web.get("/jobs/report")
     assert "Start 1" in page.text and "key <b>main N=<i>x" in page.text and "1 queued" in web.get("/").text
     assert "/jobs/report/queue/1" not in site(solo, read_only=True).get("/jobs/report").forms
     web.send(page, "/jobs/report/queue/1")
-    assert "does not wait" in web.send(page, "/jobs/report/queue/1", 409).text
+    assert "does not wait" in web.send(page, "/jobs/report/queue/1", 409, once="another").text
     assert "Start 1 was dropped: unqueued by" in web.get("/jobs/report").text and waiting(solo, "report") == []
 
 
@@ -186,3 +187,92 @@ def test_a_start_that_was_dropped_with_its_job_is_listed_without_a_dead_link(sol
     queue(solo, "never")
     call(solo, "job", "remove", "deploy")
     assert "job deploy has dropped start 1" in site(solo).crawl()["/"].text
+
+
+def test_an_order_from_the_page_of_one_run_never_reaches_the_next(fleet, a, b, site):
+    add_job(a, shell("work", "false"), params={"TARGET": "first"})
+    call(a, "job", "start", "report")
+    tick(a)
+    web = site(a)
+    page = web.get("/chains/report")
+    confirmation = web.get(skip := page.link("/skip"))
+    assert "TARGET=first" in confirmation.text and call_json(a, "history")[0]["chain"] in confirmation.text
+    call(b, "job", "start", "report", "-p", "TARGET=second")
+    before = fleet.remote.refs()
+    assert "since you looked" in web.send(confirmation, "/chains/report/skip", 409).text
+    for address in (skip, page.link("/retry"), page.link("/pause")):
+        assert "no longer the latest run" in web.get(address, 409).text
+    assert fleet.remote.refs() == before
+
+
+def test_a_skip_names_the_refusal_that_it_overrides_even_one_that_came_after_the_confirmation(fleet, a, b, site):
+    a.plan(GATE | {"expect": ["yes"]})
+    tick(a)
+    web = site(a)
+    confirmation = web.get("/chains/_default/skip?step=gate")
+    assert "overrides" not in confirmation.text
+    call(b, "answer", 1, "no")
+    assert "answered since you looked" in web.send(confirmation, "/chains/_default/skip", 409).text
+    warning = "has answered 'no' to step gate, and the skip overrides that"
+    assert warning in web.get("/chains/_default/skip?step=gate").text
+    tick(a)
+    assert warning in web.get("/chains/_default/skip?step=gate").text
+    assert warning in call(a, "skip", "gate").stderr
+
+
+def test_a_refused_form_comes_back_with_its_values_and_the_cause_at_its_field(solo, site):
+    version = {"default": "1.0", "pattern": r"[0-9]+\.[0-9]+", "description": "Such as 1.2"}
+    add_job(solo, params={"VERSION": version, "MODE": {"choices": ["quick", "full"], "default": "quick"}})
+    web = site(solo)
+    page = web.send(web.get("/jobs/report"), "/jobs/report", 409, **{"param.VERSION": "2,1", "param.MODE": "full"})
+    (field,) = (one for one in page.all("input") if one["name"] == "param.VERSION")
+    assert (field["value"], field["aria-invalid"]) == ("2,1", "true")
+    assert [one["value"] for one in page.all("option") if "selected" in one] == ["full"]
+    assert "as a whole Such as 1.2" in page.text and [p["id"] for p in page.all("p", "wrong")] == ["refusal-VERSION"]
+    web.send(page, "/jobs/report", **{"param.VERSION": "2.1", "param.MODE": "full"})
+    assert call_json(solo, "history")[0]["params"] == {"VERSION": "2.1", "MODE": "full"}
+
+
+def test_an_answer_that_comes_second_keeps_its_note_and_says_what_came_first(a, b, site):
+    a.plan(GATE)
+    tick(a)
+    web = site(a)
+    page = web.get("/")
+    call(b, "answer", 1, "no")
+    refused = web.send(page, "/questions/1", 409, answer="yes", note="My long note")
+    assert "answered no" in refused.text and "My long note" in refused.text and not refused.forms
+    call(b, "withdraw", 1)
+    assert "My long note" in web.send(page, "/questions/1", 409, answer="yes", note="My long note").text
+
+
+def test_two_taps_at_once_on_an_answer_or_a_retry_get_the_same_page(fleet, a, site):
+    a.plan(GATE, shell("bad", "false"))
+    tick(a)
+    web = site(a)
+    for page, action in (("/", "/questions/1"), ("/chains/_default/retry?step=bad", "/chains/_default/retry")):
+        fields = web.get(page).forms[action] | {"answer": "yes"}
+        with ThreadPoolExecutor(2) as pool:
+            taps = [pool.submit(web.another_client().post, action, data=fields) for _ in range(2)]
+        expected = 303, web.get("/chains/_default").address
+        assert [(tap.result().status_code, tap.result().location) for tap in taps] == [expected, expected]
+    assert sorted(row["action"] for row in call_json(a, "audit") if row["action"] != "plan") == ["answer", "retry"]
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+def test_a_job_that_is_done_or_has_never_run_is_paused_and_resumed_on_its_page(solo, site, has_run):
+    add_job(solo, schedule="0 3 1 1 *")
+    if has_run:
+        call(solo, "job", "start", "report")
+        tick(solo)
+    web = site(solo)
+    for action in ("pause", "resume"):
+        web.order(web.get("/jobs/report").link(f"/jobs/report/{action}"))
+        assert (call_json(solo, "job", "show", "report")["paused"] is not None) == (action == "pause")
+
+
+def test_the_next_page_shows_an_operations_warning_once(fleet, a, site):
+    put_record(fleet, "web1", "web", age=DAY)
+    add_job(a, each_machine="web")
+    web = site(a)
+    web.send(web.get("/jobs/report"), "/jobs/report")
+    assert ["unlikely to hear of this" in web.get("/jobs/report").text for _ in range(2)] == [True, False]

@@ -34,3 +34,8 @@ def test_a_taken_port_and_a_weak_token_are_explained(solo):
         assert "cannot listen" in call(solo, "web", "--port", port, code=1).stderr
         solo.env["KARR_WEB_TOKEN"] = "short"
         assert "at least 20 characters" in call(solo, "web", "--port", port, code=1).stderr
+
+
+def test_a_user_header_that_would_never_arrive_is_refused_at_the_start(solo):
+    assert "drops any header with `_`" in call(solo, "web", "--user-header", "Remote_User", code=2).stderr
+    assert "no header's name" in call(solo, "web", "--user-header", "X-User:", code=2).stderr

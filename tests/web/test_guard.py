@@ -14,7 +14,7 @@ from tests.support.library import ask
 from tests.support.web import TOKEN, serve
 
 WITH_TOKEN = {TOKEN_HEADER: TOKEN}
-VALUES = {"name": "private", "step_id": "one", "action": "pause", "number": 1, "filename": "style.css"}
+VALUES = {"name": "private", "step_id": "one", "action": "pause", "number": 1, "filename": "style.css", "tree": "t"}
 
 
 def routes(app):
@@ -22,6 +22,7 @@ def routes(app):
     urls = app.url_map.bind("localhost")
     for rule in app.url_map.iter_rules():
         values = {key: VALUES[key] for key in rule.arguments} | ({"name": "report"} if "jobs" in rule.rule else {})
+        values |= {"action": "resume"} if "jobs" in rule.rule and "action" in values else {}
         for method in sorted(rule.methods - {"OPTIONS"}):
             yield method, urls.build(rule.endpoint, values, method=method)
 
@@ -35,7 +36,7 @@ def forms(solo, site):
     call(solo, "job", "start", "report", "--queue")
     ask(solo, "A private matter?")
     web = site(solo)
-    pages = map(web.get, ("/", "/jobs/report", "/chains/private/pause"))
+    pages = map(web.get, ("/", "/jobs/report", "/jobs/report/resume", "/chains/private/pause"))
     found = {action: fields | {"answer": "yes"} for page in pages for action, fields in page.forms.items()}
     assert set(found) == {address for method, address in routes(web.app) if method == "POST"}
     return dict(sorted(found.items(), reverse=True))  # The waiting start is dropped before the job is started.
@@ -108,8 +109,26 @@ def test_the_user_header_says_who_acted(solo, site, forms):
     for action, fields in forms.items():
         assert web.client.post(action, data=fields, headers={"X-User": on_the_wire}).status_code == 303
     assert "paused by Zoë Kovà" in web.get("/chains/private").text
-    assert "yes Zoë Kovà" in web.get("/questions").text
+    assert "Zoë Kovà answered yes" in web.get("/questions").text
     assert call_json(solo, "history", "--name", "report")[0]["by"] == "Zoë Kovà"
+
+
+@pytest.mark.parametrize(
+    ("allowed", "host", "origin", "code"),
+    [
+        ("hub.example", "hub.example", "https://hub.example:8443", 303),
+        ("hub.example", "hub.example:8443", "https://hub.example:8443", 303),
+        ("hub.example:8443", "hub.example:8443", "https://hub.example:8443", 303),
+        ("hub.example", "hub.example:8443", "https://hub.example:9000", 403),
+        ("hub.example", "hub.example", "https://other.example:8443", 403),
+    ],
+)
+def test_a_proxy_may_be_on_any_port_and_may_leave_that_out_of_the_host(solo, site, allowed, host, origin, code):
+    ask(solo, "Go on?")
+    web = site(solo, hosts=[allowed])
+    page, headers = web.get("/"), {"Host": host, "Origin": origin}
+    web.send(page, "/questions/1", 403, headers | {"Sec-Fetch-Site": "same-site"}, answer="yes")
+    web.send(page, "/questions/1", code, headers, answer="yes")
 
 
 def test_the_command_lines_flags_reach_the_guard(solo):

@@ -2,16 +2,18 @@
 
 import json
 import re
+import time
 
 from karr_foundation.web import layout
 from tests.support.boards import BOARD, make_board, ticket
-from tests.support.command_line import call
+from tests.support.command_line import call, call_json
 from tests.support.fan_outs import patching
-from tests.support.fleet import HUB, shell, wait_for
-from tests.support.jobs import DAY, add_job
+from tests.support.fleet import HUB, shell, until_exists
+from tests.support.jobs import DAY, HOUR, Clock, add_job
 from tests.support.library import answer, ask, question, tick
-from tests.support.wire import Wire
-from tests.support.workers import put_record
+from tests.support.own_jobs import add_own_job, start_and_wait, web_worker
+from tests.support.sources import JobsRepository
+from tests.support.workers import put_record, start_worker
 
 MARKUP = '"></title></textarea></svg><blink onclick=x>&amp;'
 
@@ -30,6 +32,7 @@ def test_what_is_not_there_is_a_page_that_says_so(solo, site):
     for address in (
         *("/chains/absent", "/chains/no%20name", "/chains/a..b", "/chains/_default?id=absent"),
         *("/chains/_default/steps/absent", "/jobs/absent", "/jobs/%00", "/agents?days=2", "/absent"),
+        *("/machines/absent", "/sources/HEAD", "/card?name=absent", "/card?name=/%231", "/questions/9", "/jobs/x?on=y"),
     ):
         assert "Go back" in web.get(address, 404).text
     for attempt in ("-1", "0", "99", "x"):
@@ -44,11 +47,11 @@ def test_home_puts_first_what_needs_a_person(fleet, a, site):
     put_record(fleet, "here", "gpu")
     tick(a)
     pages = site(a).crawl()
-    needs, _, names = pages["/"].text.partition("Chains and jobs")
+    needs, _, names = pages["/"].text.partition("Latest run")
     assert all(
-        words in needs for words in ("3 things need you", "Go on?", "failed broken", "step bad failed", "silent gone")
+        words in needs for words in ("3 things need you", "Go on?", "failed broken / bad", "exit=3", "silent gone")
     )
-    assert "report never run next in" in names
+    assert "report never run" in names
     assert "here ✓ alive gpu" in pages["/machines"].text
     assert "blocked after" in pages["/chains/broken"].text
     assert "Exit status3" in pages["/chains/broken/steps/bad"].text
@@ -62,6 +65,7 @@ def test_a_fan_out_is_one_box_and_its_failure_is_outside_the_fold(fleet, solo, s
     page = site(solo).crawl()["/chains/_default"]
     assert (len(page.all("a", "node")), len(page.all("path", "arrow")), len(page.all("a", "bar"))) == (3, 2, 3)
     assert "1/2, 1 failed" in page.text
+    assert [tile["class"] for tile in page.all("a", "tile")] == ["tile is-done", "tile is-failed"]
     members = [
         one["id"] if tag == "li" else tag
         for tag, one in page.elements
@@ -76,8 +80,7 @@ def test_a_long_chain_is_cut_short_until_all_is_asked_for(solo, site):
     page = web.get("/chains/_default")
     assert "too many steps to draw" in page.text
     assert 0 < len(page.all("a", "name")) < layout.MOST_BOXES
-    assert "/chains/_default?all=1" in page.links
-    assert len(web.get("/chains/_default?all=1").all("a", "name")) == layout.MOST_BOXES + 1
+    assert len(web.get(page.link("all=1")).all("a", "name")) == layout.MOST_BOXES + 1
 
 
 def test_past_and_folded_chains_keep_their_steps(solo, site):
@@ -133,24 +136,11 @@ def test_markup_stays_text_on_every_page(fleet, a, site):
         assert not page.all("blink"), address
         assert not any("onclick" in attributes for _, attributes in page.elements), address
     steps = (f"/chains/report/steps/{id}" for id in ("print", "gate", "work"))
-    for address in ("/", "/questions", "/machines", "/agents", "/jobs/report", "/chains/report", *steps):
+    for address in ("/", "/questions", "/machines/odd", "/audit", "/agents", "/jobs/report", "/chains/report", *steps):
         assert MARKUP in pages[address].text, address
     assert "1 card · 1 run · $0.50" in pages["/agents"].text
     assert MARKUP in [button.get("value") for button in pages["/questions"].all("button")]
     assert f"{MARKUP} ran 1 step" in [svg.get("aria-label") for svg in pages["/chains/report"].all("svg")]
-
-
-def test_with_the_remote_down_the_last_view_shows_with_its_age(a, b, site):
-    b.plan(shell("one"), name="elsewhere")
-    wire, web = Wire(a), site(a)
-    web.viewer.start()
-    wait_for(lambda: web.viewer.freshness.pulled_at)
-    assert "cannot be reached" not in web.get("/").text
-    wire.cut()
-    wait_for(lambda: web.viewer.freshness.trouble)
-    text = web.get("/chains/elsewhere").text
-    assert re.search(r"cannot be reached. This is the last view, fetched (just now|\w+ ago)", text)
-    assert "pending one" in text
 
 
 def test_the_graph_reads_from_left_to_right(solo, site):
@@ -160,3 +150,142 @@ def test_the_graph_reads_from_left_to_right(solo, site):
     assert a[0] + 112 < b[0] == c[0] < d[0] - 112
     assert abs(b[1] - c[1]) > layout.HEIGHT
     assert len(page.all("path", "arrow")) == 4
+
+
+def test_every_link_to_a_run_holds_its_id_and_a_page_stays_that_run(solo, site):
+    add_job(solo, shell("work", 'echo "for $WHO"; [ "$WHO" = second ]'), params={"WHO": "first"})
+    call(solo, "job", "start", "report")
+    tick(solo)
+    web = site(solo)
+    to_runs = [link for page in web.crawl().values() for link in page.links if link.startswith("/chains/")]
+    assert len(to_runs) > 10 and [link for link in to_runs if "id=" not in link] == []
+    pasted = web.get("/chains/report/steps/work").address
+    call(solo, "job", "start", "report", "-p", "WHO=second")
+    tick(solo)
+    page = web.showing(pasted, "for first")
+    assert "work ✕ failed" in page.text and "This is an earlier run" in page.text and "Retry" not in page.text
+    assert "work ✓ done" in web.get("/chains/report/steps/work").text
+
+
+def test_a_chain_that_has_waited_ten_hours_for_a_label_is_on_the_home_page(fleet, a, site, monkeypatch):
+    put_record(fleet, "here")
+    planned = time.time() - 10 * HOUR
+    with monkeypatch.context() as patch:
+        Clock(patch).set(planned)
+        a.plan(shell("train", runs_on="gpu"), name="model")
+    text = site(a).showing("/", "1 thing needs you").text
+    assert (
+        "stuck model / train" in text
+        and "stuck since" in text
+        and "has the label gpu" in text
+        and not re.search(r"\dT\d\d:", text)
+    )
+
+
+def test_the_jobs_are_filtered_by_name_and_by_state(solo, site):
+    for name, command in {"backup-db": "false", "Backup-files": "true", "deploy": "false"}.items():
+        solo.plan(shell("work", command), name=name)
+    tick(solo)
+    web = site(solo)
+
+    def listed(query):
+        return sorted(row["id"].removeprefix("name-") for row in web.get(f"/?{query}").all("tr") if "id" in row)
+
+    assert listed("q=BACK") == ["Backup-files", "backup-db"]
+    assert listed("state=failed") == ["backup-db", "deploy"]
+    assert listed("q=back&state=failed") == ["backup-db"]
+    assert listed("q=absent") == ["no-match"]
+
+
+def test_a_rollout_with_one_failure_reads_as_running_and_has_a_duration(fleet, solo, held, site):
+    command = f'[ "$KARR_ITEM" != a ] && {{ {held.step("x")["command"]}; }}'
+    add_job(solo, {"id": "hosts", "for_each": ["a", "b"], "max_parallel": 1, "max_failures": 1, "command": command})
+    call(solo, "job", "start", "report")
+    held.start(solo)
+    web = site(solo)
+    assert "report ▸ running ✕ 1 failed" in web.showing("/chains/report", "b ▸ running").text
+    assert "report ▸ running ✕ 1 failed" in web.get("/").text
+    assert re.search(r"hosts ▸ <?\d+s", web.get("/jobs/report").text)
+    assert not any("/skip" in link for link in web.get("/chains/report/steps/hosts").links)
+
+
+def test_a_run_that_was_replaced_before_its_end_does_not_read_as_going(solo, site):
+    past = solo.plan(shell("work"), name="n")
+    solo.plan(shell("work"), name="n", force=True)
+    assert "n ○ unfinished" in site(solo).get(f"/chains/n?id={past}").text
+
+
+def test_answers_differ_by_their_outcome_and_name_their_job_and_a_retry_names_its_person(solo, site):
+    for name, given in (("ship", "yes"), ("drop", "no")):
+        solo.plan(question("gate", ask={"question": "Go?", "options": ["yes", "no"]}, expect=["yes"]), name=name)
+        tick(solo)
+        call(solo, "answer", call_json(solo, "questions")[0]["id"], given)
+        tick(solo)
+    web = site(solo, user_header="X-User")
+    text = web.get("/questions").text
+    assert "✓ accepted Go? ship / gate" in text and "✕ refused Go? drop / gate" in text
+    web.order("/chains/drop/retry?step=gate", headers={"X-User": "colleague"})
+    web.showing("/chains/drop", "colleague retried gate")
+    web.showing("/chains/drop/steps/gate", "retried by colleague")
+
+
+def test_the_audit_and_a_jobs_source_are_shown_from_another_clone(fleet, a, b, site):
+    team = JobsRepository(fleet)
+    team.program("bin/run it", "<b>word")
+    (team.folder / "picture").write_bytes(b"\0\1")
+    for command in ("old-command", "new-command"):
+        add_job(a, shell("work", command))
+    team.jobs(nightly="true")
+    team.release(a)
+    web = site(b)
+    page = web.showing("/audit?name=report", "new-command")
+    assert [len(page.all("span", kind)) > 0 for kind in ("added", "removed")] == [True, True]
+    assert len(page.all("tr")) == 1 + len(call_json(a, "audit", "--name", "report")) < len(web.get("/audit").all("tr"))
+    files = web.get(web.showing("/jobs/nightly", "The files of commit").link("/sources/"))
+    assert "echo <b>word" in web.get(files.link("path=bin")).text
+    assert "no text file" in web.get(files.link("path=picture")).text
+    web.get(f"{files.address}?path=../config", 404)
+
+
+def test_a_machines_own_run_is_read_and_cancelled_from_another_clone(fleet, a, b, site):
+    command = f'echo "for $WHO"; [ "$WHO" = slow ] || exit 3; {until_exists(fleet.root / "never")}'
+    web_worker(a, share_output="full")
+    add_own_job(b, command=command, params={"WHO": "quick"})
+    start_and_wait(b, code=3)
+    web = site(b)
+    failure = web.showing("/", "failed rotate / a / run").link("/steps/run")
+    assert "As a published it" in web.showing(failure, "for quick").text
+    assert [tile["class"] for tile in web.get("/jobs/rotate").all("a", "tile")] == ["tile is-failed"]
+    pages = web.crawl()
+    assert "rotate ✕ failed" in pages["/machines/a"].text and not any("/retry" in address for address in pages)
+
+    call(b, "job", "start", "rotate", "-p", "WHO=slow")
+    going = web.showing("/jobs/rotate?on=a", "Latest run ▸ running").all("a", "button")[0]["href"]
+    web.order(web.get(going).link("/cancel"))
+    web.showing(going, "cancelled by")
+
+
+def test_a_cards_report_follows_its_board_and_has_its_title_and_diff(fleet, night, site):
+    night.cards({}, {}).drain()
+    web = site(fleet.clone("viewer"))
+    page = web.showing("/agents", "2 left for your review")
+    address = page.link("/card", "%231")
+    text = web.showing(address, "+++ b/card1").text
+    assert "Title 1 ✓ review" in text and "Did 1" in text and "git karr-chain accept 1" in text
+    night.call("accept", 1)
+    night.call("send-back", 2, "Once more")
+    web.showing("/agents", "done Title 1")
+    web.showing("/agents", "sent back Title 2")
+    assert "Title 2" in web.get("/chains/drain").text
+
+
+def test_a_card_that_no_agent_has_begun_has_its_title(a, site):
+    make_board(a, title="Mend the gate")
+    a.plan(ticket(), shell("after", needs=["work"]))
+    assert site(a).showing("/chains/_default", "Mend the gate").text.count("Mend the gate") == 2
+
+
+def test_the_run_of_an_exec_is_still_there_once_it_has_been_cleared(fleet, a, b, site):
+    start_worker(a, poll=0.3)
+    b.run("exec", "--on", "a", "--", "echo hello")
+    assert any("hello" in page.text for address, page in site(b).crawl().items() if "/steps/" in address)

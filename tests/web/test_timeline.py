@@ -30,7 +30,7 @@ def bars(timeline):
 
 
 def test_steps_that_have_not_run_take_no_room():
-    assert laid_out(Step(id="one", kind="shell", state="pending")) == ((), 0)
+    assert laid_out(Step(id="one", kind="shell", state="pending")) == ((), 0, None)
 
 
 def test_each_machine_has_a_lane_and_steps_that_overlap_have_rows():

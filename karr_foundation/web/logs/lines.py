@@ -73,8 +73,7 @@ def starting(log: bytes, first: int) -> Window:
 
 def resumed(log: bytes, cursor: str) -> Window | None:
     """Return the window that begins with another's last line, or None if the log no longer begins as it then did."""
-    number = cursor.partition("-")[0]
-    if not (number.isascii() and number.isdigit() and len(number) < 10):
+    if not re.fullmatch("[1-9][0-9]{0,8}", number := cursor.partition("-")[0]):
         return None
     start = _start_of(log, int(number))
     return _window(log, start, len(log)) if start < len(log) and cursor == _cursor(log, int(number), start) else None

@@ -223,11 +223,12 @@ def test_the_web_page_links_to_the_whole_log_and_gives_it_as_text(web, laptop):
     tick(web)
     call(laptop, "sync")
     site = Site(laptop)
-    (link,) = (link["href"] for link in site.get("/chains/_default/steps/x").all("a") if "type" in link)
+    link, download = (a["href"] for a in site.showing("/chains/_default/steps/x", "9,001").all("a") if "type" in a)
+    assert site.client.get(download).data == b"<b>\xff\n" + numbers(9000).encode()
     response = site.client.get(link)
     assert (response.text, response.mimetype) == ("<b>\ufffd\n" + numbers(9000), "text/plain")
     assert response.headers["X-Content-Type-Options"] == "nosniff"
-    assert "share_output: full" in site.get("/chains/_default/steps/private").text
+    assert site.showing("/chains/_default/steps/private", "share_output: full")
     site.get("/chains/_default/steps/private/log", 404)
     site.close()
 
