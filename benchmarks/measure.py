@@ -46,6 +46,7 @@ WORKLOADS = {
     "sync": jobs.sync_and_start,
     "queue": job_queue.costs,
     "pages": web.pages,
+    "long-log": web.long_log,
     "browsers": web.browsers,
     "output": shared_output.costs,
     "job-year": jobs.quarter_hourly_year,

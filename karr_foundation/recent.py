@@ -33,10 +33,6 @@ class Recent(Generic[K, V]):
         with self._lock:
             return list(self._entries)
 
-    def values(self) -> list[V]:
-        with self._lock:
-            return list(self._entries.values())
-
     def clear(self) -> None:
         with self._lock:
             self._entries.clear()

@@ -4,8 +4,8 @@ import dataclasses
 import math
 import threading
 import time
-from collections.abc import Callable
-from typing import Generic, TypeVar
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
 
 from ..errors import KarrError
 from ..git import backoff
@@ -48,8 +48,9 @@ class Fetcher(Generic[T]):
                 self._began, self.last = now, dataclasses.replace(last, is_under_way=True)
                 self._thread = threading.Thread(target=self._run, args=(fetch,), daemon=True)
                 self._thread.start()
-        if self._thread:
-            self._thread.join(max(0, self._began + wait - now))
+            thread, left = self._thread, self._began + wait - now
+        if thread:
+            thread.join(max(0, left))
         return self.last
 
     def close(self) -> None:
@@ -72,3 +73,26 @@ class Fetcher(Generic[T]):
             self._failures = self._failures + 1 if result.trouble else 0
             self._retry_at = time.monotonic() + max(BRIEFLY, backoff.outage_pause(self._failures) / 4)
             self.last = dataclasses.replace(result, is_under_way=False)
+
+
+class Fetchers:
+    """Keeps the fetchers that were last asked for, and any that is under way, so that none is begun twice."""
+
+    def __init__(self, most: int, new_hub: Callable[[], Hub]) -> None:
+        self._most, self._new_hub, self._lock = most, new_hub, threading.Lock()
+        self._by_key: dict[Hashable, Fetcher[Any]] = {}
+
+    def of(self, key: Hashable) -> Fetcher[Any]:
+        """Return the fetcher that all requests share for one thing."""
+        with self._lock:
+            found = self._by_key.pop(key) if key in self._by_key else Fetcher[Any](self._new_hub())
+            self._by_key[key] = found
+            for oldest in list(self._by_key)[: -self._most]:
+                if not self._by_key[oldest].last.is_under_way:
+                    del self._by_key[oldest]
+            return found
+
+    def close(self) -> None:
+        with self._lock:
+            for fetcher in self._by_key.values():
+                fetcher.close()

@@ -63,8 +63,8 @@ def place() -> Iterator[Place]:
 def pinned(chain: Chain) -> Chain:
     """Return the chain if the address holds its id, and otherwise send the browser to the address that does."""
     if "id" not in request.args:
-        path = request.path.split("/")[3:]
-        flask.abort(flask.redirect(links.chain(chain.name, chain.id, *path, **_kept_query())))
+        address = links.chain(chain.name, chain.id, *request.path.split("/")[3:], on=None)
+        flask.abort(flask.redirect("&".join(filter(None, [address, request.query_string.decode("latin-1")]))))
     return chain
 
 
@@ -78,7 +78,3 @@ def step_in(chain: Chain, step_id: str) -> Step:
     return chain.steps.get(step_id) or flask.abort(
         404, chain.broken.get(step_id) or f"The {chain.label} has no step {step_id}."
     )
-
-
-def _kept_query() -> dict[str, str | None]:
-    return {key: request.args.get(key) for key in ("all", "attempt", "line", "q")}

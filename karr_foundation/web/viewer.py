@@ -4,7 +4,6 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
 
 import flask
 
@@ -13,12 +12,11 @@ from ..execution.context import MachineContext
 from ..execution.upkeep import health
 from ..hub.hub import Hub
 from ..operations.actor import Actor
-from ..recent import Recent
 from ..views.overview import HistoryCache, name_rows
 from ..views.projects import Projects
 from ..views.reviews import Desk
 from . import freshness
-from .fetcher import BRIEFLY, Fetcher
+from .fetcher import BRIEFLY, Fetched, Fetcher, Fetchers
 from .freshness import Freshness
 
 PULL_EVERY = 3
@@ -26,7 +24,7 @@ LONGEST_CHANGE = 25
 """A change gives up after this many seconds, which is well before a proxy does."""
 
 _WORTH_A_WAIT = 8  # Seconds of age from which a page waits briefly for the fetch. An open page never gets there.
-_MOST_FETCHERS, _MOST_LOGS = 200, 8
+_MOST_FETCHERS, _MOST_LOGS = 200, 16
 _NO_ANSWER = "the remote does not answer, so nothing was changed; try again"
 
 
@@ -40,9 +38,7 @@ class Viewer:
         self._reader, self._reading = machine, threading.Lock()
         self._writer, self._acting = MachineContext(self._twin(), machine.config), threading.Lock()
         self._puller: Fetcher[None] = Fetcher(self._twin())
-        self._fetchers: Recent[Hashable, Fetcher[Any]] = Recent(_MOST_FETCHERS)
-        self._log_fetchers: Recent[Hashable, Fetcher[Any]] = Recent(_MOST_LOGS)
-        self._finding = threading.Lock()
+        self.fetchers, self.log_fetchers = Fetchers(_MOST_FETCHERS, self._twin), Fetchers(_MOST_LOGS, self._twin)
         self._has_remote = bool(machine.hub.remote_url)
 
     def warm_up(self) -> None:
@@ -51,31 +47,21 @@ class Viewer:
             name_rows(machine.hub, self.histories, time.time())
 
     def close(self) -> None:
-        for fetcher in (self._puller, *self._fetchers.values(), *self._log_fetchers.values()):
-            fetcher.close()
-        self._writer.hub.close()
+        for closable in (self._puller, self.fetchers, self.log_fetchers, self._writer.hub):
+            closable.close()
 
     def pull(self) -> None:
         """Have the hub fetched for the present request, and note how old its view is."""
         if self._has_remote:
             hub = self._reader.hub
-            is_recent = abs(time.time() - (hub.pulled_at or 0)) < _WORTH_A_WAIT
-            last = self._puller.ask(health.pull, every=PULL_EVERY, wait=0 if is_recent else BRIEFLY)
+            last = _asked(self._puller, health.pull, hub.pulled_at)
             freshness.note(Freshness(hub.pulled_at or last.at, last.trouble))
 
     def pull_beside(self, key: Hashable, fetch: Callable[[Hub], None]) -> None:
         """Do the same for a further source of the page, such as the audit."""
-        fetcher = self.fetcher(key)
-        is_recent = abs(time.time() - (fetcher.last.at or 0)) < _WORTH_A_WAIT
-        last = fetcher.ask(fetch, every=PULL_EVERY, wait=0 if is_recent else BRIEFLY)
+        fetcher = self.fetchers.of(key)
+        last = _asked(fetcher, fetch, fetcher.last.at)
         freshness.note(Freshness(last.at, last.trouble))
-
-    def fetcher(self, key: Hashable, *, is_log: bool = False) -> Fetcher[Any]:
-        """Return the fetcher that all requests share for one thing. Few are kept for logs, since those are large."""
-        kept = self._log_fetchers if is_log else self._fetchers
-        with self._finding:
-            kept.add({key: (found := kept.get(key) or Fetcher(self._twin()))})
-        return found
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[MachineContext]:
@@ -100,11 +86,11 @@ class Viewer:
     @contextlib.contextmanager
     def acting(self, who: str | None, warn: Warn) -> Iterator[Actor]:
         """Yield the actor for one change, which is recorded as made by `who`, or else by git's user."""
-        patience = self._writer.hub.repository.patience
+        patience, limit = self._writer.hub.repository.patience, time.monotonic() + LONGEST_CHANGE
         if not self._acting.acquire(timeout=LONGEST_CHANGE):
             raise KarrError(_NO_ANSWER)
         try:
-            patience.cut_to(LONGEST_CHANGE)
+            patience.cut_to(limit - time.monotonic())
             yield Actor(lambda: self._writer, warn, login=who)
         except CloneBusy:
             raise KarrError(_NO_ANSWER) from None
@@ -115,6 +101,11 @@ class Viewer:
 
     def _twin(self) -> Hub:
         return self._reader.hub.twin(self._reader.warn)
+
+
+def _asked(fetcher: Fetcher[None], fetch: Callable[[Hub], None], fetched_at: float | None) -> Fetched[None]:
+    is_recent = abs(time.time() - (fetched_at or 0)) < _WORTH_A_WAIT
+    return fetcher.ask(fetch, every=PULL_EVERY, wait=0 if is_recent else BRIEFLY)
 
 
 def viewer() -> Viewer:

@@ -31,13 +31,14 @@ def test_a_note_survives_a_refresh_and_an_answer_by_keyboard_finishes_the_chain(
     arrived(page, "release")
     page.locator("summary").click()
     (note := page.get_by_label("Note")).fill("Half a thou")
-    scrolled = page.evaluate("scrollTo(0, 150), scrollY")
+    page.evaluate("scrollTo(0, 150)")
+    place = note.bounding_box()
 
     b.configure(machine="b")
     tick(b)
     expect(page.locator("#step-build .badge")).to_contain_text("done")
     expect(note).to_be_focused()
-    assert (page.locator("details[open]").count(), page.evaluate("scrollY"), scrolled) == (1, 150, 150)
+    assert page.locator("details[open]").count() == 1 and note.bounding_box() == pytest.approx(place, abs=1)
 
     page.keyboard.type("ght")
     page.keyboard.press("Tab")
@@ -122,6 +123,20 @@ def test_a_start_that_leaves_the_queue_lets_no_other_drop_take_its_place(solo, p
     expect(page.get_by_role("button", name="Drop start 1")).to_have_count(0)
     refreshed(page)
     assert drop.bounding_box() == place
+
+
+def test_a_queue_that_empties_and_fills_again_covers_nothing(solo, page):
+    add_noting_job(solo)
+    call(solo, "job", "start", "deploy")
+    queue(solo, "first")
+    page.goto(serve(solo)["url"].replace("/?", "/jobs/deploy?"))
+    tick(solo)
+    expect(page.locator("#queue.gone")).to_be_attached()
+    call(solo, "pause", "--name", "deploy")
+    for word in "abcd":
+        queue(solo, word)
+    expect(page.get_by_role("button", name="Drop start")).to_have_count(4)
+    assert page.locator("#queue").evaluate("section => section.scrollHeight <= section.offsetHeight")
 
 
 def test_a_typo_keeps_the_form_and_a_double_tap_starts_once_with_a_busy_button(fleet, a, page):

@@ -106,3 +106,19 @@ def test_a_log_of_16_mib_is_paged_searched_and_downloaded(fleet, worker, page):
     with page.expect_download() as download:
         page.get_by_role("link", name="Download").click()
     assert Path(download.value.path()).read_bytes() == b"".join(b"%079d\n" % n for n in range(1, 200_001))
+
+
+def test_a_search_goes_on_as_the_log_grows_and_a_tail_from_a_match_goes_on_through_a_flood(fleet, worker, page):
+    gates = [until_exists(fleet.root / name) for name in ("find", "flood", "end")]
+    worker.plan(full("x", f"seq 50; {gates[0]}; echo needle; {gates[1]}; seq 3000; {gates[2]}"))
+    worker.start("chain")
+    open_log(fleet, page)
+    expect(page.locator("#L50")).to_be_attached()
+    page.get_by_label("Search the log").fill("needle")
+    page.keyboard.press("Enter")
+    expect(page.locator(".pane")).to_contain_text("0 lines with")
+    (fleet.root / "find").touch()
+    page.get_by_role("link", name="Line 51").click()
+    expect(page.locator("#L50")).to_be_in_viewport()
+    (fleet.root / "flood").touch()
+    expect(page.locator("#L3051")).to_be_in_viewport()

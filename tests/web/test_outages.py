@@ -69,7 +69,7 @@ def test_a_server_that_starts_during_an_outage_knows_the_age_of_its_view(fleet, 
 def test_a_clone_that_has_never_fetched_does_not_pass_for_an_empty_hub(a, site):
     Wire(a).cut()
     page = site(a).get("/")
-    assert is_old(page) and "never been fetched" in page.text and "Nothing needs you" not in page.text
+    assert is_old(page) and "of unknown age" in page.text and "Nothing needs you" not in page.text
 
 
 def test_while_the_remote_hangs_every_page_answers_with_its_age(fleet, hanging, site, monkeypatch):

@@ -289,3 +289,27 @@ def test_the_run_of_an_exec_is_still_there_once_it_has_been_cleared(fleet, a, b,
     start_worker(a, poll=0.3)
     b.run("exec", "--on", "a", "--", "echo hello")
     assert any("hello" in page.text for address, page in site(b).crawl().items() if "/steps/" in address)
+
+
+def test_the_pages_of_a_card_and_its_run_do_not_show_a_later_runs_question_for_the_same_step_id(night, site):
+    night.cards({}).drain()
+    web = site(night.clone)
+    pages = (
+        web.get("/agents").link("/card"),
+        *(web.get(f"/chains/drain{path}").address for path in ("", "/steps/card-a-1")),
+    )
+    night.clone.plan(question("card-a-1", ask={"question": "Unrelated?"}), name="drain", force=True)
+    tick(night.clone)
+    assert "Unrelated?" in web.get("/").text and not any("Unrelated?" in web.get(page).text for page in pages)
+
+
+def test_an_address_without_an_id_keeps_its_query_and_no_page_has_an_id_twice(fleet, a, site):
+    put_record(fleet, "rows", "web")
+    add_job(a, params={"on": "1", "key": "2"})
+    add_own_job(a, name="jobs", params={"on": "1"})
+    call(a, "job", "start", "report")
+    web = site(a)
+    assert web.get("/chains/report/steps/work?from=3&name=x").address.endswith("&from=3&name=x")
+    for address, page in web.crawl().items():
+        ids = [attributes["id"] for _, attributes in page.elements if "id" in attributes]
+        assert len(ids) == len(set(ids)), address

@@ -135,8 +135,8 @@ def _spans(line: bytes, style: Style) -> tuple[list[Span], Style]:
     """Read a line. Of one that is too long, even without a progress bar's earlier states, the middle is left out."""
     if len(line) > LONGEST_LINE:
         line = line[line.rfind(b"\r", 0, -LONGEST_LINE // 2) + 1 :]
-    if len(line) <= LONGEST_LINE or b"\r" in line:
-        return ansi.spans(line[-LONGEST_LINE:].decode(errors="replace"), style)
+    if len(line) <= LONGEST_LINE:
+        return ansi.spans(line.decode(errors="replace"), style)
     head, style = ansi.spans(line[: LONGEST_LINE // 2].decode(errors="replace"), style)
     tail, style = ansi.spans(line[-LONGEST_LINE // 2 :].decode(errors="replace"), style)
     return [*head, Span(f" {len(line) - LONGEST_LINE:,} more bytes, which the download has ", "cut"), *tail], style

@@ -29,7 +29,7 @@ class Log(NamedTuple):
 
 def load(wanted: Wanted, wait: float = BRIEFLY) -> Log:
     """Return an attempt's output. If it is not here after the `wait`, return the end that its step has."""
-    fetcher: Fetcher[Log] = viewer().fetcher(wanted.path, is_log=True)
+    fetcher: Fetcher[Log] = viewer().log_fetchers.of(wanted.path)
     known = fetcher.last.value
     last = fetcher.ask(lambda hub: _read(hub, wanted, known), every=_keeps_for(known, wanted), wait=wait)
     if last.value:

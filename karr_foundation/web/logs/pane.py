@@ -30,30 +30,39 @@ class Pane(NamedTuple):
 
 
 def of_request(log: Log, *, has_failed: bool) -> Pane:
-    """Read the query: `line` to show one, `from` and `until` to page, and `q` to search or with `line` to mark."""
-    content, (attempt, _, sent) = log.content, request.headers.get(CURSOR_HEADER, "").partition(":")
+    """Read the query: `q` to search, `line` to show one, `from` and `until` to page, and `mark` to highlight a text."""
+    attempt, _, sent = request.headers.get(CURSOR_HEADER, "").partition(":")
     sent = sent if attempt == str(log.wanted.record.attempt) else ""
-    search = request.args.get("q", "").replace("\n", " ")[:_LONGEST_SEARCH]
-    line, first, last = (_line_number(key) for key in ("line", "from", "until"))
-    pane = Pane(Window(), lines.count(content), _SETTLED, search=search, lists_matches=bool(search and not line))
+    search, marked = (request.args.get(key, "").replace("\n", " ")[:_LONGEST_SEARCH] for key in ("q", "mark"))
+    pane = Pane(Window(), lines.count(log.content), _SETTLED, search=search or marked, lists_matches=bool(search))
     if sent == _SETTLED:
         return pane._replace(is_continued=True)
-    if pane.lists_matches:
-        window = lines.matching(content, search, first or 1)
-    elif resumed := lines.resumed(content, sent):
-        window, pane = resumed, pane._replace(is_continued=True)
+    pane = _with_matches(pane, log, sent) if search else _with_lines(pane, log.content, sent, has_failed)
+    shown = [line.marking(pane.search) if pane.search else line for line in pane.window.lines]
+    return pane._replace(window=pane.window._replace(lines=shown))
+
+
+def _with_matches(pane: Pane, log: Log, sent: str) -> Pane:
+    """Search the log, unless it is as long as at the last search."""
+    first, size = _line_number("from"), f"{len(log.content)}b"
+    if sent == size:
+        return pane._replace(cursor=size, is_continued=True)
+    window = lines.matching(log.content, pane.search, first or 1)
+    return pane._replace(window=window, cursor=_SETTLED if first or (window.has_later and not log.is_coming) else size)
+
+
+def _with_lines(pane: Pane, content: bytes, sent: str, has_failed: bool) -> Pane:
+    line, first = _line_number("line"), _line_number("from")
+    if window := lines.resumed(content, sent):
+        pane = pane._replace(is_continued=True)
     elif line:
         window, pane = lines.around(content, line), pane._replace(target=line)
     elif first and first <= pane.total:
         window, pane = lines.starting(content, first), pane._replace(target=first)
     else:
-        window = lines.until(content, last)
-        pane = pane._replace(target=window.last_error if has_failed and not last else None)
-    if pane.lists_matches:
-        pane = pane._replace(cursor="" if log.is_coming else _SETTLED)
-    elif not window.has_later:
-        pane = pane._replace(cursor=window.cursor)
-    return pane._replace(window=window._replace(lines=[one.marking(search) if search else one for one in window.lines]))
+        window = lines.until(content, _line_number("until"))
+        pane = pane._replace(target=window.last_error if has_failed and "until" not in request.args else None)
+    return pane._replace(window=window, cursor=_SETTLED if window.has_later else window.cursor)
 
 
 def _line_number(key: str) -> int | None:

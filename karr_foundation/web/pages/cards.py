@@ -51,8 +51,8 @@ def card() -> str:
     if not found:
         flask.abort(404, f"No agent has run on a card {item}, and no board here has it.")
     with viewer().reading() as machine:
-        about = (found.worked.chain.name, found.worked.step.id) if found.worked else None
-        asked = (one for one in machine.hub.mailbox.waiting() if (one.chain_name, one.ask.step) == about)
+        last = found.worked
+        asked = [q for q in questions.waiting_in(machine.hub, last.chain) if q.ask.step == last.step.id] if last else []
         cards = questions.cards(machine.hub, asked)
     shown = diff[:_LONGEST_DIFF]
     values = {"diff": shown, "is_cut": shown != diff, "questions": cards, "commands": _review_commands(found)}

@@ -9,9 +9,9 @@ import flask
 from flask import render_template, request
 
 from ...hub.hub import Hub
+from ...model.chain import Chain
 from ...model.question import Question
 from ...views.answers import QuestionView
-from ...views.overview import HistoryCache
 from ..viewer import viewer
 
 SHOWN_HEADER = "X-Karr-Questions"
@@ -38,6 +38,12 @@ def cards(hub: Hub, questions: Iterable[Question]) -> list[Card]:
     return [_card(hub, by_number[number]) for number in sorted(by_number)]
 
 
+def waiting_in(hub: Hub, chain: Chain) -> list[Question]:
+    """Return the open questions of that very chain. It has none once another has taken its name."""
+    is_present = hub.header(chain.name).id == chain.id
+    return [question for question in hub.mailbox.waiting() if is_present and question.chain_name == chain.name]
+
+
 @pages.get("/questions")
 def questions() -> str:
     with viewer().reading() as machine:
@@ -58,6 +64,6 @@ def question(number: int, refusal: str | None = None) -> str:
 
 
 def _card(hub: Hub, question: Question) -> Card:
-    ask, histories = question.ask, HistoryCache(hub) if hub.is_own else viewer().histories
+    ask = question.ask
     mark = zlib.crc32(ascii((ask.asked, ask.question, ask.context, ask.options, ask.subject)).encode())
-    return Card(QuestionView.of(hub, histories, question, time.time()), f"question-{question.id}-{mark:x}")
+    return Card(QuestionView.of(hub, viewer().histories, question, time.time()), f"question-{question.id}-{mark:x}")

@@ -36,14 +36,13 @@ def chain(name: str) -> str:
         hub, now, is_whole = place.machine.hub, freshness.of_page().moment, "all" in request.args
         ordered = graph.in_running_order(found.steps)
         rows, hidden = step_table.tree(place.machine, found, ordered, whole=is_whole)
-        asked = [] if found.is_past else hub.mailbox.waiting()
         groups = [row.view.step for row in rows if row.view.step.is_group]
         return render_template(
             "chain.html",
             **about_run(place, found),
             **fetched,
             is_overdue=found.overdue(now) and not found.is_past,
-            questions=questions.cards(hub, (question for question in asked if question.chain_name == found.name)),
+            questions=questions.cards(hub, questions.waiting_in(hub, found)),
             drawing=chain_page.drawing(found, ordered, fetched["titles"]),
             timeline=Timeline.of(found, ordered, now),
             rows=rows,
@@ -80,8 +79,8 @@ def fetched_for(chain: Chain, steps: Iterable[Step]) -> dict[str, Any]:
             return report.titles(desk, (step for step in chain.steps.values() if step.traits.works_card))
 
     if len(titles) < len(cards):
-        titles |= viewer().fetcher(("titles", chain.id)).ask(fetch_titles, every=_TITLES_EVERY).value or {}
+        titles |= viewer().fetchers.of(("titles", chain.id)).ask(fetch_titles, every=_TITLES_EVERY).value or {}
     if header.revision and not request.args.get("on"):
-        fetcher = viewer().fetcher(("steering", chain.id, header.revision))
+        fetcher = viewer().fetchers.of(("steering", chain.id, header.revision))
         steered = fetcher.ask(lambda hub: steering.of_chain(hub, header, time.time()), every=math.inf).value
     return {"titles": titles, "steered": steered or []}

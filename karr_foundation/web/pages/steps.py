@@ -29,10 +29,14 @@ def step(name: str, step_id: str) -> str:
     fetched, now = runs.fetched_for(chain, chain.work_of(step_id)), freshness.of_page().moment
     with lookup.place() as place:
         hub, first = place.machine.hub, max(1, step.attempts - _MOST_ATTEMPTS + 1)
+        asked = [
+            *(one for one in hub.questions_of(chain) if one.reply or one.is_spent),
+            *questions.waiting_in(hub, chain),
+        ]
         values = runs.about_run(place, chain) | {
             "view": next(step_views(place.machine, chain, [step])),
             "missing": _missing(place, log) if log else None,
-            "questions": questions.cards(hub, (one for one in hub.questions_of(chain) if one.ask.step == step_id)),
+            "questions": questions.cards(hub, (one for one in asked if one.ask.step == step_id)),
         }
     return render_template(
         "step.html",

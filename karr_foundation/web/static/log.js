@@ -7,7 +7,7 @@ const paneIn = (root) => root.querySelector(".pane");
 const linesOf = (pane) => pane.querySelector(".lines");
 const hasSelection = (pane) => !getSelection().isCollapsed && getSelection().containsNode(pane, true);
 const isAtEnd = (pane) => pane.scrollTop + pane.clientHeight >= pane.scrollHeight - 8;
-const isFollowing = (pane) => isAtEnd(pane) && !hasSelection(pane) && pane.dataset.cursor !== "settled";
+const isFollowing = (pane) => isAtEnd(pane) && !hasSelection(pane) && pane.dataset.cursor !== "settled" && !pane.hasAttribute("data-matches");
 
 // Adds to the request for a fresh page what the pane has. While somebody reads an attempt, no later one replaces it.
 export function prepare(address, headers) {
@@ -16,7 +16,8 @@ export function prepare(address, headers) {
   if (!isAtEnd(pane) || hasSelection(pane)) address.searchParams.set("attempt", pane.dataset.attempt);
   const hasFallenBehind = pane.dataset.isBehind || (isFollowing(pane) && linesOf(pane).childElementCount > MOST_LINES);
   if (hasFallenBehind && isAtEnd(pane) && !hasSelection(pane)) {
-    for (const key of ["line", "from", "until"]) address.searchParams.delete(key);
+    for (const key of ["line", "from"]) address.searchParams.delete(key);
+    address.searchParams.set("until", "end");
   } else {
     headers["X-Karr-Log"] = `${pane.dataset.attempt}:${pane.dataset.cursor}`;
   }
@@ -35,9 +36,11 @@ export function merge(fresh) {
     if (follows) pane.scrollTop = pane.scrollHeight;
     fit(pane);
   } else if (!hasSelection(pane)) {
+    const top = pane.scrollTop;
     pane.replaceChildren(...fresh.children);
     Object.assign(pane.dataset, { ...fresh.dataset, isBehind: "" });
     open(pane);
+    if (pane.hasAttribute("data-matches")) pane.scrollTop = top;
   }
 }
 

@@ -52,6 +52,7 @@ function keepWhatHasGone(main, fresh) {
     if (isGone || (twin?.hasAttribute("data-closed") && !old.hasAttribute("data-closed"))) {
       old.style.height ||= `${old.getBoundingClientRect().height}px`;
     }
+    if (twin && !twin.hasAttribute("data-closed")) old.style.height = "";
     if (twin || !parent) continue;
     const copy = fresh.ownerDocument.importNode(old, true);
     for (const element of [copy, ...copy.querySelectorAll("[style]")]) element.removeAttribute("style");
