@@ -27,7 +27,7 @@ _WATCH_SECONDS, _REFRESH = 30, 3
 def pages(bench: Bench) -> Figures:
     clone = bench.repository()
     with Git(clone) as git:
-        hub = ChainStore(git).hub
+        hub = Hub(git, lambda warning: None)
         for number in range(_OWN_JOBS):
             Jobs(hub).add({"name": f"job{number}", "schedule": "0 0 29 2 *", "each_machine": "web", "command": "true"})
         _add_machines(hub)

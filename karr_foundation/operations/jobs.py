@@ -11,7 +11,7 @@ from ..model.audit_entry import AuditEntry
 from ..model.chain import Chain
 from ..model.job_changes import JobChange
 from ..model.job_requests import JobRequest
-from ..model.planning import job_checks
+from ..model.planning import job_checks, job_plans, parameters
 from ..model.planning.job_checks import CheckedJob
 from ..model.words import assignments
 from . import job_changes, own_jobs, prospects
@@ -78,6 +78,13 @@ def remove(actor: Actor, name: str) -> Chain | None:
 def still_going(actor: Actor, name: str) -> Chain | None:
     """Return the chain of a removed job, if that is still going."""
     return chain if (chain := actor.hub.live_chain(name)) and chain.is_still_going() else None
+
+
+def require_parameters(actor: Actor, name: str, seen: str | None) -> None:
+    """Refuse a form that was filled in from other parameters than the job now has. `seen` is their version, or None."""
+    actor.hub.pull()
+    if seen not in (None, parameters.version(job_plans.parameters_of(actor.hub.jobs.existing(name)))):
+        raise KarrError(f"the parameters of the job {name} have changed since you looked; check each value")
 
 
 def start(

@@ -50,6 +50,8 @@ def cancel(actor: Actor, name: str, on: str, steps: Sequence[str] = (), chain: s
                 f"the job {name} was not going on {record.name} at its last news, {age} ago. For a chain that has "
                 "begun since, give --chain ID; `status --on` shows that on the machine itself"
             )
+        if chain and chain != going and chain == places[0].summary.last.id:
+            raise KarrError(f"chain {chain} has already ended on {record.name}; nothing was changed")
         return replace(request, action="cancel", chain=chain or going, steps=tuple(steps))
 
     if chain is not None and not stamps.is_chain_id(chain):

@@ -65,26 +65,34 @@ class NameRow(NamedTuple):
     next_time: int | None
     machines: Mapping[str, int]
     """For a job with `each_machine`, how many of its machines are in each state."""
+    is_unreadable: bool
+    """Whether its job, or the header of its present chain, is damaged."""
 
     @property
     def states(self) -> set[str]:
         """The words by which the name can be filtered: how its last chains stand, and whether it is paused."""
         words = {*self.machines, *(word for last in self.rows[:1] for word in (last.badge, last.state))}
+        words |= {"failed"} if self.is_unreadable else set()
         return words | ({"paused"} if self.job and self.job.paused is not None else set())
 
 
 def name_rows(hub: Hub, histories: HistoryCache, now: float) -> list[NameRow]:
     """Return every name that has a chain, a history or a job. Those with unfinished work come first."""
     rows, jobs = histories.last_rows(), {job.name: job for job in hub.jobs.all()}
-    found, records = [], hub.machines.all()
-    for name in sorted({*rows, *jobs}, key=str.casefold):
+    found, records, broken = [], hub.machines.all(), hub.jobs.broken()
+    for name in sorted({*rows, *jobs, *broken}, key=str.casefold):
         job = jobs.get(name)
         times = job.next_times(now, 1) if job and job.paused is None else ()
         places = on_machines(job, records) if job and job.each_machine else ()
         machines = collections.Counter(own_jobs.state_of(place, now) for place in places)
-        found.append(NameRow(name, job, rows.get(name, ()), next(iter(times), None), machines))
+        is_unreadable = name in broken or (not hub.header(name) and bool(hub.summary(name).fault))
+        found.append(NameRow(name, job, rows.get(name, ()), next(iter(times), None), machines, is_unreadable))
     return sorted(found, key=lambda one: not _is_unfinished(one))
 
 
 def _is_unfinished(one: NameRow) -> bool:
-    return "failed" in one.machines or any(last.is_present and last.state != "done" for last in one.rows[:1])
+    return (
+        one.is_unreadable
+        or "failed" in one.machines
+        or any(last.is_present and last.state != "done" for last in one.rows[:1])
+    )

@@ -53,7 +53,6 @@ def confirm(name: str, action: str) -> str:
             states={id: badge_word(chain, chain.steps[id]) for id in command.steps if id in chain.steps},
             effect=effect,
             warnings=effect.warnings(command.action, asked),
-            has_job=place.real.jobs.find(chain.name) is not None,
             takes_note=action == "retry"
             and any(s.traits.works_card and {s.id, s.member.group} & {*command.steps} for s in effect.revision.steps),
         )
@@ -111,6 +110,7 @@ def start_job(name: str) -> Response:
     started: object
     try:
         with _acting() as actor:
+            jobs.require_parameters(actor, name, form.get("declared"))
             if "queue" in form:
                 token = form.get("once", "")[:24] or None
                 started = queues.queue(actor, name, given, _text("key") or None, token).start.chain

@@ -30,7 +30,7 @@ def create(viewer: Viewer, guard: Guard) -> flask.Flask:
     app.config.update(SESSION_COOKIE_NAME=f"{guard.cookie}-warnings")
     app.extensions.update(viewer=viewer, guard=guard, repeats=Repeats())
     app.before_request(guard.check)
-    app.before_request(lambda: None if flask.request.endpoint == "static" else viewer.pull())
+    app.before_request(lambda: _pull_for_request(viewer))
     app.after_request(guard.seal)
     for subject in (home, questions, runs, steps, jobs, machines, cards, audit):
         app.register_blueprint(subject.pages)
@@ -59,6 +59,13 @@ def serve(app: flask.Flask, address: str, port: int, listening: Callable[[int], 
     server = create_server(app, sockets=[listener], threads=16, max_request_body_size=_MOST_BYTES, ident="")
     listening(listener.getsockname()[1])
     server.run()
+
+
+def _pull_for_request(viewer: Viewer) -> None:
+    """Renew the view. An address that means "the latest run" is about to be pinned to one, so it must not lag."""
+    request = flask.request
+    if request.endpoint != "static":
+        viewer.pull(at_once=request.blueprint in ("runs", "steps") and "id" not in request.args)
 
 
 def _problem(title: str, text: str, code: int) -> tuple[str, int]:

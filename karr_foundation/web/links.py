@@ -8,6 +8,7 @@ from flask import request
 from ..model.chain import Chain
 
 _DEFAULT = "_default"  # No chain can have this name.
+_LONGEST = 4000
 
 
 def name_of(segment: str) -> str:
@@ -35,6 +36,13 @@ def steering(of: Chain, action: str, *steps: str, **query: Any) -> str:
 
 def job(name: str, *path: object, **query: Any) -> str:
     return _address("jobs", name, *map(str, path), **query)
+
+
+def start_again(of: Chain) -> str:
+    """Return the address of a job's page, with the form filled in as for that chain. Long values do not fit in it."""
+    values = {f"param.{name}": value for name, value in of.header.params.items()}
+    address = _address("jobs", of.name, on=request.args.get("on"), **values)
+    return address if len(address) <= _LONGEST else job(of.name)
 
 
 def machine(name: str) -> str:

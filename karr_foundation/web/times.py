@@ -1,6 +1,7 @@
 """Spells times in the reader's zone, which the page's script sends as a cookie."""
 
 import datetime
+import functools
 import re
 import time
 import zoneinfo
@@ -37,9 +38,14 @@ def day(when: When) -> str:
 
 def local(when: When, job_zone: str | None = None, *, with_seconds: bool = False) -> str:
     """Spell a time as in "Sat 2 Jan 02:30". If the clocks in `job_zone` then differ, their time follows."""
-    if not (at := _in(readers_zone(), when)):
+    return _local(when, readers_zone(), job_zone, with_seconds, int(time.time() / 86400))
+
+
+@functools.lru_cache(10_000)  # The home page of a large hub has thousands of times, and nearly all stay the same.
+def _local(when: When, zone: datetime.tzinfo, job_zone: str | None, with_seconds: bool, today: int) -> str:
+    if not (at := _in(zone, when)):
         return ""
-    year = f" {at.year}" if abs(at.timestamp() - time.time()) > 180 * 86400 else ""
+    year = f" {at.year}" if abs(at.timestamp() / 86400 - today) > 180 else ""
     text = f"{at:%a} {at.day} {at:%b}{year} " + f"{at:%H:%M:%S}"[: 8 if with_seconds else 5]
     if job_zone and (there := at.astimezone(_zone(job_zone))).utcoffset() != at.utcoffset():
         weekday = f"{there:%a} " * (there.date() != at.date())

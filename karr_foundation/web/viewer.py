@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 
 import flask
 
-from ..errors import CloneBusy, KarrError, Warn
+from ..errors import CloneBusy, KarrError, RemoteError, Warn
 from ..execution.context import MachineContext
 from ..execution.upkeep import health
 from ..hub.hub import Hub
@@ -50,11 +50,16 @@ class Viewer:
         for closable in (self._puller, self.fetchers, self.log_fetchers, self._writer.hub):
             closable.close()
 
-    def pull(self) -> None:
-        """Have the hub fetched for the present request, and note how old its view is."""
+    def pull(self, *, at_once: bool = False) -> None:
+        """Have the hub fetched for the present request, and note how old its view is.
+
+        With `at_once`, even a view from seconds ago is renewed first, if the remote answers briefly.
+        """
         if self._has_remote:
             hub = self._reader.hub
-            last = _asked(self._puller, health.pull, hub.pulled_at)
+            last = (
+                self._puller.ask(health.pull, every=0) if at_once else _asked(self._puller, health.pull, hub.pulled_at)
+            )
             freshness.note(Freshness(hub.pulled_at or last.at, last.trouble))
 
     def pull_beside(self, key: Hashable, fetch: Callable[[Hub], None]) -> None:
@@ -94,6 +99,10 @@ class Viewer:
             yield Actor(lambda: self._writer, warn, login=who)
         except CloneBusy:
             raise KarrError(_NO_ANSWER) from None
+        except RemoteError as error:
+            if time.monotonic() < limit or error.rejected:
+                raise
+            raise KarrError("the remote has not answered in time; the change may still have landed") from None
         finally:
             patience.restore()
             self._writer.forget()

@@ -200,7 +200,7 @@ def test_an_order_from_the_page_of_one_run_never_reaches_the_next(fleet, a, b, s
     call(b, "job", "start", "report", "-p", "TARGET=second")
     before = fleet.remote.refs()
     assert "since you looked" in web.send(confirmation, "/chains/report/skip", 409).text
-    for address in (skip, page.link("/retry"), page.link("/pause")):
+    for address in (skip, page.link("/retry"), page.address.replace("?", "/pause?")):
         assert "no longer the latest run" in web.get(address, 409).text
     assert fleet.remote.refs() == before
 
@@ -228,7 +228,9 @@ def test_a_refused_form_comes_back_with_its_values_and_the_cause_at_its_field(so
     (field,) = (one for one in page.all("input") if one["name"] == "param.VERSION")
     assert (field["value"], field["aria-invalid"]) == ("2,1", "true")
     assert [one["value"] for one in page.all("option") if "selected" in one] == ["full"]
-    assert "as a whole Such as 1.2" in page.text and [p["id"] for p in page.all("p", "wrong")] == ["refusal-VERSION"]
+    assert "as a whole The default is 1.0 Such as 1.2" in page.text and [p["id"] for p in page.all("p", "wrong")] == [
+        "refusal-VERSION"
+    ]
     web.send(page, "/jobs/report", **{"param.VERSION": "2.1", "param.MODE": "full"})
     assert call_json(solo, "history")[0]["params"] == {"VERSION": "2.1", "MODE": "full"}
 
@@ -276,3 +278,34 @@ def test_the_next_page_shows_an_operations_warning_once(fleet, a, site):
     web = site(a)
     web.send(web.get("/jobs/report"), "/jobs/report")
     assert ["unlikely to hear of this" in web.get("/jobs/report").text for _ in range(2)] == [True, False]
+
+
+def test_a_form_from_before_a_change_of_the_parameters_or_the_jobs_removal_starts_nothing(fleet, a, b, site):
+    add_job(a, params={"VERSION": "1.0.1"})
+    web, fields = site(a), {"param.VERSION": "1.0.1"}
+    page = web.get("/jobs/report")
+    add_job(b, params={"VERSION": "1.0.2"})
+    for more in ({}, {"queue": "1"}):
+        refused = web.send(page, "/jobs/report", 409, **fields, **more)
+        assert "have changed since you looked" in refused.text and "The default is 1.0.2" in refused.text
+    call(b, "job", "remove", "report")
+    assert "VERSION was:1.0.1" in web.send(refused, "/jobs/report", 409, **fields).text
+    assert call_json(b, "history") == []
+
+
+def test_run_again_fills_in_the_parameters_of_that_run(solo, site):
+    add_job(solo, params={"name": "usual"})
+    call(solo, "job", "start", "report", "-p", "name=a & b")
+    tick(solo)
+    web = site(solo)
+    form = web.get(web.get("/chains/report").link("param."))
+    assert [one["value"] for one in form.all("input") if one["name"] == "param.name"] == ["a & b"]
+
+
+def test_a_cancel_of_a_machines_own_run_that_has_ended_is_refused(fleet, a, site):
+    ended = {"id": "20260101T000000Z-abcdef", "created": "2026-01-01T00:00:00Z", "state": "done"}
+    put_record(fleet, "web1", "web", own_jobs={"report": {"last": ended}})
+    add_job(a, each_machine="web")
+    web = site(a)
+    fields = {"csrf": web.guard.csrf, "id": ended["id"], "on": "web1", "step": "work"}
+    assert "has already ended on web1" in web.client.post("/chains/report/cancel", data=fields).text

@@ -283,3 +283,32 @@ def test_every_page_fits_the_screen_and_has_legible_text(fleet, night, new_page,
         assert page.goto(f"http://127.0.0.1:{started['port']}{address}").ok
         arrived(page, "")
         assert page.evaluate(FAINT_TEXTS) == [], address
+
+
+def test_an_open_form_keeps_a_typed_key_and_does_not_start_a_changed_job_with_old_defaults(solo, page):
+    add_job(solo, params={"VERSION": "1"})
+    call(solo, "job", "start", "report")
+    page.goto(serve(solo)["url"].replace("/?", "/jobs/report?"))
+    page.get_by_label("Key").fill("hotfix")
+    add_job(solo, params={"VERSION": "2"})
+    tick(solo)
+    expect(page.locator("#latest")).to_contain_text("done")
+    expect(page.get_by_label("Key")).to_have_value("hotfix")
+    page.get_by_role("button", name="Start now").click()
+    expect(page.get_by_role("alert")).to_contain_text("have changed since you looked")
+    page.get_by_label("VERSION").fill("2")
+    page.get_by_role("button", name="Start now").click()
+    expect(page.locator(".lead")).to_contain_text("VERSION=2")
+
+
+def test_without_javascript_a_log_is_searched_and_a_question_answered(solo, new_page):
+    solo.plan(shell("work", "seq 3000"), question("gate", ask={"question": "Go?", "options": ["yes", "no"]}))
+    tick(solo)
+    (page := new_page(java_script_enabled=False)).goto(serve(solo)["url"])
+    page.get_by_label("Note").fill("Fine")
+    page.get_by_role("button", name="yes").click()
+    page.locator("#step-work .name").click()
+    page.get_by_label("Search the log").fill("1234")
+    page.keyboard.press("Enter")
+    expect(page.locator(".pane")).to_contain_text("1 line with")
+    assert solo.document("refs/karr-foundation/questions/1/answer")["note"] == "Fine"

@@ -4,11 +4,14 @@ import json
 import re
 import time
 
+import pytest
+
 from karr_foundation.web import layout
+from karr_foundation.web.fetcher import Fetcher
 from tests.support.boards import BOARD, make_board, ticket
 from tests.support.command_line import call, call_json
 from tests.support.fan_outs import patching
-from tests.support.fleet import HUB, shell, until_exists
+from tests.support.fleet import HUB, PATIENCE, shell, until_exists
 from tests.support.jobs import DAY, HOUR, Clock, add_job
 from tests.support.library import answer, ask, question, tick
 from tests.support.own_jobs import add_own_job, start_and_wait, web_worker
@@ -313,3 +316,33 @@ def test_an_address_without_an_id_keeps_its_query_and_no_page_has_an_id_twice(fl
     for address, page in web.crawl().items():
         ids = [attributes["id"] for _, attributes in page.elements if "id" in attributes]
         assert len(ids) == len(set(ids)), address
+
+
+def test_the_address_of_the_latest_run_waits_for_a_fetch_however_recent_the_view(a, b, site, monkeypatch):
+    monkeypatch.setattr(Fetcher.ask, "__kwdefaults__", {"wait": PATIENCE})
+    first = a.plan(shell("work"), name="n")
+    tick(a)
+    web = site(a)
+    second = b.plan(shell("work", "false"), name="n")
+    tick(b)
+    assert web.get("/chains/n").address.endswith(second)
+    assert re.search("The latest began [^.]* ✕ failed", web.get(f"/chains/n?id={first}").text)
+
+
+def test_an_earlier_attempt_says_that_the_heading_is_not_about_it(solo, site):
+    solo.plan(shell("work", '[ "$KARR_ATTEMPT" = 2 ]'), shell("after", needs=["work"]))
+    tick(solo)
+    call(solo, "retry", "work")
+    tick(solo)
+    web, address = site(solo), "/chains/_default/steps/work"
+    assert "This is attempt 1. The heading is about attempt 2" in web.get(f"{address}?attempt=1").text
+    assert "This is attempt" not in (text := web.get(address).text) and "✓ work ✓ after" in text
+
+
+@pytest.mark.parametrize("ref", ["jobs/report", "chains/report/meta"])
+def test_a_damaged_job_or_header_does_not_read_as_done_or_never_run(solo, site, ref):
+    add_job(solo)
+    call(solo, "job", "start", "report")
+    tick(solo)
+    solo.write(HUB + ref, "{not: [yaml")
+    assert "report ! unreadable" in site(solo).get("/?state=failed").text

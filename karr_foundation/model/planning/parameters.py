@@ -1,6 +1,7 @@
 """A chain's parameters: how they are declared, and the values that they get when it is planned."""
 
 import re
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -78,6 +79,11 @@ def _problems_of(name: str, parameter: Parameter, given: str | None, may_lack: b
         yield Problem(
             location, f"parameter {name}{about} needs a value: -p {name}={'|'.join(parameter.choices) or 'VALUE'}"
         )
+
+
+def version(declared: Mapping[str, Parameter]) -> str:
+    """Return a short text that changes with the names, defaults or choices, which a form has filled in."""
+    return f"{zlib.crc32(ascii([(name, one.default, one.choices) for name, one in declared.items()]).encode()):x}"
 
 
 def values(declared: Mapping[str, Parameter], given: Mapping[str, str]) -> dict[str, str]:

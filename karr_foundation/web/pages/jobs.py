@@ -11,7 +11,7 @@ from ...hub.hub import Hub
 from ...model import graph
 from ...model.chain import Chain
 from ...model.job import Job
-from ...model.planning import job_plans
+from ...model.planning import job_plans, parameters
 from ...model.start_queue import Start
 from ...views import history, queues
 from ...views.chains import badge_word
@@ -50,7 +50,9 @@ def job(name: str, refusals: Mapping[str, str] = {}) -> str:
         hub, name, now = place.real, lookup.name_in(name), freshness.of_page().moment
         stored, rows = hub.jobs.find(name), history.rows(place.machine.hub, name, _CHARTED)
         if not (stored or rows):
-            flask.abort(404, hub.jobs.broken().get(name) or f"No job or chain is called {name}.")
+            flask.abort(
+                404, hub.jobs.broken().get(name) or hub.summary(name).fault or f"No job or chain is called {name}."
+            )
         return render_template(
             "job.html",
             name=name,
@@ -58,7 +60,8 @@ def job(name: str, refusals: Mapping[str, str] = {}) -> str:
             published_at=place.published_at,
             view=JobView.of(hub, stored, now) if stored else None,
             broken=hub.jobs.broken().get(name),
-            parameters=job_plans.parameters_of(stored) if stored else {},
+            parameters=(declared := job_plans.parameters_of(stored) if stored else {}),
+            declared=parameters.version(declared),
             refusals=refusals,
             present=hub.summary(name),
             queue=Queue.of(hub, stored) if stored else None,

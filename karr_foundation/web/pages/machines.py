@@ -19,6 +19,7 @@ def machines() -> str:
         return render_template(
             "machines.html",
             machines=sorted(views, key=lambda view: view.state == "alive" and not view.problems),
+            broken=hub.machines.broken(),
             pools={name: list(places(hub, name)) for name in hub.pools.all()},
             chain_ids=hub.ids(),
         )

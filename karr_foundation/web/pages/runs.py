@@ -12,7 +12,7 @@ from ...hub.hub import Hub
 from ...model import graph
 from ...model.chain import Chain
 from ...model.step import Step
-from ...views import own_jobs, report, steering, step_table, tiles
+from ...views import history, own_jobs, report, steering, step_table, tiles
 from ...views.history import ChainRow
 from ...views.steps import seconds_of_work
 from ...views.timeline import Timeline
@@ -60,7 +60,10 @@ def about_run(place: Place, chain: Chain) -> dict[str, Any]:
     return {
         "chain": chain,
         "run": ChainRow.of(chain),
-        "newer": present if present and present.id != chain.id else None,
+        "newer": next(history.of_name(place.machine.hub, chain.name), None)
+        if present.id not in (None, chain.id)
+        else None,
+        "has_job": job is not None,
         "on": place.on,
         "on_row": next(iter(rows), None),
         "published_at": place.published_at,

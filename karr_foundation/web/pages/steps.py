@@ -3,8 +3,11 @@
 import flask
 from flask import render_template, request
 
-from ...model import attempt_records
+from ...model import attempt_records, graph
+from ...model.chain import Chain
+from ...model.step import Step
 from ...views import missing_output, tiles
+from ...views.chains import badge_word
 from ...views.output import Wanted
 from ...views.steps import seconds_of_work, step_views
 from .. import freshness, lookup
@@ -14,7 +17,7 @@ from ..lookup import Place
 from ..viewer import LONGEST_CHANGE
 from . import questions, runs
 
-_MOST_ATTEMPTS = 20
+_MOST_ATTEMPTS, _EACH_SIDE = 20, 4
 
 pages = flask.Blueprint("steps", __name__)
 
@@ -50,6 +53,7 @@ def step(name: str, step_id: str) -> str:
         log=log,
         pane=shown,
         tiles=tiles.of_group(chain, step, now, runs.MOST_TILES) if step.is_group else (),
+        neighbours=[(other, badge_word(chain, other)) for other in _neighbours(chain, step)],
         needed_by=chain.progress.dependents.get(step_id, ()),
     )
 
@@ -80,6 +84,14 @@ def _attempt(place: Place, segment: str, step_id: str) -> Wanted:
     step = lookup.step_in(chain, step_id)
     attempt = request.args.get("attempt", attempt_records.last_with_a_command(step), type=int)
     return Wanted.of(place.machine.hub, chain, step, min(max(1, attempt), step.attempts))
+
+
+def _neighbours(chain: Chain, step: Step) -> list[Step]:
+    """Return a few steps on either side of one, in running order. Those of a fan-out's member are of its own item."""
+    item = step.member.group, step.member.position
+    peers = [one for one in graph.in_running_order(chain.steps) if (one.member.group, one.member.position) == item]
+    index = next((index for index, peer in enumerate(peers) if peer.id == step.id), 0)
+    return peers[max(0, index - _EACH_SIDE) : index + _EACH_SIDE + 1]
 
 
 def _missing(place: Place, log: Log) -> str | None:
