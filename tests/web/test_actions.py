@@ -228,9 +228,9 @@ def test_a_refused_form_comes_back_with_its_values_and_the_cause_at_its_field(so
     (field,) = (one for one in page.all("input") if one["name"] == "param.VERSION")
     assert (field["value"], field["aria-invalid"]) == ("2,1", "true")
     assert [one["value"] for one in page.all("option") if "selected" in one] == ["full"]
-    assert "as a whole The default is 1.0 Such as 1.2" in page.text and [p["id"] for p in page.all("p", "wrong")] == [
-        "refusal-VERSION"
-    ]
+    assert all(words in page.text for words in ("does not match", "The default is 1.0", "Such as 1.2")) and [
+        p["id"] for p in page.all("p", "wrong")
+    ] == ["refusal-VERSION"]
     web.send(page, "/jobs/report", **{"param.VERSION": "2.1", "param.MODE": "full"})
     assert call_json(solo, "history")[0]["params"] == {"VERSION": "2.1", "MODE": "full"}
 
