@@ -56,6 +56,8 @@ def serve(app: flask.Flask, address: str, port: int, listening: Callable[[int], 
         listener = socket.create_server((address, port), family=family)
     except OSError as error:
         raise KarrError(f"cannot listen on {address}, port {port}: {error.strerror}; see --port") from None
+    for name in app.jinja_env.list_templates():  # The first reader need not wait for them to be compiled.
+        app.jinja_env.get_template(name)
     server = create_server(app, sockets=[listener], threads=16, max_request_body_size=_MOST_BYTES, ident="")
     listening(listener.getsockname()[1])
     server.run()
