@@ -41,8 +41,9 @@ def check_that_it_serves_its_page(machine):
             assert response.status == 200
             return response.read().decode()
 
-    [stylesheet] = re.findall(r'rel="stylesheet" href="(.*?)"', get("/"))
-    assert "prefers-color-scheme" in get(stylesheet)
+    linked = {path.partition("?")[0] for path in re.findall(r'(?:href|src)="(/static/.*?)"', get("/"))}
+    in_source = {f"/static/{path.name}" for path in (ROOT / "karr_foundation/web/static").iterdir()}
+    assert linked and linked <= in_source and all(map(get, in_source))
 
 
 @pytest.fixture
