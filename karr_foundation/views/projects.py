@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,6 +45,12 @@ class Project:
         """Pull the board, and then fetch the branches."""
         self.board.pull()
         self.branches.fetch()
+
+    def fetches(self) -> Iterator[Callable[[], None]]:
+        """Yield what a reader must run, in order. The branches matter only if there then is a board."""
+        yield self.board.pull
+        if self.board.config():
+            yield self.branches.fetch
 
     def is_called(self, name: str) -> bool:
         """Say whether the name is that of the repository's folder, of its remote or of its board."""

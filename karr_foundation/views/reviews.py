@@ -50,9 +50,8 @@ class Desk:
         """Refresh a repository once, for reading. An unreachable remote only causes a warning."""
         if project not in self._looked_at:
             self._looked_at.add(project)
-            self._pull(project.board.pull)
-            if project.board.config():
-                self._pull(project.branches.fetch)
+            for fetch in project.fetches():
+                self._pull(fetch)
         return project
 
     def pull_boards(self, steps: Sequence[Step]) -> None:
@@ -62,9 +61,8 @@ class Desk:
             if project not in tried:
                 tried.add(project)
                 try:
-                    project.board.pull()
-                    if project.board.config():
-                        project.branches.fetch()
+                    for fetch in project.fetches():
+                        fetch()
                 except GitError as error:
                     failures.append(error)
         if failures:

@@ -32,7 +32,7 @@ class Fetcher(Generic[T]):
     """Fetches when a request asks, and one fetch at a time. So a page that nobody has open costs the remote nothing."""
 
     def __init__(self, hub: Hub) -> None:
-        """The `hub` is for this object alone."""
+        """The `hub` is for this object alone. A fetch that reads its refs must first renew its view."""
         self.last: Fetched[T] = Fetched()
         self._hub, self._lock = hub, threading.Lock()
         self._thread: threading.Thread | None = None
@@ -59,12 +59,9 @@ class Fetcher(Generic[T]):
             self._thread.join(BRIEFLY)
 
     def _run(self, fetch: Callable[[Hub], T]) -> None:
-        began, result = (
-            time.time(),
-            dataclasses.replace(self.last, trouble="the server has failed; its output says why"),
-        )
+        began = time.time()
+        result = dataclasses.replace(self.last, trouble="the server has failed; its output says why")
         try:
-            self._hub.catch_up()
             result = Fetched(fetch(self._hub), began)
         except (KarrError, OSError) as error:
             result = dataclasses.replace(result, trouble=str(error))

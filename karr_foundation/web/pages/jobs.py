@@ -49,21 +49,21 @@ def job(name: str, refusals: Mapping[str, str] = {}) -> str:
     with lookup.place() as place:
         hub, name, now = place.real, lookup.name_in(name), freshness.of_page().moment
         stored, rows = hub.jobs.find(name), history.rows(place.machine.hub, name, _CHARTED)
+        broken, present = hub.jobs.broken().get(name), hub.summary(name)
         if not (stored or rows):
-            flask.abort(
-                404, hub.jobs.broken().get(name) or hub.summary(name).fault or f"No job or chain is called {name}."
-            )
+            flask.abort(404, broken or present.fault or f"No job or chain is called {name}.")
+        declared = job_plans.parameters_of(stored) if stored else {}
         return render_template(
             "job.html",
             name=name,
             on=place.on,
             published_at=place.published_at,
             view=JobView.of(hub, stored, now) if stored else None,
-            broken=hub.jobs.broken().get(name),
-            parameters=(declared := job_plans.parameters_of(stored) if stored else {}),
+            broken=broken,
+            parameters=declared,
             declared=parameters.version(declared),
             refusals=refusals,
-            present=hub.summary(name),
+            present=present,
             queue=Queue.of(hub, stored) if stored else None,
             rows=rows,
             **_grid(place, rows, now),

@@ -14,6 +14,7 @@ from ...model.chain import Chain
 from ...model.step import Step
 from ...views import history, own_jobs, report, steering, step_table, tiles
 from ...views.history import ChainRow
+from ...views.steering import Steered
 from ...views.steps import seconds_of_work
 from ...views.timeline import Timeline
 from .. import chain_page, freshness, lookup
@@ -31,7 +32,7 @@ pages = flask.Blueprint("runs", __name__)
 def chain(name: str) -> str:
     with lookup.place() as place:
         found = lookup.pinned(place.chain(name))
-    fetched = fetched_for(found, found.steps.values())
+    titles, commands = card_titles(found, found.steps.values()), steered(found)
     with lookup.place() as place:
         hub, now, is_whole = place.machine.hub, freshness.of_page().moment, "all" in request.args
         ordered = graph.in_running_order(found.steps)
@@ -40,10 +41,11 @@ def chain(name: str) -> str:
         return render_template(
             "chain.html",
             **about_run(place, found),
-            **fetched,
+            titles=titles,
+            steered=commands,
             is_overdue=found.overdue(now) and not found.is_past,
             questions=questions.cards(hub, questions.waiting_in(hub, found)),
-            drawing=chain_page.drawing(found, ordered, fetched["titles"]),
+            drawing=chain_page.drawing(found, ordered, titles),
             timeline=Timeline.of(found, ordered, now),
             rows=rows,
             hidden=hidden,
@@ -57,12 +59,11 @@ def about_run(place: Place, chain: Chain) -> dict[str, Any]:
     present, job = place.machine.hub.header(chain.name), place.real.jobs.find(chain.name)
     record = place.real.machines.find(place.on) if place.on else None
     rows = own_jobs.rows(job, [record], freshness.of_page().moment) if job and record else ()
+    has_newer = present.id not in (None, chain.id)
     return {
         "chain": chain,
         "run": ChainRow.of(chain),
-        "newer": next(history.of_name(place.machine.hub, chain.name), None)
-        if present.id not in (None, chain.id)
-        else None,
+        "newer": next(history.of_name(place.machine.hub, chain.name), None) if has_newer else None,
         "has_job": job is not None,
         "on": place.on,
         "on_row": next(iter(rows), None),
@@ -71,19 +72,27 @@ def about_run(place: Place, chain: Chain) -> dict[str, Any]:
     }
 
 
-def fetched_for(chain: Chain, steps: Iterable[Step]) -> dict[str, Any]:
-    """Return who has steered a chain, and the titles of these steps' cards. Call this without the reading lock."""
-    open_desk = viewer().desk
-    header, cards = chain.header, [step for step in steps if step.traits.works_card]
-    titles, steered = {step.id: step.work.title for step in cards if step.work.title}, None
+def card_titles(chain: Chain, steps: Iterable[Step]) -> dict[str, str]:
+    """Return the titles of these steps' cards, by the step's id. Call this without the reading lock."""
+    open_desk, cards = viewer().desk, [step for step in steps if step.traits.works_card]
+    titles = {step.id: step.work.title for step in cards if step.work.title}
 
-    def fetch_titles(hub: Hub) -> dict[str, str]:
+    def fetch(hub: Hub) -> dict[str, str]:
         with open_desk(hub, pulls=True) as desk:
             return report.titles(desk, (step for step in chain.steps.values() if step.traits.works_card))
 
     if len(titles) < len(cards):
-        titles |= viewer().fetchers.of(("titles", chain.id)).ask(fetch_titles, every=_TITLES_EVERY).value or {}
-    if header.revision and not request.args.get("on"):
-        fetcher = viewer().fetchers.of(("steering", chain.id, header.revision))
-        steered = fetcher.ask(lambda hub: steering.of_chain(hub, header, time.time()), every=math.inf).value
-    return {"titles": titles, "steered": steered or []}
+        titles |= viewer().fetchers.of(("titles", chain.id)).ask(fetch, every=_TITLES_EVERY).value or {}
+    return titles
+
+
+def steered(chain: Chain) -> list[Steered]:
+    """Return the commands that people have given for a chain. Call this without the reading lock."""
+
+    def fetch(hub: Hub) -> list[Steered]:
+        hub.catch_up()
+        return steering.of_chain(hub, chain.header, time.time())
+
+    if not chain.header.revision or request.args.get("on"):
+        return []
+    return viewer().fetchers.of(("steering", chain.id, chain.header.revision)).ask(fetch, every=math.inf).value or []

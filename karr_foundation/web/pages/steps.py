@@ -29,7 +29,8 @@ def step(name: str, step_id: str) -> str:
     chain, step, attempt = wanted.chain, wanted.step, wanted.record.attempt
     log = loading.load(wanted) if step.traits.runs_command and step.attempts else None
     shown = pane.of_request(log, has_failed=step.state == "failed" and attempt == step.attempts) if log else None
-    fetched, now = runs.fetched_for(chain, chain.work_of(step_id)), freshness.of_page().moment
+    work = chain.work_of(step_id)
+    titles, commands, now = runs.card_titles(chain, work), runs.steered(chain), freshness.of_page().moment
     with lookup.place() as place:
         hub, first = place.machine.hub, max(1, step.attempts - _MOST_ATTEMPTS + 1)
         asked = [
@@ -44,10 +45,10 @@ def step(name: str, step_id: str) -> str:
     return render_template(
         "step.html",
         **values,
-        titles=fetched["titles"],
-        steered=[command for command in fetched["steered"] if step_id in command.steps],
+        titles=titles,
+        steered=[command for command in commands if step_id in command.steps],
         step=step,
-        seconds=seconds_of_work(chain, chain.work_of(step_id), now),
+        seconds=seconds_of_work(chain, work, now),
         attempt=attempt,
         attempts=[attempt_records.find(step, number) for number in range(first, step.attempts + 1)],
         log=log,
