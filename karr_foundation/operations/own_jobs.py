@@ -39,8 +39,13 @@ def start(actor: Actor, name: str, given: Mapping[str, str], on: str | None) -> 
     return _ask(actor, "job start", name, on, fill)
 
 
-def cancel(actor: Actor, name: str, on: str, steps: Sequence[str] = (), chain: str | None = None) -> JobRequest:
-    """Ask a machine to cancel steps of one chain, or all of it. By default that is the one that its record shows."""
+def cancel(
+    actor: Actor, name: str, on: str, steps: Sequence[str] = (), chain: str | None = None, *, unless_ended: bool = False
+) -> JobRequest:
+    """Ask a machine to cancel steps of one chain, or all of it. By default that is the one that its record shows.
+
+    A machine refuses a chain that has ended. With `unless_ended`, this does so at once if the record already says that.
+    """
 
     def fill(request: JobRequest, places: Sequence[OnMachine]) -> JobRequest:
         record, going = places[0].record, places[0].summary.going.id
@@ -50,7 +55,7 @@ def cancel(actor: Actor, name: str, on: str, steps: Sequence[str] = (), chain: s
                 f"the job {name} was not going on {record.name} at its last news, {age} ago. For a chain that has "
                 "begun since, give --chain ID; `status --on` shows that on the machine itself"
             )
-        if chain and chain != going and chain == places[0].summary.last.id:
+        if unless_ended and chain != going and chain == places[0].summary.last.id:
             raise KarrError(f"chain {chain} has already ended on {record.name}; nothing was changed")
         return replace(request, action="cancel", chain=chain or going, steps=tuple(steps))
 

@@ -65,7 +65,7 @@ def give_command(name: str, action: str) -> Response:
     command = _command(action)._replace(note=_text("note") or None)
     with _acting() as actor:
         if on and action == "cancel":
-            own_jobs.cancel(actor, name, on, command.steps, id)
+            own_jobs.cancel(actor, name, on, command.steps, id, unless_ended=True)
         else:
             steer(actor, name, command, request.form.get("basis", ""))
     return flask.redirect(links.chain(name, id, on=on), 303)

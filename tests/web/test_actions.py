@@ -309,3 +309,4 @@ def test_a_cancel_of_a_machines_own_run_that_has_ended_is_refused(fleet, a, site
     web = site(a)
     fields = {"csrf": web.guard.csrf, "id": ended["id"], "on": "web1", "step": "work"}
     assert "has already ended on web1" in web.client.post("/chains/report/cancel", data=fields).text
+    assert call_json(a, "cancel", "--name", "report", "--on", "web1", "--chain", ended["id"])["machines"] == ["web1"]
