@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .errors import InvalidDocument, KarrError
     from .git.repository import Git
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 __all__ = ["Cards", "ChainStore", "Executor", "Git", "InvalidDocument", "Jobs", "KarrError", "Questions"]
 
 _HOMES = {

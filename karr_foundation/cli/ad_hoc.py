@@ -8,7 +8,7 @@ from ..model.words import listed, printed
 from ..operations import ad_hoc
 from ..views import missing_output
 from ..views.output import UPLOAD_TIME, OutputFinder, Wanted
-from . import inputs, plan
+from . import inputs
 from .arguments import UsageError
 from .context import Context
 from .signals import on_signals
@@ -28,8 +28,8 @@ def execute(context: Context) -> int:
     checked = ad_hoc.planned(
         context.actor, labels, command, within, limit, "full" if context["--share-output"] else True
     )
-    if not (context.quiet or context.json):
-        context.terminal.message(plan.machines_words([step.machine for step in checked.steps if step.machine]))
+    if context.is_talkative:
+        context.terminal.message(f"It runs on {listed((step.machine for step in checked.steps if step.machine), 50)}.")
     signer = inputs.signer(context)
     on_signals(machine.interrupt)  # From the push on, there is something to withdraw.
     run = ad_hoc.AdHocRun(context.actor, checked, signer)

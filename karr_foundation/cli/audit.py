@@ -3,7 +3,7 @@
 from ..errors import GitError
 from ..views import audit as views
 from .context import Context
-from .terminal import Part
+from .terminal import titles
 
 _COLUMNS = ("time", "by", "host", "action", "name", "detail")
 
@@ -16,7 +16,7 @@ def audit(context: Context) -> int:
             if why := hub.audit.send_waiting():
                 context.warn(f"some of these entries are only in this clone: {why}")
         except GitError as error:
-            context.warn(f"{error}; showing this clone's view, which may be old")
+            context.warn_of_old_view(error)
     rows = views.rows(hub, context["--name"], since, with_diffs=context["--diff"])
     if context.json:
         return context.result(rows)
@@ -28,6 +28,7 @@ def audit(context: Context) -> int:
             if row["diff"]:
                 context.terminal.block(row["diff"], "    ")
     else:
-        titles: list[Part] = [(key.upper(), "dim") for key in _COLUMNS]
-        context.terminal.table([titles, *([row[key] or "" for key in _COLUMNS] for row in rows)])
+        context.terminal.table(
+            [titles(*map(str.upper, _COLUMNS)), *([row[key] or "" for key in _COLUMNS] for row in rows)]
+        )
     return 0

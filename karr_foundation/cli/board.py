@@ -228,7 +228,7 @@ def _open_board(context: Context, *, pull: bool = False) -> Iterator[Board]:
             if pull and not context["--no-sync"]:
                 board.pull()
         except RemoteError as error:
-            context.warn(f"{error}; showing this clone's view, which may be old")
+            context.warn_of_old_view(error)
         yield board
 
 

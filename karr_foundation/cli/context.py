@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from ..operations.actor import Actor
     from ..views.reviews import Desk
 
+# An unset shell variable must not send us to the default of one of these.
+_NEVER_EMPTY = ("--hub", "--config", "--input", "--chain", "--on", "FILE", "DIR", "--from", "--set")
+
 
 class Context:
     """The argument of every command function. Index it by docopt's name to get an argument or option."""
@@ -34,24 +37,16 @@ class Context:
         self.terminal = terminal
         self.json = bool(arguments["--json"])
         self.quiet = bool(arguments["--quiet"])
+        self.is_talkative = not (self.quiet or self.json)
+        """Whether confirmations and progress are shown."""
         self.warnings: Recent[str, None] = Recent(10_000)
         self.holds_warnings = command == "chain" and self.quiet and not arguments["--dry-run"]
         """Whether warnings wait for the end of the tick, which then prints only those that are new on this machine."""
         self.arguments = arguments
         self.derived: list[Context] = []
         """Contexts for other hubs, which are closed with this one."""
-        for key in (
-            "--hub",
-            "--config",
-            "--input",
-            "--chain",
-            *["--on"] * (command != "exec"),
-            "FILE",
-            "DIR",
-            "--from",
-            "--set",
-        ):
-            if self[key] == "":  # An unset shell variable must not send us to the default.
+        for key in _NEVER_EMPTY:
+            if self[key] == "" and (command, key) != ("exec", "--on"):  # `exec` has better words for that.
                 raise UsageError(f"{key} is empty", command)
 
     def __getitem__(self, key: str) -> Any:
@@ -140,7 +135,7 @@ class Context:
                 self.hub.pull(*names)
                 return True
             except GitError as error:
-                self.warn(f"{error}; showing this clone's view, which may be old")
+                self.warn_of_old_view(error)
         self.hub.reload()
         return bool(self["--no-sync"])
 
@@ -151,9 +146,13 @@ class Context:
             if not self.holds_warnings:
                 self.terminal.message(f"warning: {message}")
 
+    def warn_of_old_view(self, error: KarrError) -> None:
+        """Say that a reading command goes on although its pull has failed."""
+        self.warn(f"{error}; showing this clone's view, which may be old")
+
     def say(self, *parts: Part) -> None:
         """Print a confirmation, which `--quiet` and `--json` leave out."""
-        if not (self.quiet or self.json):
+        if self.is_talkative:
             self.terminal.line(*parts)
 
     def result(self, value: Any, *parts: Part) -> int:

@@ -13,7 +13,7 @@ from ..operations import fleet as operations
 from ..views import fleet
 from .arguments import UsageError
 from .context import Context
-from .terminal import Part
+from .terminal import Part, titles
 
 
 def list_machines(context: Context) -> int:
@@ -26,8 +26,9 @@ def list_machines(context: Context) -> int:
     if not views:
         context.say(f"No machine is known. Each appears once it runs: {context.command_line(['work'])}")
         return 0
-    titles: list[Part] = [(title, "dim") for title in ("MACHINE", "STATE", "SEEN", "VERSION", "LABELS", "RUNNING")]
-    context.terminal.table([titles, *map(_machine_row, views)])
+    context.terminal.table(
+        [titles("MACHINE", "STATE", "SEEN", "VERSION", "LABELS", "RUNNING"), *map(_machine_row, views)]
+    )
     return 0
 
 

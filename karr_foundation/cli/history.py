@@ -15,7 +15,7 @@ from ..views.chains import state_word
 from ..views.history import ChainRow
 from . import on_machine, own_jobs
 from .context import Context
-from .terminal import Part
+from .terminal import Part, titles
 
 _USUAL_LIMIT = 20
 _GRID_CHAINS, _GRID_STEPS = 10, 40
@@ -29,11 +29,11 @@ def history(context: Context) -> int:
     rows = histories.rows(context.hub, None if context["--name"] is None else context.name, limit)
     if context.json:
         return context.result([row.plain() for row in rows])
-    titles: list[Part] = [(title, "dim") for title in ("#", "CHAIN", "NAME", "STATE", "TIME", "")]
     if not rows:
         context.say("No chains.")
     else:
-        context.terminal.table([titles, *(_row(number, row) for number, row in enumerate(rows, 1))])
+        head = titles("#", "CHAIN", "NAME", "STATE", "TIME", "")
+        context.terminal.table([head, *(_row(number, row) for number, row in enumerate(rows, 1))])
     if rows and context["--name"] is not None:
         _grid(context, rows[:_GRID_CHAINS])
     if context["--name"] is None and (apart := [job.name for job in context.hub.jobs.all() if job.each_machine]):
@@ -89,10 +89,10 @@ def _grid(context: Context, rows: Sequence[ChainRow]) -> None:
     """Show how each step did in each chain. The columns are numbered as the chains above are."""
     chains = [histories.whole(context.hub, row) for row in rows]
     ids = list(dict.fromkeys(step.id for chain in chains for step in graph.in_running_order(chain.steps)))
-    titles: list[Part] = [("STEP", "dim"), *((f"#{number}", "dim") for number in range(1, len(chains) + 1))]
+    head = titles("STEP", *(f"#{number}" for number in range(1, len(chains) + 1)))
     context.terminal.line()
     context.terminal.table(
-        [titles, *([id, *(_cell(chain.steps.get(id)) for chain in chains)] for id in ids[:_GRID_STEPS])]
+        [head, *([id, *(_cell(chain.steps.get(id)) for chain in chains)] for id in ids[:_GRID_STEPS])]
     )
     if len(ids) > _GRID_STEPS:
         context.terminal.line((f"and {len(ids) - _GRID_STEPS:,} more steps (status --chain ID)", "dim"))

@@ -27,7 +27,7 @@ def import_crontab(context: Context) -> int:
         context.warn(f"{crontab.source}:{line}: {message}")
     if not imported.jobs:
         context.warn(f"{crontab.source}: there is no job to import")
-    elif not (context.quiet or context.json):
+    elif context.is_talkative:
         context.terminal.message(f"Printed {plural(len(imported.jobs), 'job')}, and stored nothing.")
         context.terminal.message(layout.needs(imported))
         context.terminal.message("Take their lines out of the crontab before you store them, or both will run.")

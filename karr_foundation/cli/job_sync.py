@@ -17,7 +17,7 @@ def sync(context: Context) -> int:
     synced = job_sync.sync(
         context.actor, context["DIR"], SyncOptions(context["--from"] or "HEAD", context["--set"], *flags)
     )
-    if not (context.quiet or context.json):
+    if context.is_talkative:
         context.terminal.table([(one.name, one.words) for one in synced.changes if one.kind != "same"], "  ")
         if synced.diff:
             context.terminal.block(synced.diff)

@@ -17,10 +17,10 @@ from ..model.words import listed, tallied
 from ..operations import jobs
 from ..views import own_jobs as own_views
 from ..views.jobs import JobView
-from . import inputs, own_jobs, plan, queues, status
+from . import inputs, own_jobs, queues, status
 from .arguments import UsageError
 from .context import Context
-from .terminal import Part
+from .terminal import Part, titles
 
 
 def add(context: Context) -> int:
@@ -35,9 +35,9 @@ def add(context: Context) -> int:
     if not job_files.has_jobs(document):
         _tell_of_one(context, changes[0], views[0], checked[0].plan)
         return context.result(results[0])
-    if not (context.quiet or context.json):
+    if context.is_talkative:
         rows = [(one.name, one.words, _next(view)) for one, view in zip(changes, views, strict=True)]
-        context.terminal.table([[(title, "dim") for title in ("JOB", "CHANGE", "NEXT")], *rows])
+        context.terminal.table([titles("JOB", "CHANGE", "NEXT"), *rows])
     counts = tallied(collections.Counter(change.kind for change in changes))
     if context["--dry-run"]:
         return context.result(results, f"The jobs are valid: {counts}. Nothing was stored.")
@@ -74,7 +74,6 @@ def list_jobs(context: Context) -> int:
     if not views:
         context.say(f"No jobs. To add one: {context.command_line(['job', 'add', 'FILE'])}")
         return 0
-    titles: list[Part] = [(title, "dim") for title in ("JOB", "SCHEDULE", "NEXT", "LAST", "LAST SUCCESS", "")]
     rows: list[list[Part]] = [
         [
             v.job.name,
@@ -86,7 +85,7 @@ def list_jobs(context: Context) -> int:
         ]
         for v in views
     ]
-    context.terminal.table([titles, *rows])
+    context.terminal.table([titles("JOB", "SCHEDULE", "NEXT", "LAST", "LAST SUCCESS", ""), *rows])
     return 0
 
 
@@ -107,7 +106,7 @@ def show(context: Context) -> int:
     context.terminal.line(
         (f"job {job.name}", "bold"), f", stored by {job.by}" if job.by else "", ", signed" if job.signature else ""
     )
-    context.terminal.table([((label, "dim"), text) for label, text in facts if text and text[0]], "  ")
+    context.terminal.facts(facts)
     queues.show(context, job)
     context.terminal.block("\n" + job.document)
     return 0
@@ -123,7 +122,7 @@ def start(context: Context) -> int:
         return _requested(context, name, chain_id)
     context.say(f"Started {name} as chain {chain_id}; a worker or the next tick runs it")
     if machines := list(dict.fromkeys(s.machine for s in context.hub.chain(name).steps.values() if s.machine)):
-        context.say(plan.machines_words(sorted(machines, key=natural_order)))
+        context.say(f"It runs on {listed(sorted(machines, key=natural_order), 50)}.")
     if paused := context.hub.header(name).paused:
         context.warn(f"the chain is paused by {paused}: {context.command_line(['resume'], name)}")
     if context["--wait"]:
@@ -184,7 +183,7 @@ def _result(view: JobView) -> Part:
         return tallied(own_views.counted(view.machines)), "red" if view.problem else ""
     if (row := view.last) is None:
         return "never run"
-    return f"{row.state}" + ("" if row.seconds is None else f" in {span(row.seconds)}"), row.state
+    return row.state + ("" if row.seconds is None else f" in {span(row.seconds)}"), row.state
 
 
 def _last_success(view: JobView) -> str:

@@ -70,12 +70,13 @@ def _dispatch(argv: Sequence[str], terminal: Terminal) -> int:
         return offer(argv[1:], terminal)
     name, rest = arguments.find_command(argv)
     if name == "help":
-        name, rest = arguments.find_command(rest)[0], ["-h"]
+        name, options = arguments.find_command(rest)
+        rest = ["-h", *(word for word in options if word in ("-v", "--verbose"))]
     if name in ("", *usage.FAMILIES):
         if "--version" in rest:
             terminal.line(f"git-karr-chain {__version__}")
         elif "-h" in rest or "--help" in rest:
-            terminal.block(usage.overview(name))
+            terminal.block(usage.overview(name, in_full="-v" in rest or "--verbose" in rest))
         else:
             for line in usage.overview(name).splitlines():
                 terminal.message(line)

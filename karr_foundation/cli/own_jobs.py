@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..errors import GitError
-from ..git import backoff
 from ..hub import own_hubs
 from ..model.job import CLOCK_SLACK, Job
 from ..model.job_requests import JobRequest
@@ -18,7 +17,8 @@ from ..model.words import listed, plural, tallied
 from ..views import history, own_jobs
 from ..views.own_jobs import MachineRow
 from .context import Context
-from .terminal import Part
+from .polling import Poll
+from .terminal import Part, titles
 
 _MOST_SHOWN = 40
 _MARKS = {"done": "●", "failed": "✗"}
@@ -52,7 +52,7 @@ def past_runs(context: Context, job: Job, limit: int | None) -> int:
         if not context["--no-sync"]:
             own_hubs.pull_all(hub)
     except GitError as error:
-        context.warn(f"{error}; showing the runs that this clone has, which may be old")
+        context.warn_of_old_view(error)
     found = []
     for row in own_jobs.rows(job, hub.machines.all(), time.time()):
         with contextlib.closing(own_hubs.of_machine(hub, row.name)) as own:
@@ -62,7 +62,7 @@ def past_runs(context: Context, job: Job, limit: int | None) -> int:
         chains += [chain.plain() | {"machine": None} for chain in history.rows(hub, job.name, limit)]
         return context.result(sorted(chains, key=lambda chain: chain["created"] or "", reverse=True))
     _print_title(context, job, [row for row, _ in found])
-    table: list[Sequence[Part]] = [_titles("MACHINE", "STATE", "NEWS", "LAST RUNS, NEWEST FIRST", "")]
+    table: list[Sequence[Part]] = [titles("MACHINE", "STATE", "NEWS", "LAST RUNS, NEWEST FIRST", "")]
     for row, runs in found:
         marks = "".join(_MARKS.get(run.state, "○") for run in runs)
         table.append((row.name, _state(row), _age(row), marks, tallied(collections.Counter(r.state for r in runs))))
@@ -81,17 +81,14 @@ def told(context: Context, name: str, request: JobRequest, what: str) -> dict[st
 
 def wait_for(context: Context, name: str, request: JobRequest) -> tuple[dict[str, str], Health]:
     """Block until each machine has ended the chain that was asked for, or will not. Returns a word for each."""
-    pause, failures = 0.2, 0
+    poll = Poll(context)
     while True:
-        failures = 0 if context.refresh() else failures + 1
+        is_fresh = poll.pull()
         words = {machine: _outcome(context, name, request, machine) for machine in request.machines}
         ended = {machine: word for machine, word in words.items() if word}
-        if not failures and len(ended) == len(words):
+        if is_fresh and len(ended) == len(words):
             return ended, Health.DONE if set(ended.values()) == {"done"} else Health.FAILED
-        if not (context.quiet or context.json):
-            context.terminal.progress(f"job {name}: ended on {len(ended)} of {plural(len(words), 'machine')}")
-        time.sleep(backoff.outage_pause(failures) if failures else pause)
-        pause = min(pause * 1.3, 5)
+        poll.rest(f"job {name}: ended on {len(ended)} of {plural(len(words), 'machine')}")
 
 
 def _outcome(context: Context, name: str, request: JobRequest, machine: str) -> str | None:
@@ -114,7 +111,7 @@ def _print_rows(context: Context, job: Job, rows: Sequence[MachineRow]) -> None:
     shown = rows
     if len(rows) > _MOST_SHOWN and not context["--all"]:
         shown = sorted(rows, key=lambda row: (not row.problem, row.state == "done" and not row.note))[:_MOST_SHOWN]
-    table: list[Sequence[Part]] = [_titles("MACHINE", "STATE", "BEGAN", "TIME", "NEWS", "WHY")]
+    table: list[Sequence[Part]] = [titles("MACHINE", "STATE", "BEGAN", "TIME", "NEWS", "WHY")]
     for row in shown:
         why = "; ".join(filter(None, (row.problem, row.note)))
         table.append((row.name, _state(row), *_began_and_took(job, row.place.newest), _age(row), why))
@@ -131,10 +128,6 @@ def _print_title(context: Context, job: Job, rows: Sequence[MachineRow]) -> None
     paused = f"; paused by {job.paused}" if job.paused is not None else ""
     where = f", on each machine with the label {', '.join(job.each_machine)}"
     context.terminal.line((f"job {job.name}", "bold"), f"{where}: {counts}{paused}")
-
-
-def _titles(*titles: str) -> list[Part]:
-    return [(title, "dim") for title in titles]
 
 
 def _state(row: MachineRow) -> Part:

@@ -3,7 +3,6 @@
 import contextlib
 import sys
 import time
-from collections.abc import Sequence
 
 from ..errors import KarrError
 from ..execution.kinds import shell
@@ -48,24 +47,20 @@ def plan(context: Context) -> int:
         shown = [step for step in steps if step.member.position <= 1]
         context.terminal.table([(step.id, _described(context, step)) for step in shown], "  ")
         if machines := list(dict.fromkeys(step.machine for step in checked.steps if step.machine)):
-            context.say(machines_words(machines))
-    if (number := planned.format if planned else formats.of_plan(checked)) > 1:
-        releases = "0.1" if number == 2 else "0.1 or 0.2"
-        context.say(f"It is in format {number}, so a machine that still has release {releases} leaves it alone.")
+            context.say(f"It runs on {listed(machines, 50)}.")
+    records, number = context.hub.machines.all(), planned.format if planned else formats.of_plan(checked)
+    if old := [record.name for record in records if not record.reads_format(number)]:
+        context.say(f"It is in format {number}, so these leave it alone until they are upgraded: {listed(old, 20)}")
     if planned:
         url = context.hub.remote_url
         context.say(f"It is in {context.hub.directory}" + (f" and on {url}" if url else ""))
         if all(step.state == "done" for step in steps):
             context.say("All of its steps are marked done, so nothing will run.")
-        elif any(record.state(time.time()) == "alive" for record in context.hub.machines.all()):
+        elif any(record.state(time.time()) == "alive" for record in records):
             context.say(f"The workers start it. To watch: {context.command_line(['status'], name)}")
         else:
             context.say(f"The next tick starts it: {context.command_line(['chain'])}")
     return 0
-
-
-def machines_words(names: Sequence[str]) -> str:
-    return f"It runs on {listed(names, 50)}. Only workers are known, so a machine that just runs `chain` is left out."
 
 
 def read(context: Context) -> tuple[Plan, str]:

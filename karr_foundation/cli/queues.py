@@ -4,7 +4,6 @@ import time
 from collections.abc import Mapping
 
 from ..errors import NoSuchChain
-from ..git import backoff
 from ..hub import starts
 from ..model import stamps
 from ..model.job import Job
@@ -17,6 +16,8 @@ from ..views import queues as views
 from . import status
 from .arguments import UsageError
 from .context import Context
+from .polling import Poll
+from .terminal import titles
 
 _DROPPED_SHOWN = 5
 
@@ -63,7 +64,7 @@ def show(context: Context, job: Job) -> None:
             )
             for start in job.queue.waiting
         ]
-        terminal.table([[(title, "dim") for title in ("START", "QUEUED", "KEY", "BY", "VALUES")], *rows], "  ")
+        terminal.table([titles("START", "QUEUED", "KEY", "BY", "VALUES"), *rows], "  ")
     if dropped := views.lately_dropped(job)[-_DROPPED_SHOWN:]:
         terminal.line()
         terminal.line(("Dropped lately", "dim"))
@@ -84,16 +85,13 @@ def _wait_for(context: Context, name: str, start: Start) -> int:
 
 def _past_the_queue(context: Context, name: str, start: Start) -> Standing:
     """Wait until a start has begun or was dropped, or until a further pull still shows no trace of it."""
-    hub, pause, failures, was_missing = context.hub, 0.1, 0, False
+    hub, poll, was_missing = context.hub, Poll(context, name), False
     while (found := starts.standing(hub, name, start)).phase == "waiting" or (
         found.phase == "missing" and not was_missing
     ):
-        if not (context.quiet or context.json) and (job := hub.jobs.find(name)) and found.phase == "waiting":
-            context.terminal.progress(f"start {start.number} waits: {views.why_waiting(hub, job, found.start).text}")
-        time.sleep(backoff.outage_pause(failures) if failures else pause)
-        pause = min(pause * 1.3, 5 if hub.remote_url else 1)
-        failures = 0 if context.refresh(name) else failures + 1
-        was_missing = found.phase == "missing" and not failures
+        job = hub.jobs.find(name) if found.phase == "waiting" else None
+        poll.rest(f"start {start.number} waits: {views.why_waiting(hub, job, found.start).text}" if job else "")
+        was_missing = poll.pull() and found.phase == "missing"
     return found
 
 

@@ -124,7 +124,7 @@ def _report_card(context: Context, name: str) -> int:
     if context.json:
         return context.result(card.plain() | ({} if diff is None else {"diff": diff}))
     terminal.line((f"{card.name} {card.title}", "bold"))
-    terminal.table([((label, "dim"), text) for label, text in _facts(card) if text], "  ")
+    terminal.facts(_facts(card))
     failed_check = card.work.feedback if card.check_passed is False else None
     for heading, text in (("Note", card.note), ("Last message", card.message), ("The check said", failed_check)):
         if text:

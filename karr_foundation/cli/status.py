@@ -8,7 +8,6 @@ from typing import Any
 
 from ..documents.writer import dump
 from ..errors import KarrError
-from ..git import backoff
 from ..machine import output
 from ..model import graph
 from ..model.chain import Chain, Header
@@ -25,7 +24,8 @@ from ..views.output import Found, Wanted
 from ..views.steps import StepView, step_views
 from . import on_machine, own_jobs
 from .context import Context
-from .terminal import Part
+from .polling import Poll
+from .terminal import Part, titles
 
 EXIT_CODES = {Health.DONE: 0, Health.FAILED: 3, Health.UNFINISHED: 4}
 
@@ -106,7 +106,7 @@ def show(context: Context) -> int:
         "needs": listed(needs, 20),
         "needed by": listed(graph.dependents(chain.steps.values()).get(step.id, ()), 20),
     }
-    terminal.table([((label, "dim"), text) for label, text in facts.items() if text], "  ")
+    terminal.facts(facts.items())
     terminal.line()
     if step.command or step.script:
         terminal.line("  command:" if step.command else "  script:")
@@ -132,11 +132,11 @@ def wait(context: Context) -> int:
 
 def wait_for(context: Context, name: str, chain_id: str | None = None) -> int:
     """Block until the chain of a name has ended, and return the exit code. `chain_id` pins it to one chain."""
-    timeout, pause, failures = context.seconds("--timeout"), 0.1, 0
+    timeout, poll = context.seconds("--timeout"), Poll(context, name)
     limit = time.monotonic() + (math.inf if timeout is None else timeout)
     context.hub.repository.patience.retry_for(limit - time.monotonic())
     while True:
-        fresh = context.refresh(name)
+        fresh = poll.pull()
         chain, job = context.hub.chain(name), context.hub.jobs.find(name)
         if job and job.each_machine and not (chain_id or chain.is_still_going()):
             raise KarrError(f"each machine runs the job {name} by itself; use `job start --wait`, or `status --check`")
@@ -146,11 +146,7 @@ def wait_for(context: Context, name: str, chain_id: str | None = None) -> int:
         health = summary.health()
         if left <= 0 or (fresh and (health is not Health.UNFINISHED or not chain.header or chain.is_past)):
             break
-        if not (context.quiet or context.json):
-            context.terminal.progress(f"{chain.label}: {_counted(summary)}")
-        failures = 0 if fresh else failures + 1
-        time.sleep(min(backoff.outage_pause(failures) if failures else pause, left))
-        pause = min(pause * 1.3, 5 if context.hub.remote_url else 1)
+        poll.rest(f"{chain.label}: {_counted(summary)}", left)
     if context.json or not context.quiet or health is Health.FAILED:
         report(context, chain, unfinished_only=True)
     return EXIT_CODES[health] if fresh else 1
@@ -211,7 +207,7 @@ def _step_table(context: Context, chain: Chain, steps: Sequence[Step]) -> None:
         if view.step.state == "failed" and (command := _to_called(context, view)):
             fixes.setdefault(TO_SEE_THE_CALLED, {})[command] = None
     if rows:
-        terminal.table([[(title, "dim") for title in ("STEP", "STATE", "MACHINE", "TIME", "WHY")], *rows], "  ")
+        terminal.table([titles("STEP", "STATE", "MACHINE", "TIME", "WHY"), *rows], "  ")
     if left_out := ", ".join(f"{count:,} {group}" for group, count in table.left_out.items()):
         terminal.line((f"  Not shown: {left_out} (status --all)", "dim"))
     for heading, commands in fixes.items():

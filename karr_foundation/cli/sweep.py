@@ -92,7 +92,7 @@ def _overview(context: Context, boards: Mapping[Path, Board]) -> int:
             ("lock", "held, so an agent or a step is at work" if view.locked else None),
             ("agent", view.agent or view.obstacle),
         ]
-        terminal.table([((label, "dim"), text) for label, text in facts if text], "  ")
+        terminal.facts(facts)
     if questions:
         terminal.line(("Open questions", "bold"))
         terminal.table([(f"#{q.id}", q.state(time.time()), q.text, "/".join(q.ask.options)) for q in questions], "  ")

@@ -9,7 +9,7 @@ import re
 import shutil
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TextIO
 
 from .outbox import Outbox
@@ -34,6 +34,11 @@ Part = str | tuple[str, str]
 def clean(text: str) -> str:
     """Return the text as one line, with its control characters spelled out as escapes."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def titles(*words: str) -> list[Part]:
+    """Return the row that heads a table."""
+    return [(word, "dim") for word in words]
 
 
 def _plain_text(part: Part) -> str:
@@ -103,6 +108,10 @@ class Terminal:
             self.line(*parts)
             for remark in below:
                 self.line(f"{indent}    {remark}")
+
+    def facts(self, rows: Iterable[tuple[str, Part | None]]) -> None:
+        """Print an indented table of labels and values, without the rows whose value is empty."""
+        self.table([((label, "dim"), value) for label, value in rows if value and _plain_text(value)], "  ")
 
     def json(self, value: Any) -> None:
         """Print a value as JSON: indented on a terminal, otherwise on one line."""

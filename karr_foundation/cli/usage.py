@@ -1,5 +1,6 @@
 """The usage text of every command. The parser, `-h` and the manual page all come from this table."""
 
+import textwrap
 from typing import NamedTuple
 
 from ..model.words import PROGRAM
@@ -77,7 +78,7 @@ GROUPS: dict[str, dict[str, Command]] = {
         "run": Command(
             "tick.run",
             "FILE",
-            "Plan a chain, then tick until nothing more can happen here",
+            "Store a chain, and run its steps until no more can run here",
             _NAME + _PARAM + "--wait  Also wait for other machines and for answers.\n" + _TICK + _REPLACE + _SIGN,
         ),
     },
@@ -85,7 +86,7 @@ GROUPS: dict[str, dict[str, Command]] = {
         "work": Command(
             "work.work",
             "",
-            "Tick without end, for all chains and jobs; one in each clone",
+            "Be a worker: run all chains and jobs without end; one in each clone",
             _TICK.replace("or 1.", "or one of each chain.")
             + "--for DURATION  Claim nothing new after that long, and exit.\n",
         ),
@@ -291,7 +292,7 @@ GROUPS: dict[str, dict[str, Command]] = {
         "retry": Command(
             "steer.retry",
             "STEP...",
-            "Make steps pending again",
+            "Have steps run again",
             _NAME
             + "--downstream  Also every step after them.\n--force  Even a running step, which may then run twice.\n"
             + "--note TEXT  Send a ticket step's card back to the agent, with this note.\n",
@@ -444,6 +445,11 @@ COMMANDS = {name: command for group in GROUPS.values() for name, command in grou
 FAMILIES = ("board", "job", "machine", "pool")
 """These words are the first of two in a command's name."""
 ALIASES = {"tick": "chain"}
+FIRST_WEEK = ("run", "job import", "job sync", "job start", "doctor", "work", "status", "output", "retry", "health")
+"""The commands that `-h` leads with, in the order in which a newcomer needs them."""
+
+_PURPOSE = "Run a graph of jobs across machines with a git remote and cron."
+_COLUMN = 26
 
 
 def synopsis(name: str) -> str:
@@ -451,17 +457,35 @@ def synopsis(name: str) -> str:
     return f"{name} {COMMANDS[name].arguments}".rstrip()
 
 
-def overview(only: str = "") -> str:
-    """Return the list of all commands, or of those that start with `only`."""
-    lines = [
-        f"Usage: {PROGRAM} COMMAND [options]",
-        "",
-        "Run a graph of jobs across machines with a git remote and cron.",
-    ]
-    for title, group in GROUPS.items():
-        if rows := [f"  {synopsis(name):<26}{c.summary}" for name, c in group.items() if name.startswith(only)]:
-            lines += ["", title, *rows]
+def overview(family: str = "", *, in_full: bool = False) -> str:
+    """Return what `-h` prints without a command: the first week's commands, and then the names of all.
+
+    With `in_full`, every command gets its summary. So do the commands of a `family`, which are then the only ones.
+    """
+    lines = [f"Usage: {PROGRAM} COMMAND [options]", "", _PURPOSE]
+    if not family:
+        lines += ["", "For the first week", *map(_summary_row, FIRST_WEEK)]
+    if family or in_full:
+        for title, group in GROUPS.items():
+            if rows := [_summary_row(name) for name in group if name.startswith(family)]:
+                lines += ["", title, *rows]
+    else:
+        lines += ["", "All commands (-h -v says what each does)", *map(_names_row, GROUPS)]
     return "\n".join([*lines, "", f"`{PROGRAM} COMMAND -h` lists a command's options; `--version` prints the version."])
+
+
+def _summary_row(name: str) -> str:
+    return f"  {synopsis(name):<{_COLUMN}}{COMMANDS[name].summary}"
+
+
+def _names_row(title: str) -> str:
+    """List the commands of a group beside its title, in lines that never break inside a name."""
+    names = ", ".join(name.replace(" ", "\N{NO-BREAK SPACE}") for name in GROUPS[title])
+    opening = f"  {title:<{_COLUMN}}"
+    lines = textwrap.fill(
+        names, 100, initial_indent=opening, subsequent_indent=" " * len(opening), break_on_hyphens=False
+    )
+    return lines.replace("\N{NO-BREAK SPACE}", " ")
 
 
 def help_text(name: str) -> str:

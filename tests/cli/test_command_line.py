@@ -1,6 +1,7 @@
 """Arguments, exit codes and --json."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -63,6 +64,19 @@ def test_every_command_has_help_and_takes_json(solo):
         assert command.summary in call(solo, *name.split(), "-h").stdout
         words = [word.rstrip(".") for word in command.arguments.split() if not word.startswith("[")]
         assert arguments.parse(name, ["--json", *words] if name == "exec" else [*words, "--json"])["--json"]
+
+
+def test_the_help_leads_with_ten_commands_and_names_all(solo):
+    first, _, rest = call(solo, "-h").stdout.partition("All commands")
+    assert [name for name, command in usage.COMMANDS.items() if command.summary in first + rest] == [
+        name for name in usage.COMMANDS if name in usage.FIRST_WEEK
+    ]
+    assert len(usage.FIRST_WEEK) == 10 and all(f"\n  {name} " in first for name in usage.FIRST_WEEK)
+    assert set(usage.COMMANDS) <= set(re.split(r",\s+|\s{2,}", rest))
+    for words in (["-h", "-v"], ["help", "--verbose"]):
+        in_full = call(solo, *words).stdout
+        assert all(command.summary in in_full for command in usage.COMMANDS.values())
+    assert usage.COMMANDS["job remove"].summary in call(solo, "job", "-h").stdout
 
 
 def test_both_names_are_one_program(solo):

@@ -91,3 +91,16 @@ def test_two_jobs_in_the_home_directory_get_a_warning_until_they_share_its_lock(
     with jobs.git:
         jobs.add({"name": "third", "steps": [shell("x", repo="~")]})
     assert "this job and backup, report" in caplog.text
+
+
+def test_plan_names_only_the_workers_that_are_too_old_for_its_format(fleet, a):
+    def said(**header):
+        (path := fleet.root / "chain.json").write_text(json.dumps({"steps": [shell("x")], **header}))
+        return call(a, "plan", path).stdout
+
+    assert "format" not in said(cancel_after="1h")
+    put_record(fleet, "new", version="0.3.0")
+    assert "format" not in said(cancel_after="1h") + said(keep=5)
+    put_record(fleet, "old", version="0.2.0")
+    assert "format" not in said(keep=5)
+    assert "It is in format 3, so these leave it alone until they are upgraded: old\n" in said(cancel_after="1h")

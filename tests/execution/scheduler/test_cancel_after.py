@@ -27,7 +27,8 @@ def alerts(fleet, a):
 def test_it_stops_a_running_step_and_a_retry_takes_the_whole_chain_up_again(fleet, a, held, alerts):
     handler = fleet.traced("page", needs="*", when="failed")
     steps = [held.step("slow", may_fail=True), fleet.traced("next", needs="slow"), handler]
-    assert "It is in format 3" in plan(a, *steps, cancel_after="3s").stdout
+    plan(a, *steps, cancel_after="3s")
+    assert a.json("status")["format"] == 3
     process = held.start(a)
     assert "still going after its cancel_after of 3s; cancelled: slow" in finish(process).stdout
     assert not alive(held.pid())
