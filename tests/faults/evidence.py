@@ -38,6 +38,7 @@ class Attempt:
     """When its first and its last line were seen."""
     code: int | None = None
     has_committed: bool = False
+    is_forged: bool = False
 
 
 @dataclass
@@ -45,6 +46,7 @@ class TickRecord:
     pid: int
     machine: str = ""
     is_worker: bool = False
+    is_in_a_copy: bool = False
     worked: bool = False
     terminated: bool = False
     killed: bool = False
@@ -97,7 +99,19 @@ class Evidence:
     alerts: list = field(default_factory=list)
     """The events, each with the machine that is its `teller` and the time when it was `heard`."""
     delivered: set = field(default_factory=set)
-    """The files on the cards' branches. An agent names its file after its step."""
+    """The files on the cards' branches and on `main`. An agent names its file after its step."""
+    landed: set = field(default_factory=set)
+    """The files on `main`."""
+    accepted: set = field(default_factory=set)
+    """The cards of which `accept` has said that they have landed, or that the board shows as done."""
+    sources: dict = field(default_factory=dict)
+    """The commit that each chain with a source names."""
+    script_versions: dict = field(default_factory=dict)
+    """The version of the script in each commit."""
+    script_runs: dict = field(default_factory=dict)
+    """The version that the script has noted for each attempt's token."""
+    audit: list = field(default_factory=list)
+    """The details of the audit's entries, as a new clone shows them at the end."""
     uptime: Uptime = field(default_factory=lambda: Uptime(Bounds(lease=4, slack=20)))
     times: dict = field(default_factory=dict)
     """The range of each job's scheduled times."""
@@ -143,6 +157,7 @@ class Evidence:
                 by_token[subject].last, by_token[subject].ended = line, at
                 by_token[subject].code = int(rest[0]) if word == "end" else None
                 by_token[subject].has_committed |= word == "committed"
+                by_token[subject].is_forged |= word == "forged"
         for attempts in self.attempts.values():
             attempts.sort(key=lambda attempt: attempt.number)
 
@@ -178,6 +193,8 @@ class Evidence:
                 self.queues.take_header(yaml.load(payloads.get(old, "{}"), _LOADER), header)
                 if "scheduled" in header:
                     self.scheduled[ref.split("/")[-2], seconds_of(header["scheduled"])].add(header["id"])
+                if "source" in header:
+                    self.sources[header["id"]] = header["source"]["commit"]
                 if "folded" in header:
                     self.folded.add(header["id"])
         for lines in runs.values():
@@ -216,8 +233,13 @@ class Evidence:
         }
 
     def read_branches(self, app):
-        for branch in app.refs("refs/heads/karr/"):
+        for branch in app.refs("refs/heads/"):
             self.delivered.update(app.git("ls-tree", "--name-only", branch).split())
+        self.landed.update(app.git("ls-tree", "--name-only", "main").split())
+        cards = (
+            ref for ref in app.refs("refs/karr/tasks/") if re.search("^status: done$", app.read(ref), re.MULTILINE)
+        )
+        self.accepted.update(int(ref.split("/")[3]) for ref in cards)
 
 
 def alerts_in(inboxes):

@@ -2,10 +2,11 @@
 
 import collections
 import itertools
+import re
 
 from tests.faults import progress_check, queue_check
 from tests.faults.evidence import is_lost, key_of
-from tests.faults.plans import BUDGET, POOL_SIZE, WINDOW
+from tests.faults.plans import BUDGET, POOL_SIZE, SCRIPTED_STEP, WINDOW
 
 RERUNS = 3
 
@@ -14,7 +15,8 @@ def violations(evidence):
     yield from _own_repeats(evidence)
     for check in (_repeats, _order, _results, _transitions, _times, _pool, _windows, _cleanups, _alerts, _exits):
         yield from check(evidence)
-    yield from _logs(evidence)
+    for check in (_logs, _holds, _forgeries, _scripts, _landings, _audit):
+        yield from check(evidence)
     yield from queue_check.violations(evidence)
     yield from progress_check.violations(evidence)
 
@@ -29,6 +31,44 @@ def _logs(evidence):
             ticks = [evidence.ticks[one.tick] for one in evidence.attempts[step] if one.token == token]
             if not (evidence.logs.get(id, "").startswith(token) or any(tick.had_full_disk for tick in ticks)):
                 yield f"the log {id} of {step} is not on the remote, or is another attempt's"
+
+
+def _holds(evidence):
+    """In the chain of a late result, the step after the lost one never starts once their clean-up has."""
+    for step, attempts in evidence.attempts.items():
+        tidied = evidence.attempts.get(step.removesuffix("-next") + "-tidy", ()) if step.endswith("-next") else ()
+        if tidied and tidied[0].first < attempts[0].first:
+            yield f"{step} started after its clean-up"
+
+
+def _forgeries(evidence):
+    for step, attempts in evidence.attempts.items():
+        if any(attempt.is_forged for attempt in attempts):
+            yield f"{step} ran as it was forged"
+
+
+def _scripts(evidence):
+    """A job's step runs the script of the commit that its chain names, however often the job is synced meanwhile."""
+    for step, attempts in evidence.attempts.items():
+        chain, _, id = step.rpartition(":")
+        for attempt in (attempt for attempt in attempts if id == SCRIPTED_STEP and attempt.code is not None):
+            wanted = evidence.script_versions[evidence.sources[chain]]
+            if (ran := evidence.script_runs.get(attempt.token)) != wanted:
+                yield f"{step} ran version {ran} of its script, and not version {wanted}"
+
+
+def _landings(evidence):
+    for step, plan in evidence.plans.items():
+        if plan.get("ticket") in evidence.accepted and step not in evidence.landed:
+            yield f"the card of {step} is accepted, but its work is not on main"
+
+
+def _audit(evidence):
+    """A queued start is in the audit once if its command was acknowledged, and never more often."""
+    marks = collections.Counter(mark for detail in evidence.audit for mark in re.findall(r"MARK=(sent\d+)", detail))
+    for sent in evidence.sent:
+        if marks[sent.mark] > 1 or (sent.number and not marks[sent.mark]):
+            yield f"the audit has {marks[sent.mark]} entries for the start {sent.mark}"
 
 
 def _repeats(evidence):
@@ -110,7 +150,9 @@ def _results(evidence):
             # A tick that is stopped while its clone is locked leaves its results to a later one, which logs them.
             # So may one with a full disk, which cannot even print that.
             has_left_them = tick.had_full_disk or "takes them from its journal" in tick.said
-            writers = evidence.ticks[attempt.tick :] if has_left_them else [tick]
+            # A clone that was copied with the result in its journal may publish and log it first.
+            later = evidence.ticks[attempt.tick :]
+            writers = later if has_left_them else [tick, *(one for one in later if one.is_in_a_copy)]
             if not any((writer.pid, id) in evidence.logged for writer in writers):
                 yield f"the result of attempt {attempt.number} of {step} is in no run log"
 

@@ -22,7 +22,7 @@ from pathlib import Path
 from tests.faults import queue_check
 from tests.faults.evidence import Evidence, alerts_in, is_lost
 from tests.faults.fault_check import violations
-from tests.faults.machines import SHARING, Machines
+from tests.faults.machines import Machines
 from tests.faults.person import Operator
 from tests.faults.plans import CANARIES, JOB_STEP, SERVED_STEP
 from tests.faults.progress_check import debts
@@ -48,11 +48,14 @@ class FaultRun:
         self._trace = self._recorder.follow(fleet.trace)
         self._operator = Operator(fleet, graphs, dice, bounds.lease, plain)
         self._own_trace = self._recorder.follow(self._operator.plans.own_trace)
-        self._machines = Machines(fleet, server, dice, self.evidence, self._recorder, self._operator.plans.agent)
+        agent, trust = self._operator.plans.agent, self._operator.trust
+        self._machines = Machines(fleet, server, dice, self.evidence, self._recorder, agent, trust)
+        self._script_runs = self._recorder.follow(self._operator.team.notes)
         self._marks = self._recorder.follow(self._operator.plans.marks)
         self._operator.add_served_jobs()
         self._senders = Senders(self._machines, self._operator, dice, self.evidence)
-        self._strikes = Strikes(self._machines, self._operator, self._senders, dice, self._trace, self._own_trace)
+        traces = self._trace, self._own_trace
+        self._strikes = Strikes(self._machines, self._operator, self._senders, dice, self.evidence, *traces)
         self._started, self._read = set(), 0
 
     def run(self, steps, faults, kinds=FAULTS):
@@ -75,8 +78,8 @@ class FaultRun:
             evidence.own_times = range(first_own_time, int(evidence.watched_until), evidence.uptime.bounds.slack)
             evidence.times = operator.remove_jobs()
             found += self._calm_down()
-            for host in (host for host in self._machines.hosts if host.name in SHARING):
-                host.run("sync", code=None)  # An upload that has failed may not be due again yet.
+            for clone in (*self._machines.hosts, self._senders.laptop):
+                clone.run("sync", code=None)  # An upload or an entry of the audit may not be due again yet.
         self._count_starts()
         (self.fleet.root / "strikes").write_text("".join(f"{strike}\n" for strike in evidence.uptime.strikes))
         evidence.plans, evidence.replaced = operator.plans.known, operator.replaced
@@ -84,6 +87,9 @@ class FaultRun:
         evidence.read_trace(self._trace)
         evidence.read_own_trace(self._own_trace)
         evidence.marks = [tuple(text.split()) for _, text in self._marks]
+        evidence.script_runs = dict(text.split() for _, text in self._script_runs)
+        evidence.script_versions = operator.team.versions
+        evidence.audit = [entry["detail"] for entry in self.fleet.clone("auditor").json("audit")]
         evidence.read_history(self.fleet.remote.path, self._history.read_text())
         evidence.read_samples(self.fleet.remote.path, self._recorder.samples)
         evidence.read_alarms(operator.heard)
@@ -206,6 +212,11 @@ class FaultRun:
             **{f"  {words}": sum(key in plan for plan in plans) for words, key in sorts.items()},
             "attempts": sum(map(len, evidence.attempts.values())),
             "questions answered": len(evidence.answers),
+            "signed approvals answered by an intruder": len(self._operator.intrusions),
+            "steps started after a signed approval": sum(step.startswith("signed") for step in evidence.attempts),
+            "steps held after a late result": sum(map(_was_held, evidence.versions.values())),
+            "scripts run from a source": len(evidence.script_runs),
+            "cards accepted": len(evidence.accepted),
             "scheduled times started": len(evidence.scheduled),
             **queue_check.figures(evidence),
             "chains folded": len(evidence.folded),
@@ -225,6 +236,10 @@ class FaultRun:
         }
 
 
+def _was_held(versions):
+    return any(step["state"] == "stale" and "held_by" in step.get("result", {}) for step in versions)
+
+
 def _figures_of(sort, owed):
     """Count the debts of one sort, and say how much of its time the slowest has taken."""
     share = max(((d.met - d.since) / (d.deadline - d.since) for d in owed if d.met < math.inf), default=0)
@@ -241,7 +256,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for option, default in (("--seed", 1), ("--steps", 300), ("--faults", 30), ("--lease", 4)):
         parser.add_argument(option, type=int, default=default)
-    parser.add_argument("--plain", type=int, default=16, help="plain steps for every 23 of the other sorts")
+    parser.add_argument("--plain", type=int, default=16, help="plain steps for every 25 of the other sorts")
     parser.add_argument("--slack", type=int, choices=SLACKS, default=20, help="seconds added to each bound")
     parser.add_argument("--kinds", nargs="+", choices=sorted(set(FAULTS)), default=FAULTS)
     options = parser.parse_args()

@@ -8,7 +8,7 @@ import time
 
 from tests.faults.evidence import TickRecord
 from tests.faults.plans import OWN
-from tests.faults.uptime import BUSY_WORKER, MACHINES, NOTIFIER, WORKERS
+from tests.faults.uptime import BUSY_WORKER, MACHINES, NOTIFIER, STRICT, WORKERS
 from tests.faults.wires import ROOM, FileWire, HttpWire
 from tests.support.fleet import Machine
 
@@ -47,10 +47,10 @@ class Host(Machine):
 class Machines:
     """Two machines tick from cron, and two have workers. One worker has no `--jobs`, and the other uses HTTP."""
 
-    def __init__(self, fleet, server, dice, evidence, recorder, agent):
+    def __init__(self, fleet, server, dice, evidence, recorder, agent, trust):
         """Each process that is started gets a record in the evidence."""
         self.fleet, self.uptime, self._dice, self._recorder = fleet, evidence.uptime, dice, recorder
-        self._ticks, self._lease = evidence.ticks, self.uptime.bounds.lease
+        self.ticks, self._lease = evidence.ticks, self.uptime.bounds.lease
         self.hosts = [Host(fleet.clone(name), name, has_worker=name == BUSY_WORKER) for name in MACHINES[:3]]
         self.hosts.append(
             Host(fleet.clone(MACHINES[3], server.url), MACHINES[3], has_worker=True, wire=HttpWire(server))
@@ -72,11 +72,12 @@ class Machines:
             notify = {"notify": f"{ROOM}; cat >>{inbox}", "notify_on": ["machine_trouble", "machine_recovered"]}
             if host.name == NOTIFIER:
                 notify = {"notify": f"test ! -e {self.deaf} && cat >>{inbox}"}
-            times = {"poll": 2, "heartbeat": 60, "lease": self._lease, "stuck_after": self.uptime.bounds.stuck_after}
-            times |= {"labels": [OWN]} if host.name in WORKERS else {}
-            times |= {"share_output": "full"} if host.name in SHARING else {}
+            settings = {"poll": 2, "heartbeat": 60, "lease": self._lease, "stuck_after": self.uptime.bounds.stuck_after}
+            settings |= {"labels": [OWN]} if host.name in WORKERS else {}
+            settings |= {"share_output": "full"} if host.name in SHARING else {}
+            settings |= {"trust": trust} if host.name == STRICT else {}
             host.env["FAULT_MACHINE"] = host.name
-            host.configure(machine=host.name, dirs=[str(app)], default_command=agent, **times, **notify)
+            host.configure(machine=host.name, dirs=[str(app)], default_command=agent, **settings, **notify)
             host.env["XDG_STATE_HOME"] = str(app.parent)
 
     @property
@@ -129,15 +130,17 @@ class Machines:
 
     def start(self, host, command):
         shift, host.shift = host.shift, 0
-        env = {"FAULT_TICK": str(len(self._ticks)), **self.clock_of(host, shift)}
+        env = {"FAULT_TICK": str(len(self.ticks)), **self.clock_of(host, shift)}
         jobs = () if (host.name, command) == (BUSY_WORKER, "work") else ("--jobs", 8)
-        log = self.fleet.root / f"tick-{len(self._ticks)}-{host.path.name}.log"
+        log = self.fleet.root / f"tick-{len(self.ticks)}-{host.path.name}.log"
         with log.open("w") as file:
             process = host.start(command, *jobs, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
-        self._ticks.append(TickRecord(process.pid, host.name, command == "work", lines=self._recorder.follow(log)))
+        self.ticks.append(
+            TickRecord(process.pid, host.name, command == "work", host.is_copy, lines=self._recorder.follow(log))
+        )
         if shift:  # A fast clock starts a later time of every job, and the present one may find that chain going.
             self._wrong_clocks[process] = self.uptime.strike("clock", *(MACHINES if shift > 0 else [host.name]))
-        self.running[process] = host, self._ticks[-1], log
+        self.running[process] = host, self.ticks[-1], log
 
     def copy(self, host):
         """Copy a clone while it works, and let the copy tick. The objects go last, so that no ref lacks its own."""

@@ -1,11 +1,13 @@
 """Takes one guard at a time out of a copy of the product, and shows that a fault run notices.
 
-python -m tests.faults.mutants [--slack SECONDS] [NAME...]
+python -m tests.faults.mutants [--seeds N...] [--jobs N] [NAME...]
 """
 
 import argparse
+import itertools
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from tests.faults.uptime import SLACKS
@@ -190,6 +192,43 @@ MUTANTS = {
     "call waits": Mutant(
         "hub/starts.py", "if present.is_still_going():", "if False:", "but the chain of .* was going", steps=20
     ),
+    "hold": Mutant(
+        "model/running/transition.py",
+        "return holds.held_by_taking(self.chain, self.after)",
+        "return []",
+        "started after its clean-up",
+        "late_result",
+        2,
+        10,
+    ),
+    "signed chain": Mutant(
+        "machine/trust.py",
+        "_verify(text, str(chain.header.signature), allowed_signers)",
+        "pass",
+        "ran as it was forged",
+        "forgery",
+        2,
+        10,
+    ),
+    "signed approval": Mutant(
+        "execution/context.py", "trust.approver(*key, keys)", '"anybody"', r"signed-\w+ started before"
+    ),
+    "source": Mutant(
+        "machine/source_copies.py",
+        "_write(self.directory / path, wanted[path])",
+        '_write(self.directory / path, wanted[path]._replace(content=b""))',
+        "of its script",
+        "resync",
+        1,
+        10,
+    ),
+    "accept": Mutant(
+        "operations/accept.py", "self._branches.push(commit, target)", "pass", "is not on main", "accept", 2
+    ),
+    "audit": Mutant("hub/audit.py", "self._entries = self._make_entries()", "pass", "the audit has 0", steps=10),
+    "shared log": Mutant(
+        "execution/sharing/log_uploads.py", "if batch:", "if False:", "is not on the remote", steps=20
+    ),
 }
 
 
@@ -204,14 +243,20 @@ def complaints(mutant, seed, slack):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--slack", type=int, choices=SLACKS, default=30)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1], help="each seed's run must catch each mutant")
+    parser.add_argument("--jobs", type=int, default=1, help="runs at once")
     parser.add_argument("names", nargs="*", metavar="NAME")
-    options, missed = parser.parse_args(), False
-    for name in options.names or MUTANTS:
-        runs = ((seed, complaints(MUTANTS[name], seed, options.slack)) for seed in (1, 2, 3))
-        seed, found = next((run for run in runs if run[1]), (None, None))
-        print(f"{name}: caught with seed {seed}: {found[0]}" if found else f"{name}: NOT CAUGHT", flush=True)
-        missed |= not found
-    sys.exit(missed)
+    options = parser.parse_args()
+
+    def is_caught(run):
+        seed, name = run
+        found = complaints(MUTANTS[name], seed, options.slack)
+        print(f"{name}, seed {seed}: {found[0][:200] if found else 'NOT CAUGHT'}", flush=True)
+        return bool(found)
+
+    with ThreadPoolExecutor(options.jobs) as pool:
+        caught = list(pool.map(is_caught, itertools.product(options.seeds, options.names or MUTANTS)))
+    sys.exit(not all(caught))
 
 
 if __name__ == "__main__":

@@ -5,12 +5,15 @@ import json
 import time
 
 from tests.faults.evidence import key_of
-from tests.faults.plans import CANARIES, JOB, OWN, QUEUED, SERVED, Plans
+from tests.faults.keys import give_keys
+from tests.faults.plans import CANARIES, JOB, OWN, QUEUED, SERVED, Plans, is_sealed
+from tests.faults.team import Team
 from tests.support.boards import make_board, put_card
 from tests.support.command_line import call
 
 CHAINS = ("", "second", "third")
-LONG = "long"
+LONG, LATE, FORGERY = ASIDE = ("long", "late", "forgery")
+"""The chains that are not drawn at random."""
 
 
 class Operator:
@@ -18,6 +21,10 @@ class Operator:
 
     def __init__(self, fleet, graphs, dice, lease, plain):
         self.clone, self._dice, self._trace = fleet.clone("operator"), dice, fleet.trace
+        self._intruder, self.team = fleet.clone("intruder"), Team(fleet)
+        self.trust = give_keys(fleet, self.clone, self._intruder)
+        self.intrusions = set()
+        """The signed approvals that the intruder has answered."""
         self.app, self._cards = make_board(fleet.bare("app.git"), cards=[]), itertools.count(1)
         self.app.write("refs/heads/main", "The first commit\n")
         self.app.git("symbolic-ref", "HEAD", "refs/heads/main")
@@ -33,18 +40,28 @@ class Operator:
 
     def add_jobs(self, canary_period):
         for document, period in self.plans.jobs(canary_period):
-            self.command("", "job", "add", self._file(document), code=0)
+            if document["name"] == JOB:
+                self.team.define(document)
+                self.resync(code=0)
+            else:
+                self._add_job(document, code=0)
             self._jobs[document["name"]] = int(time.time() // period + 1) * period, period
+
+    def resync(self, code=None):
+        """Change the script of the frequent job. A sync that fails, as under a lock file, is not repeated."""
+        self.team.change_the_script()
+        self.command("", "job", "sync", self.team.folder, "--sign", code=code)
+        return True
 
     def add_served_jobs(self):
         for name in SERVED:
-            self.command("", "job", "add", self._file(self.plans.served_job(name)), code=0)
+            self._add_job(self.plans.served_job(name), code=0)
 
     def define_the_queued_job(self, *, has_extra):
-        return self.command("", "job", "add", self._file(self.plans.served_job(QUEUED, has_extra=has_extra)))
+        return self._add_job(self.plans.served_job(QUEUED, has_extra=has_extra))
 
     def add_own_job(self, period):
-        self.command("", "job", "add", self._file(self.plans.own_job(period)), code=0)
+        self._add_job(self.plans.own_job(period), code=0)
 
     def own_job_is_heard_by(self):
         self.hub.reload()
@@ -63,7 +80,12 @@ class Operator:
 
     def keep_a_worker_busy(self):
         if not self.hub.chain(LONG).is_still_going():
-            self.command(LONG, "plan", self._file([self.plans.long_step()]))
+            self.command(LONG, "plan", "--sign", self._file([self.plans.long_step()]))
+
+    def plan_aside(self, name, steps):
+        """Plan a chain that a fault needs, over whatever is left of the last. It may be removed at any time."""
+        self.replaced.update(step["id"] for step in steps)
+        return self.command(name, "plan", "--force", "--sign", self._file(steps))
 
     def look_after(self, size):
         """Answer, and retry the failed steps of a chain that has come to rest, once; after that, plan the next."""
@@ -84,20 +106,30 @@ class Operator:
                 self._plan(name, size)
 
     def answer(self):
-        """Answer each question, and retry each lost step that holds up a queue."""
+        """Answer each question, and retry each lost step that holds up a queue.
+
+        The first answer to a signed approval is the intruder's, who says yes. That is not noted as an answer.
+        """
         self.hub.reload()
         for chain in filter(None, map(self.hub.live_chain, SERVED)):
             if lost := [step.id for step in chain.having("failed") if step.may_be_running]:
                 self._retry_in_job(chain, lost)
         for question in self.hub.mailbox.all():
-            if not question.reply and self.hub.mailbox.counts(question):
-                word = "yes" if self._dice.random() < 0.7 else "no"
-                self._note(word, [question.ask.step])
-                self.command("", "answer", question.id, word)
+            if question.reply or not self.hub.mailbox.counts(question):
+                continue
+            if question.ask.approvers and question.ask.step not in self.intrusions:
+                if call(self._intruder, "answer", question.id, "yes", "--sign", code=None).returncode == 0:
+                    self.intrusions.add(question.ask.step)
+                else:
+                    call(self._intruder, "sync", "--accept-remote", code=None)  # Nobody tells it of a rewind.
+                continue
+            word = "yes" if self._dice.random() < 0.7 else "no"
+            self._note(word, [question.ask.step])
+            self.command("", "answer", question.id, word, *["--sign"] * bool(question.ask.approvers))
 
     def unsettled(self, *names):
         """The ids of the steps that are running or ready. Without names, also the jobs in which a start waits."""
-        chains = filter(None, map(self.hub.live_chain, names or (*CHAINS, LONG, JOB, *CANARIES, *SERVED)))
+        chains = filter(None, map(self.hub.live_chain, names or (*CHAINS, *ASIDE, JOB, *CANARIES, *SERVED)))
         queues = [] if names else [job.name for job in self.hub.jobs.all() if job.queue.first]
         return [step.id for chain in chains for step in (*chain.ready(), *chain.having("running"))] + queues
 
@@ -124,12 +156,13 @@ class Operator:
         name = self.any_chain().name
         steps = self._documents[name]
         needed = {need for step in steps for need in step["needs"]}
-        if not (last := [step for step in steps if "command" in step and step["id"] not in needed]):
+        free = (step for step in steps if "command" in step and not is_sealed(step))
+        if not (last := [step for step in free if step["id"] not in needed]):
             return False
         changed = self._dice.choice(last)
         amended = [step | {"note": f"{step.get('note')}!"} if step is changed else step for step in steps]
         amended += self.plans.steps(3, steps)
-        if is_taken := self._steer(name, [changed["id"]], "plan", "--amend", self._file(amended)):
+        if is_taken := self._steer(name, [changed["id"]], "plan", "--amend", "--sign", self._file(amended)):
             self._documents[name] = amended
         return is_taken
 
@@ -141,6 +174,9 @@ class Operator:
     def any_chain(self):
         self.hub.reload()
         return self.hub.chain(self._dice.choice(CHAINS))
+
+    def _add_job(self, document, code=None):
+        return self.command("", "job", "add", "--sign", self._file(document), code=code)
 
     def _cancel_slow_calls(self, chain):
         for id in sorted(self.plans.to_cancel.intersection(step.id for step in chain.having("running"))):
@@ -163,7 +199,7 @@ class Operator:
 
     def _plan(self, name, size):
         steps = self.plans.steps(self._dice.randint(size // 2, size))
-        if is_taken := self.command(name, "plan", "--force", self._file(steps)):
+        if is_taken := self.command(name, "plan", "--force", "--sign", self._file(steps)):
             self._documents[name] = steps
         return is_taken
 

@@ -3,7 +3,7 @@
 import itertools
 import shlex
 
-from tests.faults.uptime import BUSY_WORKER, MACHINES
+from tests.faults.uptime import BUSY_WORKER, MACHINES, STRICT
 from tests.faults.wires import ROOM
 
 POOL_SIZE, WINDOW, BUDGET = 2, 2, 1
@@ -16,21 +16,27 @@ OWN = "own"
 QUEUED, INNER, OUTER = SERVED = ("deploy", "inner", "outer")
 """The jobs with queues. People and steps start the first, only steps the others, and the last calls the second."""
 SERVED_STEP = JOB_STEP + "served-"
+SCRIPTED_STEP = JOB_STEP + "a"
+"""The step that calls a script of its job's source."""
+APPROVER = "lead@example.org"
 
 # The token of the attempt is in the name of $KARR_OUTPUT. A job's steps have the same ids in each of its chains.
 # A quarter of the attempts print enough for a log of their own.
 _OPENING = """{room}; t=${{KARR_OUTPUT##*/}}; t=${{t%.*}}; note() {{ echo "$*" >>{trace}; }}
 case $KARR_STEP in {job}*) key=$KARR_CHAIN:$KARR_STEP;; *) key=$KARR_STEP;; esac
 note start $t $key $KARR_ATTEMPT $FAULT_TICK; echo token=$t >"$KARR_OUTPUT"
-case $t in *[0-3]) echo $t; seq 3000;; esac
+case $t in *[0-3]) echo $t; seq 3000;; esac; [ "$FORGED" != indeed ] || note forged $t
 """
 _WORK = """i=0; while [ $((i+=1)) -le {beats} ]; do sleep 0.1; note beat $t; done
 code=$((KARR_ATTEMPT <= {failures})); note end $t $code; exit $code"""
 _LONG = """until [ -e {calm} ] || [ ! -e {trace} ]; do sleep 1; done; note end $t 0"""
+_GATED = """while [ -e {gate} ] && [ ! -e {calm} ]; do sleep 0.2; done; note end $t 0"""
 _MARK = """echo $KARR_CHAIN $MARK >>{marks}; while [ -e "$GATE" ] && [ ! -e {calm} ]; do sleep 0.2; done
 """
 _CARD = """echo $t >"$KARR_STEP" && git add -A && git commit -qm Work && note committed $t &&
 git karr-chain board handoff "$KARR_TASK" --quiet; code=$?; note end $t $code; exit $code"""
+
+_ANY = {"pattern": ".+"}  # A signed job takes other values than its defaults only if they have a pattern.
 
 # The job and the values of each sort of call. A slow one is there to be cancelled.
 _CALLS = [
@@ -38,6 +44,11 @@ _CALLS = [
     (QUEUED, {}),
     (QUEUED, {"EXTRA": "given"}),
 ]
+
+
+def is_sealed(step):
+    """Say whether a step is a signed approval or comes after one. A change to either would void the approval."""
+    return step["id"].startswith("signed")
 
 
 class Plans:
@@ -60,6 +71,7 @@ class Plans:
         self._numbers = itertools.count()
         self._sorts = [self._plain] * plain + [self._cleaned_up] * 2
         self._sorts += [self._pooled, self._approved, self._ticket, self._fan_out, self._calling, self._calling]
+        self._sorts += [self._signed_for]
         self._deck, self._calls = [], []
         self.agent = self._opening + _CARD
 
@@ -68,13 +80,15 @@ class Plans:
         steps, size = list(earlier), len(self.known) + count
         while len(self.known) < size:
             self._deck = self._deck or self._dice.sample(self._sorts, len(self._sorts))
-            needs = [s["id"] for s in self._dice.sample(steps, min(len(steps), self._dice.choice((0, 0, 0, 1, 2))))]
+            able = [step["id"] for step in steps if not is_sealed(step)]
+            needs = self._dice.sample(able, min(len(able), self._dice.choice((0, 0, 0, 1, 2))))
             steps += self._deck.pop()(f"s{next(self._numbers)}", needs)
         return steps[len(earlier) :]
 
     def jobs(self, canary_period):
         """Yield each job's document, with the seconds between its times."""
-        first = self._shell(f"{JOB_STEP}a", [])
+        first = self._shell(SCRIPTED_STEP, [])
+        first["command"] = first["command"].replace(self._opening, self._opening + '"$KARR_SOURCE/version" $t\n')
         jobs = [(JOB, JOB_PERIOD, [first, self._shell(f"{JOB_STEP}b", [first["id"]])])]
         for name, machine in CANARIES.items():
             step = {"id": JOB_STEP + name, "command": self._opening + "note end $t 0", "needs": []}
@@ -90,7 +104,7 @@ class Plans:
             return self._known({"id": SERVED_STEP + id, "command": self._opening + work, "needs": [*needs], **more})
 
         defaults = {"FAILS": "0", "BEATS": "0", "GATE": "none"} | ({"EXTRA": "none"} if has_extra else {})
-        params = {"MARK": {}} | {key: {"default": value} for key, value in defaults.items()}
+        params = {"MARK": _ANY} | {key: {"default": value, **_ANY} for key, value in defaults.items()}
         mark = _MARK.format(marks=shlex.quote(str(self.marks)), calm=shlex.quote(str(self.calm)))
         work = _WORK.format(beats="$BEATS", failures="$FAILS")
         steps = [first := shell(name, mark + ("note end $t 0" if name == OUTER else work), rerun_if_lost=True)]
@@ -106,13 +120,28 @@ class Plans:
     def own_job(self, period):
         note = f'echo "$FAULT_MACHINE ${{KARR_SCHEDULED:-$MARK}}" >>{shlex.quote(str(self.own_trace))}'
         schedule = f"{','.join(map(str, range(0, 60, period)))} * * * * *"
-        job = {"name": OWN, "schedule": schedule, "each_machine": OWN, "params": {"MARK": {"default": "none"}}}
+        job = {"name": OWN, "schedule": schedule, "each_machine": OWN, "params": {"MARK": {"default": "none", **_ANY}}}
         return job | {"command": f"{ROOM}; {note}; sleep 0.3"}
 
     def long_step(self):
         """A step that keeps the first worker busy, so that no fresh tick makes up for what that worker has dropped."""
         step = {"id": f"long{next(self._numbers)}", "command": self._opening + self._long, "needs": []}
         return self._known(step | {"runs_on": BUSY_WORKER})
+
+    def bracketed(self, gate):
+        """Return a step that runs while the gate's file exists, one that needs it, and their clean-up."""
+        id = f"late{next(self._numbers)}"
+        work, later = self._gated(f"{id}-work", gate), self._shell(f"{id}-next", [f"{id}-work"], retries=0)
+        return [work, later, self._shell(f"{id}-tidy", [work["id"], later["id"]], when="always")]
+
+    def forgeable(self, gate):
+        """Return a step that runs while the gate's file exists, and one after it that only the strict machine takes."""
+        first = self._gated(f"forgery{next(self._numbers)}", gate, runs_on=STRICT)
+        return [first, self._shell(f"{first['id']}-target", [first["id"]], runs_on=STRICT, env={"FORGED": "never"})]
+
+    def _gated(self, id, gate, **more):
+        command = self._opening + _GATED.format(gate=shlex.quote(str(gate)), calm=shlex.quote(str(self.calm)))
+        return self._known({"id": id, "command": command, "needs": [], **more})
 
     def _shell(self, id, needs, beats=None, **more):
         dice = self._dice
@@ -137,6 +166,10 @@ class Plans:
 
     def _approved(self, id, needs):
         return [self._known({"id": id, "ask": "Go on?", "needs": needs}), self._shell(f"{id}a", [id])]
+
+    def _signed_for(self, id, _):
+        ask = {"id": f"signed-{id}", "ask": {"question": "Release it?", "approvers": [APPROVER]}, "needs": []}
+        return [self._known(ask), self._shell(f"signed-{id}a", [ask["id"]])]
 
     def _calling(self, id, needs):
         self._calls = self._calls or self._dice.sample(_CALLS, len(_CALLS))

@@ -18,8 +18,8 @@ class Senders:
     def __init__(self, machines, operator, dice, evidence):
         self._machines, self._operator, self._dice, self._evidence = machines, operator, dice, evidence
         self._remote, self._lease = machines.fleet.remote, machines.uptime.bounds.lease
-        self._laptop = machines.fleet.clone("laptop")
-        self._wire = FileWire(self._laptop)
+        self.laptop = machines.fleet.clone("laptop")
+        self._wire = FileWire(self.laptop)
         self._numbers, self._running = itertools.count(), {}
         self._rounds, self._mishap, self._is_last_round = self._round_after_round(), None, False
 
@@ -46,7 +46,7 @@ class Senders:
 
         def mishap():
             self._wire.hang_reply()
-            process = self._send(self._laptop)
+            process = self._send(self.laptop)
             yield from self._until_held(process)
             version, limit = self._remote.refs(f"{HUB}jobs/{QUEUED}"), time.monotonic() + self._lease
             while self._remote.refs(f"{HUB}jobs/{QUEUED}") == version and time.monotonic() < limit:
@@ -63,7 +63,7 @@ class Senders:
 
         def mishap():
             self._dice.choice((self._wire.hang_push, self._wire.hang_reply))()
-            process, sent = self._send(self._laptop), self._evidence.sent[-1]
+            process, sent = self._send(self.laptop), self._evidence.sent[-1]
             yield from self._until_held(process)
             sent.killed = True
             process.kill()
@@ -136,7 +136,7 @@ class Senders:
             note(process.returncode, said)
 
         log = self._machines.fleet.root / f"sender-{next(self._numbers)}-{clone.path.name}.log"
-        env = {} if clone is self._laptop else self._machines.clock_of(clone)
+        env = {} if clone is self.laptop else self._machines.clock_of(clone)
         with log.open("w") as file:
             process = clone.start("job", *arguments, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
         self._running[process] = take_in

@@ -6,6 +6,8 @@ import time
 
 from tests.faults import processes
 from tests.faults.lasting import LastingFaults
+from tests.faults.reviewer import Reviewer
+from tests.faults.stories import Stories
 from tests.faults.timers import Timers
 from tests.faults.uptime import NOTIFIER
 from tests.faults.wires import FileWire
@@ -15,7 +17,8 @@ from tests.support.fleet import HUB
 FAULTS = (
     "kill kill kill kill term freeze outage partition lost_reply late_push throttle gc copy clock rewind deaf "
     "retry cancel amend replace refusal torn_fetch sleep slow_clock "
-    "deleted_ref deleted_step job_lock step_lock claim_lock request long_outage lost_ack killed_sender"
+    "deleted_ref deleted_step job_lock step_lock claim_lock request long_outage lost_ack killed_sender "
+    "resync late_result forgery accept"
 ).split() + ["full_disk"] * processes.CAN_FILL_DISKS
 _LATEST_PUSH = 1.5
 
@@ -26,7 +29,7 @@ class Strikes:
     A fault that keeps a machine from working notes that in the `Uptime`. The others excuse nothing.
     """
 
-    def __init__(self, machines, operator, senders, dice, trace, own_trace):
+    def __init__(self, machines, operator, senders, dice, evidence, trace, own_trace):
         self._own_trace, self._senders = own_trace, senders
         self._machines, self._operator, self._dice = machines, operator, dice
         self._remote, self._uptime, self._lease = machines.fleet.remote, machines.uptime, machines.uptime.bounds.lease
@@ -37,7 +40,10 @@ class Strikes:
         self._backup = None
         self.retry, self.cancel = operator.force_retry, operator.cancel
         self.amend, self.replace = operator.amend, operator.replace
-        self.request = operator.request
+        self.request, self.resync = operator.request, operator.resync
+        stories = Stories(machines, operator, self._timers, trace)
+        self.late_result, self.forgery = stories.late_result, stories.forgery
+        self.accept = Reviewer(machines.fleet, operator, dice, evidence, self._timers).accept
         self.lost_ack, self.killed_sender = senders.lost_ack, senders.killed_sender
         self.lasting = lasting = LastingFaults(machines, operator, dice, self._timers, trace)
         self.job_lock, self.step_lock, self.claim_lock = lasting.job_lock, lasting.step_lock, lasting.claim_lock

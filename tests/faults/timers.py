@@ -21,6 +21,10 @@ class Timers:
         """Carry out the actions as soon as the condition holds."""
         self.later(0.5, lambda: self.later(0, *actions) if condition() else self.once(condition, *actions))
 
+    def follow(self, story):
+        """Run a generator, which yields whenever it waits, a piece at a time."""
+        self.once(lambda: next(story, "ended") == "ended")
+
     def go_on(self):
         """Carry out the actions that are due."""
         while self._heap and self._heap[0][0] <= time.monotonic():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 MACHINES = tuple(f"machine{number}" for number in range(4))
 NOTIFIER = MACHINES[0]
+STRICT = MACHINES[1]  # It alone has `trust`, so it alone verifies chains and approvals.
 BUSY_WORKER = MACHINES[2]  # It works alone: a tick beside it would run its canary, and so hide that it has stalled.
 WORKERS = MACHINES[2:]
 SLACKS = (10, 15, 20, 30, 60)  # Each divides a minute, so that a schedule can have it as its period.
