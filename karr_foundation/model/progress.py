@@ -151,7 +151,7 @@ class Progress(NamedTuple):
 
     def _flags(self, step: Step, standing: _Standing) -> int:
         """Return the flags that a step has, given the flags of its needs."""
-        if (step.state in ("failed", "stale") and not step.is_excused) or self._never_begins(step, standing):
+        if step.is_failure or self._never_begins(step, standing):
             return _DEAD | _OVER
         if step.is_cleanup:
             flags = _DEAD if standing.dead_needs else 0

@@ -312,6 +312,11 @@ class Step(Record):
         return bool(self.group.items or self.group.source != Group.source)
 
     @property
+    def outer_id(self) -> str:
+        """The id under which a document lists the step: its group's if it is a member, and otherwise its own."""
+        return self.member.group or self.id
+
+    @property
     def item_variables(self) -> dict[str, str]:
         card = {"KARR_CARD": self.ticket} if self.is_for_a_card_item else {}
         return {"KARR_ITEM": self.member.item, **card} if self.member.group else {}
@@ -326,6 +331,11 @@ class Step(Record):
         """Whether the step has failed in a way that its `may_fail` allows, and so counts as finished."""
         cut_short = bool(self.cancel) or self.result.lost or self.result.interrupted
         return self.may_fail and self.state == "failed" and not cut_short
+
+    @property
+    def is_failure(self) -> bool:
+        """Whether the step has failed or gone stale, and so holds up the steps after it. An excused one does not."""
+        return self.state in ("failed", "stale") and not self.is_excused
 
     @property
     def is_ruled_out(self) -> bool:
@@ -348,6 +358,11 @@ class Step(Record):
         return self.state == "running" and self.traits.calls_job and bool(self.call)
 
     @property
+    def can_be_stopped(self) -> bool:
+        """Whether a cancel reaches the step while it runs. It does not reach a claim without a lease."""
+        return bool(self.claim.lease) or self.is_calling
+
+    @property
     def is_planned_done(self) -> bool:
         """Whether the plan has marked the step done, which says that its work happened before this chain."""
         return self.state == "done" and not self.finished and not (self.attempts or self.result.skipped)
@@ -367,6 +382,11 @@ class Step(Record):
     @property
     def reads_inputs_file(self) -> bool:
         return "KARR_INPUTS" in self.command or "KARR_INPUTS" in self.script
+
+    @property
+    def may_await_answer(self) -> bool:
+        """Whether a question can hold the step up: it is a question step, or its agent has asked one."""
+        return self.traits.awaits_answer or self.work.suspended
 
     @property
     def has_yet_to_ask(self) -> bool:

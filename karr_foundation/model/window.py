@@ -74,7 +74,7 @@ class Window(NamedTuple):
     def after_steps(self, steps: Mapping[str, Step], positions: Collection[int]) -> "Window":
         """Update which of the items at `positions` have begun or failed."""
         begun = self._those(positions, lambda id: _has_begun(steps[id]))
-        failed = self._those(positions, lambda id: steps[id].state in ("failed", "stale") and not steps[id].is_excused)
+        failed = self._those(positions, lambda id: steps[id].is_failure)
         excused = self._those(positions, lambda id: steps[id].is_excused)
         suspended = self._those(positions, lambda id: steps[id].is_suspended_card)
         suspended -= self._those(suspended, lambda id: steps[id].may_be_running)

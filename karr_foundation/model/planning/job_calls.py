@@ -66,7 +66,7 @@ def doubts(name: str, steps: Iterable[Step], jobs: Mapping[str, Job]) -> Iterato
             if name in jobs:
                 calls.refuse_cycle(name, job.name, lambda other: called_by(jobs[other]) if other in jobs else ())
         except KarrError as error:
-            yield f"step {step.member.group or step.id} would fail: {error}"
+            yield f"step {step.outer_id} would fail: {error}"
 
 
 def _why_misnamed(declared: Mapping[str, Parameter], given: Collection[str]) -> str | None:

@@ -32,7 +32,7 @@ def checked(document: Document, plan: Plan) -> Plan:
     numbers = {str(step["id"]): number for number, step in enumerate(envelope(document)[0])}
 
     def located(finding: Finding) -> Problem:
-        id = finding.step.member.group or finding.step.id
+        id = finding.step.outer_id
         return Problem((*base, numbers[id]) if id in numbers else base, f"step {id}: {finding.text}")
 
     refuse(document, [located(finding) for finding in found if finding.is_fatal])

@@ -88,7 +88,7 @@ def last_change(chain: Chain, idle: Sequence[Step], questions: Sequence[Question
     """Return the latest time that a chain's steps and answers show. The end of a retry's delay counts as one."""
     times = [chain.header.created, *(step.not_before for step in idle)]
     times += [time for step in chain.steps.values() for time in (step.finished, step.stale_at, step.result.at)]
-    for question in (q for step in idle if _may_ask(step) for q in on_step(questions, chain, step.id)):
+    for question in (q for step in idle if step.may_await_answer for q in on_step(questions, chain, step.id)):
         times.append(question.reply.answered if question.reply else question.ask.deadline)
     latest = stamps.stamp(now + CLOCK_SLACK)  # A stamp from a fast clock must not hide the chain until that time.
     return stamps.seconds(max((time for time in times if time and time <= latest), default=None)) or 0
@@ -133,12 +133,8 @@ def _awaits_approval(chain: Chain, step: Step) -> bool:
     return any(approval.state != "done" for approval in approvals.before(chain, step))
 
 
-def _may_ask(step: Step) -> bool:
-    return bool(step.traits.awaits_answer or step.work.suspended)
-
-
 def _is_asking(chain: Chain, step: Step, questions: Sequence[Question], now: float) -> bool:
-    return _may_ask(step) and any(question.answer(now) is None for question in on_step(questions, chain, step.id))
+    return step.may_await_answer and any(one.answer(now) is None for one in on_step(questions, chain, step.id))
 
 
 def _commands(reason: Reason | None) -> list[Sequence[str]]:

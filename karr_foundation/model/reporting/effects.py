@@ -65,7 +65,7 @@ class Effect(NamedTuple):
         yield from self._of_undone_work()
 
     def _of_undone_work(self) -> Iterator[Reason]:
-        changed = {step.member.group or step.id for step in self.revision.steps}
+        changed = {step.outer_id for step in self.revision.steps}
         for found in holds.undone_work(self.before):
             if found.waiting & changed and not any(step.id in found.work for step in self.revision.steps):
                 yield Reason(f"{found}; finished steps run again only after", ("retry", *found.work))

@@ -44,7 +44,7 @@ def holder_of(chain: Chain | None, records: Sequence[MachineRecord] = ()) -> Hol
         what = f"was lost on {host}, and may still be running" if lost else f"is running on {host}"
     elif chain.paused:
         what = f"is paused by {chain.header.paused}"
-    elif step.traits.awaits_answer or step.work.suspended:
+    elif step.may_await_answer:
         what = "waits for an answer"
     elif declined := [(one.name, said.why) for one in records for said in one.declined() if said.is_about(chain, step)]:
         what = "is declined by {}: {}".format(*declined[0])

@@ -189,7 +189,7 @@ def _with_mend(chain: Chain, step: Step, questions: Sequence[Question], effects:
     retry = ("retry", *again)
     if step.result.outcome == LIMIT:
         heading = "To go on, raise the limit in what `export` prints"
-        return Reason(text, ("plan", "--amend", "FILE"), ("retry", step.member.group or step.id), heading)
+        return Reason(text, ("plan", "--amend", "FILE"), ("retry", step.outer_id), heading)
     if step.traits.calls_job and step.has_worked:
         return Reason(text, retry, heading="To start the job anew, or to rejoin its chain once you have mended that")
     if step.member.group and not goes_with_group and len(again) > _MOST_NAMED:

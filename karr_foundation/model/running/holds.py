@@ -83,15 +83,13 @@ def undone_work(chain: Chain) -> list[UndoneWork]:
     for step in (step for step in chain.steps.values() if step.state == "done" and step.result.late):
         window = chain.progress.windows.get(step.member.group)
         item = window.items[step.member.position] if window else [step.id]
-        late.setdefault(step.member.group or step.id, []).extend(item)
+        late.setdefault(step.outer_id, []).extend(item)
     found = []
     for work in late.values():
         later = [chain.steps[id] for id in sorted(graph.downstream(chain.steps, work))]
         handlers = [s.id for s in later if s.when == "failed" and (s.token or s.ran_command)]
         members = (member for group in later if group.is_group for member in chain.members(group))
-        waiting = {
-            s.member.group or s.id for s in (*later, *members) if s.is_held or s.is_group and s.state == "failed"
-        }
+        waiting = {s.outer_id for s in (*later, *members) if s.is_held or (s.is_group and s.state == "failed")}
         if handlers and waiting:
             found.append(UndoneWork(list(dict.fromkeys(work)), handlers[0], waiting))
     return found

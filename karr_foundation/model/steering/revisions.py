@@ -108,7 +108,7 @@ def cancel(chain: Chain, ids: Sequence[str], who: str, now: float) -> Revision:
             cancelled.append(places.keeping_place(chain, replace(ended, cancel=who)))
         elif step.state != "running":
             raise KarrError(f"step {step.id} is already {step.state}")
-        elif not (step.claim.lease or step.is_calling):
+        elif not step.can_be_stopped:
             raise KarrError(f"step {step.id} runs without a lease, so nothing can reach it; use retry --force")
         elif not step.cancel:
             cancelled.append(replace(step, cancel=who))
@@ -117,7 +117,7 @@ def cancel(chain: Chain, ids: Sequence[str], who: str, now: float) -> Revision:
 
 def cancel_work(chain: Chain, who: str, now: float) -> Revision:
     """Cancel all that is running or ready and not cancelled yet, but for clean-ups and handlers."""
-    running = (step for step in chain.having("running") if (step.claim.lease or step.is_calling) and not step.cancel)
+    running = (step for step in chain.having("running") if step.can_be_stopped and not step.cancel)
     work = [step for step in (*running, *chain.ready()) if not (step.is_cleanup or step.is_group)]
     groups = {step.id for step in chain.having("pending") if step.is_group and not step.is_cleanup}
     ids = [step.member.group if step.member.group in groups else step.id for step in work]
@@ -130,7 +130,7 @@ def steps_that_end(chain: Chain) -> list[str]:
     cleanups = {step.id for step in chain.having("pending", "running") if step.is_cleanup}
     released = [step for step in chain.having("pending") if not step.is_group and cleanups.intersection(step.needs)]
     if work := [step for step in (*active, *released) if not step.is_cleanup]:
-        return list(dict.fromkeys(step.member.group or step.id for step in work))
+        return list(dict.fromkeys(step.outer_id for step in work))
     return [step.id for step in active]
 
 
