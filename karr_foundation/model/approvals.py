@@ -1,11 +1,10 @@
 """Says what a signed approval covers, and which steps must wait for it. Signatures are checked in `machine/`."""
 
-import hashlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from . import graph
-from .canonical import canonical_json
+from .canonical import canonical_json, digest
 from .step import Step
 
 if TYPE_CHECKING:
@@ -24,13 +23,13 @@ class ApprovalIndex(NamedTuple):
     def of(cls, steps: Mapping[str, Step]) -> "ApprovalIndex":
         if not (approvals := sorted(step.id for step in steps.values() if step.approvers)):
             return cls()
-        dependents, hashes = graph.dependents(steps.values()), {id: _hash(step.plan) for id, step in steps.items()}
+        dependents, hashes = graph.dependents(steps.values()), {id: digest(step.plan) for id, step in steps.items()}
         cleanups = {step.id for step in steps.values() if step.is_cleanup}
         before: dict[str, list[str]] = {}
         plans = {}
         for approval in approvals:
             later = graph.reached([approval], lambda id: dependents.get(id, ()))
-            plans[approval] = _hash([hashes[id] for id in (approval, *sorted(later))])
+            plans[approval] = digest([hashes[id] for id in (approval, *sorted(later))])
             for id in later:
                 # All steps of a group with `when` belong to the clean-up, though only its first ones have the key.
                 if cleanups.isdisjoint((id, steps[id].member.group)):
@@ -54,7 +53,7 @@ def subject(chain: "Chain", approval: Step) -> str:
     """Return a hash of all that an approver agrees to. If it changes, the approval is asked for again."""
     about = {"name": chain.name, "chain": chain.id, "step": approval.id, "source": chain.header.source.fields}
     values = {"params": dict(chain.header.params), "inputs": _inputs(chain, approval)}
-    return _hash({**about, **values, "plans": chain.progress.approvals.plans[approval.id]})
+    return digest({**about, **values, "plans": chain.progress.approvals.plans[approval.id]})
 
 
 def signed_text(subject: str, question: int, answer: str) -> bytes:
@@ -86,7 +85,3 @@ def to_ask_again(chain: "Chain") -> dict[str, str]:
     needed = {id for step in waiting if not chain.progress.can_never_run(step) for id in before[step.id]}
     done = (chain.steps[id] for id in sorted(needed) if chain.steps[id].state == "done")
     return {approval.id: why for approval in done if (why := why_void(chain, approval))}
-
-
-def _hash(value: Any) -> str:
-    return hashlib.sha256(canonical_json(value)).hexdigest()

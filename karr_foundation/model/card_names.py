@@ -9,7 +9,12 @@ def card_item(repo: str, card: str) -> str:
 def short_card(item: str) -> str:
     """Return a card's name for people, in which a path is cut to its last part."""
     repo, card = card_of(item)
-    return card_item(repo.rstrip("/").rpartition("/")[2], card)
+    return card_item(board_name(repo), card)
+
+
+def board_name(repo: str) -> str:
+    """Return the last part of a board's path."""
+    return repo.rstrip("/").rpartition("/")[2]
 
 
 def card_of(item: str) -> tuple[str, str]:

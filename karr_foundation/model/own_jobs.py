@@ -3,12 +3,11 @@
 The job in the hub only defines the work. Each machine keeps a copy, its *own job*, which has that machine's times.
 """
 
-import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from . import stamps
-from .canonical import canonical_json
+from .canonical import digest
 from .job import Job, from_now_on
 from .job_requests import JobRequest
 from .machines import MachineRecord
@@ -22,7 +21,7 @@ _DEFINITION = "name document sequence signature source expressions timezone catc
 
 def version(job: Job) -> str:
     """Return a short text that a job shares with each copy of its present definition."""
-    return hashlib.sha256(canonical_json(_definition(job))).hexdigest()[:12]
+    return digest(_definition(job))[:12]
 
 
 def following(own: Job | None, shared: Job, now: float) -> Job:

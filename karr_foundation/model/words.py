@@ -28,6 +28,11 @@ def shortened(text: str, most: int) -> str:
     return line if len(line) <= most else line[: most - 3].rstrip() + "..."
 
 
+def storable(text: str) -> str:
+    """Replace lone surrogates, which an agent's output or a path may contain and YAML cannot store."""
+    return text.encode(errors="replace").decode()
+
+
 def assignments(values: Mapping[str, str]) -> str:
     """Spell the values of parameters as NAME=VALUE words, quoted as for a shell."""
     return shlex.join(map("=".join, values.items()))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from .record import Record, mapping, part, record
-from .words import listed, plural
+from .words import listed, plural, storable
 
 LIMIT, COMMON_ERROR = "limit", "common-error"
 """Values of a result's `outcome`: a chain's limit kept the agent from starting, or the agent itself had trouble."""
@@ -41,9 +41,7 @@ class Diffstat(Record):
     @classmethod
     def of_files(cls, files: Sequence[tuple[str, int, int]]) -> "Diffstat":
         """Sum up the lines that each path has gained and lost, and keep the first few paths."""
-        paths: tuple[list[str | int], ...] = tuple(
-            [f[0].encode(errors="replace").decode(), f[1], f[2]] for f in files[:_MOST_PATHS]
-        )
+        paths: tuple[list[str | int], ...] = tuple([storable(f[0]), f[1], f[2]] for f in files[:_MOST_PATHS])
         return cls(files=len(files), added=sum(f[1] for f in files), removed=sum(f[2] for f in files), paths=paths)
 
     @property

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ...documents.checking import shown, suggestion
 from ...errors import KarrError
-from ..card_names import card_item, card_of
+from ..card_names import board_name, card_item, card_of
 from ..step import Step
 from . import shorthand
 from .sizes import Size
@@ -209,12 +209,8 @@ class Expansion(NamedTuple):
     def _ids(self, item: str) -> dict[str, str]:
         """Return the full id of each of an item's steps, by its short one."""
         repo, card = card_of(item)
-        # A board is named by the last part of its path. Only that name is shortened, never the card's number.
-        name = (
-            f"{slug(repo.rstrip('/').rpartition('/')[2].strip('.') or 'card')}-{card}"
-            if _is_over_cards(self.group)
-            else slug(item)
-        )
+        # Only the board's name is shortened, never the card's number.
+        name = f"{slug(board_name(repo).strip('.') or 'card')}-{card}" if _is_over_cards(self.group) else slug(item)
         stem = f"{self.group['id']}-{name}"
         return {step.id: f"{stem}-{step.id}" if "steps" in self.group else stem for step in self.templates}
 

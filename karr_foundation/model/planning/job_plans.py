@@ -61,13 +61,12 @@ def _unbounded_fan_outs(document: Document, plan: Plan) -> Iterator[Problem]:
     """Warn of each fan-out in which one dead machine would keep the job from all its later times."""
     if plan.header.cancel_after:
         return
-    steps = {step.id: step for step in plan.steps}
-    numbers = {str(step["id"]): number for number, step in enumerate(plans.envelope(document)[0])}
+    steps, locations = {step.id: step for step in plan.steps}, plans.step_locations(document)
     for group in (step for step in plan.steps if step.is_group and "machines" in _selector(step)):
         on_machines = [id for id in group.needs if steps[id].machine and steps[id].member.group == group.id]
         if not all(steps[id].start_within for id in first_steps(steps, on_machines)):
             yield Problem(
-                ("steps", numbers.get(group.id, 0), "for_each"),
+                (*locations.get(group.id, ("steps", 0)), "for_each"),
                 f"step {group.id}: while one of its machines is down the chain waits, and no later time starts on any "
                 "machine; give the step a `start_within`, or the job a `cancel_after`",
             )

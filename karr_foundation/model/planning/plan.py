@@ -54,6 +54,11 @@ def envelope(document: Document) -> tuple[list[Any], dict[str, Any]]:
     return steps, options
 
 
+def step_locations(document: Document) -> dict[str, tuple[str | int, ...]]:
+    """Return where each step or group stands in a document that has passed `check`, by its id."""
+    return {str(step["id"]): (*_steps_key(document), n) for n, step in enumerate(envelope(document)[0])}
+
+
 def check(
     document: Document,
     given: Mapping[str, str] = {},
@@ -86,7 +91,7 @@ def check(
 
     limits = Limits.of({} if "limits" in unsound else options.get("limits", {}))
     outer += limits.problems
-    base = () if isinstance(document.value, list) else ("steps",)
+    base = _steps_key(document)
     meter, entries, siblings = Meter(), [], all_needs.Siblings(listed)
     for number, written in enumerate(listed):
         try:
@@ -313,6 +318,11 @@ def _expanded(
 def _under(location: tuple[str | int, ...], opening: str, found: Iterable[Problem]) -> Iterator[Problem]:
     """Prefix each problem's location with `location`, and its text with `opening`."""
     return (Problem((*location, *problem.location), opening + problem.cause) for problem in found)
+
+
+def _steps_key(document: Document) -> tuple[str, ...]:
+    """Return the location of the list of steps, which may be the whole document."""
+    return () if isinstance(document.value, list) else ("steps",)
 
 
 def _unwrap(document: Document) -> tuple[list[Any], dict[str, Any], list[Problem]]:

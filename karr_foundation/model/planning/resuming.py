@@ -10,7 +10,7 @@ from ..progress import Progress
 from ..running import attempt, cleanups, conditions
 from ..step import Step
 from ..words import listed
-from .plan import Plan, envelope
+from .plan import Plan, step_locations
 
 
 class Finding(NamedTuple):
@@ -28,12 +28,11 @@ def checked(document: Document, plan: Plan) -> Plan:
     """
     if not (found := list(findings(plan.header, plan.steps))):
         return plan
-    base = () if isinstance(document.value, list) else ("steps",)
-    numbers = {str(step["id"]): number for number, step in enumerate(envelope(document)[0])}
+    locations = step_locations(document)
 
     def located(finding: Finding) -> Problem:
         id = finding.step.outer_id
-        return Problem((*base, numbers[id]) if id in numbers else base, f"step {id}: {finding.text}")
+        return Problem(locations.get(id, ("steps",)), f"step {id}: {finding.text}")
 
     refuse(document, [located(finding) for finding in found if finding.is_fatal])
     return plan._replace(warnings=(*plan.warnings, *(document.message(*located(finding)) for finding in found)))

@@ -8,6 +8,7 @@ from .. import attempt_records
 from ..record import replace
 from ..stamps import span, stamp
 from ..step import Claim, Result, Step
+from ..words import storable
 from ..work import AgentRun, Work
 
 MAX_RERUNS = 3
@@ -70,7 +71,7 @@ def renewed(claim: Claim, stuck: str | None = None) -> Claim:
 
 def gone_stale(step: Step, reason: str, now: float) -> Step:
     """Return the step as it is once its plan is found not to fit the facts."""
-    return replace(step, state="stale", stale_at=stamp(now), stale_reason=_storable(reason))
+    return replace(step, state="stale", stale_at=stamp(now), stale_reason=storable(reason))
 
 
 def awaits(step: Step | None, token: str | None) -> bool:
@@ -87,7 +88,7 @@ def settled(step: Step, outcome: Outcome, run: str, now: float) -> Step:
         outcome.result,
         at=stamp(now),
         run=run,
-        detail=_storable(detail),
+        detail=storable(detail),
         lost=outcome.ending == "lost",
         interrupted=outcome.ending == "interrupted",
         owed=step.result.owed and counted.state == "pending",
@@ -110,7 +111,7 @@ def known_to_have_ended(step: Step, outcome: Outcome) -> Step | None:
     """
     if not step.may_be_running or outcome.result.silent:
         return None
-    return replace(step, result=replace(step.result, silent=False, detail=_storable(outcome.detail)))
+    return replace(step, result=replace(step.result, silent=False, detail=storable(outcome.detail)))
 
 
 def settled_unclaimed(step: Step, outcome: Outcome, run: str, now: float) -> Step:
@@ -208,11 +209,6 @@ def _with_run(step: Step, outcome: Outcome, now: float) -> tuple[Mapping[str, An
     outdated = run.fields.keys() & {"note", "message"}  # These are long, and only the newest is shown.
     earlier = (AgentRun.of(other) for other in step.runs if other.get("token") != claim.token)
     return (*(other.fields_without(outdated) for other in earlier), run.fields)
-
-
-def _storable(text: str) -> str:
-    """Replace lone surrogates, which an agent's output or a path may contain and YAML cannot store."""
-    return text.encode(errors="replace").decode()
 
 
 def _with_claim_name(step: Step, name: str | None) -> tuple[str, ...]:

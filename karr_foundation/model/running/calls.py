@@ -1,12 +1,11 @@
 """Decides on the steps that call a job: the values that they pass, when they rejoin a chain, and how they end."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from ...errors import KarrError
 from .. import environment, graph
-from ..canonical import canonical_json
+from ..canonical import digest
 from ..chain import Chain, label
 from ..record import replace
 from ..start_queue import Ending, Start
@@ -87,7 +86,7 @@ def basis_of(chain: Chain, step: Step, values: Mapping[str, str]) -> str:
 
     upstream = map(chain.steps.__getitem__, graph.reached([step.id], before))
     runs = {work.id: work.attempts for work in upstream if not work.is_group}
-    return hashlib.sha256(canonical_json([step.job, dict(values), runs])).hexdigest()[:20]
+    return digest([step.job, dict(values), runs])[:20]
 
 
 def may_rejoin(step: Step, basis: str, last: Standing) -> bool:
