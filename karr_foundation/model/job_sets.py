@@ -53,13 +53,13 @@ def file_diffs(old: Files, new: Files) -> Iterator[str]:
             yield f"{'added' if path in new else 'removed'}: {path}\n"
             continue
         if old[path].mode != new[path].mode:
-            yield f"now {_sort(new[path])}: {path}\n"
+            yield f"now {_mode_words(new[path])}: {path}\n"
         if old[path].content != new[path].content:
             texts = [file.content.decode(errors="replace") for file in (old[path], new[path]) if _is_text(file)]
             yield (diff(texts[0], texts[1], path) if len(texts) == 2 else "") or f"changed: {path}\n"
 
 
-def _sort(file: File) -> str:
+def _mode_words(file: File) -> str:
     return {sources.LINK: "a link", sources.PROGRAM: "executable"}.get(file.mode, "a plain file")
 
 

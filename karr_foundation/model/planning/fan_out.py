@@ -107,10 +107,8 @@ def items_of(group: Fields, parameters: Mapping[str, str], find: Finder, *, may_
     ):
         raise KarrError("each card gives its steps their `repo` and `ticket`, so leave those out")
     if "param" in selector:
-        found, empty = (
-            _in_parameter(selector["param"], parameters, may_lack),
-            f"the parameter {selector['param']} is empty",
-        )
+        found = _in_parameter(selector["param"], parameters, may_lack)
+        empty = f"the parameter {selector['param']} is empty"
     elif "cards" in selector:
         found, empty = find(group["id"], selector), f"no card can be picked in {', '.join(selector['cards'])}"
     else:
@@ -180,10 +178,8 @@ class Expansion(NamedTuple):
             limits |= {"after": dict(self.found.after), "left_out": dict(self.found.left_out)}
         source = json.dumps({key: value for key, value in self.source.items() if key != "done"}, sort_keys=True)
         own = {key: self.group[key] for key in ("id", "when", "note") if key in self.group}
-        needs, group = (
-            [*self.group.get("needs", ()), *ids],
-            {"items": list(self.found.items), **limits, "source": source},
-        )
+        needs = [*self.group.get("needs", ()), *ids]
+        group = {"items": list(self.found.items), **limits, "source": source}
         return [*members, Step.of({**own, "kind": "group", "needs": needs, "group": group})]
 
     def _member(self, template: Step, position: int, item: str) -> Step:

@@ -1,11 +1,9 @@
 """Refuses the steps that a machine could not run by itself, in a job with `each_machine`."""
 
-import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...documents.checking import Problem
-from ...errors import KarrError
 from .. import precheck
 from ..step import Step
 
@@ -22,9 +20,8 @@ def in_step(step: Step) -> Iterator[Problem]:
         yield Problem((), f"a job with `each_machine` has only shell steps, and this is a {step.kind} step")
     for key in (key for key in _NEED_OTHERS if step.fields.get(key)):
         yield Problem((key,), f"'{key}' cannot stand in a job with `each_machine`: {_NEED_OTHERS[key]}")
-    with contextlib.suppress(KarrError):
-        if precheck.asks_the_board(step.precheck):
-            yield Problem(("precheck",), "a job with `each_machine` runs without the remote, so it cannot ask a board")
+    if precheck.asks_the_board(step.precheck):
+        yield Problem(("precheck",), "a job with `each_machine` runs without the remote, so it cannot ask a board")
 
 
 def in_group(group: Mapping[str, Any]) -> Iterator[Problem]:

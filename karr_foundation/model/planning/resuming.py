@@ -13,7 +13,7 @@ from ..words import listed
 from .plan import Plan, step_locations
 
 
-class Finding(NamedTuple):
+class DoneProblem(NamedTuple):
     """One problem with the steps that a plan marks as done."""
 
     step: Step
@@ -30,7 +30,7 @@ def checked(document: Document, plan: Plan) -> Plan:
         return plan
     locations = step_locations(document)
 
-    def located(finding: Finding) -> Problem:
+    def located(finding: DoneProblem) -> Problem:
         id = finding.step.outer_id
         return Problem(locations.get(id, ("steps",)), f"step {id}: {finding.text}")
 
@@ -38,7 +38,7 @@ def checked(document: Document, plan: Plan) -> Plan:
     return plan._replace(warnings=(*plan.warnings, *(document.message(*located(finding)) for finding in found)))
 
 
-def findings(header: Header, steps: Sequence[Step]) -> Iterator[Finding]:
+def findings(header: Header, steps: Sequence[Step]) -> Iterator[DoneProblem]:
     """Find windows that would exceed `max_parallel`, and clean-ups and handlers marked done before their needs run."""
     if not any(step.state == "done" for step in steps):
         return
@@ -49,15 +49,15 @@ def findings(header: Header, steps: Sequence[Step]) -> Iterator[Finding]:
                 f"its `done` would put {len(items)} items under way ({listed(items)}), but its max_parallel is {size}. "
                 "Take their steps out of `done`, so that each item starts again in its turn"
             )
-            yield Finding(chain.steps[id], text, is_fatal=True)
+            yield DoneProblem(chain.steps[id], text, is_fatal=True)
     will_run = [step.id for step in chain.having("pending") if not step.is_group]
     if (spent := cleanups.spent(chain, will_run)).to_retry:
         text = f"{spent}; to repeat that, do not mark these as done: {listed(spent.to_retry, 20)}"
-        yield Finding(chain.steps[spent.cleanups[0]], text)
+        yield DoneProblem(chain.steps[spent.cleanups[0]], text)
     judges = conditions.judged_again(chain, will_run)
     if handlers := [step for step in judges if step.is_planned_done and step.when == "failed"]:
         ids = listed((step.id for step in handlers), 20)
-        yield Finding(handlers[0], f"the handler {ids} is marked as done, so it will not run for a further failure")
+        yield DoneProblem(handlers[0], f"the handler {ids} is marked as done, so it will not run for a further failure")
 
 
 def _without_skipped_steps(header: Header, planned: Sequence[Step]) -> Chain:

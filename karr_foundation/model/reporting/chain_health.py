@@ -108,9 +108,8 @@ def stuck(
     what = f"{how} since {stamp}" if stamp else f"was planned in the future ({chain.header.created}; check the clocks)"
     message = f"{chain.label} {what}: step {step.id} is {reason.text}"
     fix = _commands(reason)
-    if (
-        fix and reason.heading != reasons.USUAL_HEADING
-    ):  # Such a command may give work up, so nobody should just paste it.
+    if fix and reason.heading != reasons.USUAL_HEADING:
+        # Such a command may give work up, so nobody should just paste it.
         message += f". {reason.heading}: {' && '.join(command_line(one, chain.name) for one in fix)}"
         fix = [["status"]]
     alert = alerts.about(chain.name, chain.id, "chain_stuck", message)

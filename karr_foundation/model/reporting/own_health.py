@@ -18,7 +18,7 @@ _MENDED_BY_A_START = ("step_failed", "step_stale", "job_missed")
 _TOLD_FOR = 86400  # Seconds for which a failure is still an event, once a later run has succeeded.
 
 
-def on_machine(machine: str, key: str, finding: Finding) -> tuple[str, Finding]:
+def _on_machine(machine: str, key: str, finding: Finding) -> tuple[str, Finding]:
     """Turn a finding of a machine's own hub into one for the fleet. It names the machine, and has its kind of mend."""
     alert = finding.alert
     message = alert.message if alert.host and alert.event == "step_failed" else f"on {machine}: {alert.message}"
@@ -29,8 +29,8 @@ def on_machine(machine: str, key: str, finding: Finding) -> tuple[str, Finding]:
 
 
 def alerts_on_machine(machine: str, found: Alerts) -> Alerts:
-    """Do what `on_machine` does for alerts. Those about no job are dropped, since the real hub has them too."""
-    turned = (on_machine(machine, key, Finding(alert, None)) for key, alert in found.items() if alert.name)
+    """Turn an own hub's alerts into the fleet's. Those about no job are dropped, since the real hub has them too."""
+    turned = (_on_machine(machine, key, Finding(alert, None)) for key, alert in found.items() if alert.name)
     return {key: finding.event() for key, finding in turned}
 
 
@@ -68,7 +68,7 @@ def of_place(place: OnMachine, now: float) -> Findings:
             found.append((key, finding._replace(severity="problem")))
         elif now - (stamps.seconds(finding.alert.since) or 0) < _TOLD_FOR:
             found.append((key, finding))
-    turned = dict(on_machine(machine, *pair) for pair in (*found, *_unmet_requests(place, now)))
+    turned = dict(_on_machine(machine, *pair) for pair in (*found, *_unmet_requests(place, now)))
     return turned if place.has_heard else turned | _unheard(job.name, machine, "of its present definition or pause")
 
 
@@ -99,7 +99,7 @@ def _last_failure(record: MachineRecord, name: str, now: float) -> Findings:
     summary = record.summaries[name]
     stored = (_restored(name, one) for one in summary.failure)
     recent = ((key, one) for key, one in stored if now - (stamps.seconds(one.alert.since) or 0) < _TOLD_FOR)
-    turned = (on_machine(record.name, key, one) for key, one in recent)
+    turned = (_on_machine(record.name, key, one) for key, one in recent)
     severity: Severity | None = None if summary.last.state == "done" else "note"
     return {key: one._replace(severity=severity, fix=[["status", "--on", record.name]]) for key, one in turned}
 

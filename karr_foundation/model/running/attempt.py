@@ -125,12 +125,8 @@ def settled_unclaimed(step: Step, outcome: Outcome, run: str, now: float) -> Ste
 
 def same_ending(ours: Step, theirs: Step) -> bool:
     """Say whether both sides hold one attempt's outcome, as when a clone and its copy have each recorded it."""
-    ours_untimed, theirs_untimed = (replace(step.result, at=None, run=None, late=False) for step in (ours, theirs))
-    return ours.token is not None and (ours.token, ours.state, ours_untimed) == (
-        theirs.token,
-        theirs.state,
-        theirs_untimed,
-    )
+    one, other = ((s.token, s.state, replace(s.result, at=None, run=None, late=False)) for s in (ours, theirs))
+    return ours.token is not None and one == other
 
 
 def merged(ours: Step, theirs: Step) -> Step | None:
@@ -151,10 +147,8 @@ def _counted(step: Step, outcome: Outcome, now: float) -> tuple[Step, str]:
         failures = step.failures + 1
         if failures > step.retries:
             return replace(step, state="failed", failures=failures), detail
-        step, detail = (
-            replace(step, state="pending", failures=failures),
-            f"{detail}; retry {failures} of {step.retries}",
-        )
+        step = replace(step, state="pending", failures=failures)
+        detail = f"{detail}; retry {failures} of {step.retries}"
         longest = 10**9 if step.retry_max_delay is None else step.retry_max_delay
         if delay := min(step.retry_delay * 2 ** min(failures - 1, 40), longest):
             return replace(step, not_before=stamp(math.ceil(now + delay))), f"{detail} in {span(delay)}"

@@ -18,7 +18,7 @@ _LEADING_KEYS = ("id", "kind", "needs")
 
 
 class Amendment(NamedTuple):
-    """The effect of `plan --amend`. Each list is in running order."""
+    """The effect of `plan --amend`. `steps` and `renewed` are in running order."""
 
     steps: Sequence[Step]
     """These are all the steps of the amended chain."""
@@ -38,9 +38,8 @@ def amendment(chain: Chain, planned: Sequence[Step], staying: Set[str] = frozens
     changed = {id for id, step in new.items() if id not in chain.steps or _work(chain.steps[id]) != _work(step)}
     renewed = (changed | graph.downstream(new, changed - staying)) - staying
     moved = {id for id, step in new.items() if id not in renewed and chain.steps[id].plan != step.plan}
-    removed = [step.id for step in graph.in_running_order(chain.steps) if step.id not in new] + [
-        *chain.broken.keys() - new
-    ]
+    removed = [step.id for step in graph.in_running_order(chain.steps) if step.id not in new]
+    removed += chain.broken.keys() - new
     touched = [chain.steps[id] for id in sorted({*renewed, *removed, *moved}) if id in chain.steps]
     # A late result rewrites the whole step from its machine's old copy, which would restore the old position.
     if running := [step.id for step in touched if step.may_be_running or (step.id in moved and step.result.lost)]:

@@ -10,7 +10,7 @@ from ..words import listed
 
 
 def check_replacing(chain: Chain, saw: Mapping[str, str], plan: Plan) -> None:
-    """`saw` has the edition of each chain that the coordinator was called for."""
+    """Raise if the coordinator may not replace the chain. `saw` has the editions that it was called for, by name."""
     _check_change(chain, saw, plan)
     if owed := cleanups.owed(chain):
         raise KarrError(f"the coordinator may not replace a chain that owes the clean-up {listed(s.id for s in owed)}")
