@@ -6,7 +6,9 @@ from collections.abc import Iterable, Mapping
 
 PROGRAM = "git karr-chain"
 
-_STYLING = re.compile("\x1b\\[[0-9;?]*[A-Za-z]")
+ESCAPE = re.compile(r"\x1b(?:\[([0-?]*)[ -/]*([@-~])|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
+"""A terminal's escape code. For a control sequence, the groups are its parameters and its final letter."""
+_WITH_TEXT = "]PX^_\\"  # After ESC, these begin or end a code that carries text, such as a window's title.
 _LONGEST_LINE = 500
 _FEEDBACK_LINES, _FEEDBACK_SIZE = 60, 4000
 
@@ -49,8 +51,11 @@ def tallied(counts: Mapping[str, int]) -> str:
 
 
 def printed(line: str) -> str:
-    """Return a line of a command's output without its colours, and without what a carriage return overwrote."""
-    return _STYLING.sub("", line).rstrip("\r").rpartition("\r")[2]
+    """Return a line of a command's output without its escape codes, and without what a carriage return overwrote.
+
+    A code that carries text stays, so that no text is hidden. Whoever shows the line spells that code out.
+    """
+    return ESCAPE.sub(lambda code: code[0] if code[0][1] in _WITH_TEXT else "", line).rstrip("\r").rpartition("\r")[2]
 
 
 def last_words(output: bytes) -> str:
