@@ -8,7 +8,8 @@ from typing import Any
 from . import identity, state
 
 _FILE = "observations.json"
-_OF_A_NAME = ("chain", "ready", "alerts")  # Such a scope is this word, a space, and the name of a chain.
+# Such a scope is this word, a space, and the name of a chain.
+_OF_A_NAME = ("chain", "ready", "alerts", "going", "clean-ups")
 
 
 def observe(folder: Path, scope: str, keys: Collection[str], *, every: float = 60) -> dict[str, float]:
