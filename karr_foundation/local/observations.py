@@ -8,24 +8,21 @@ from typing import Any
 from . import identity, state
 
 _FILE = "observations.json"
+_REWRITTEN_AFTER = 60
 # Such a scope is this word, a space, and the name of a chain.
 _OF_A_NAME = ("chain", "ready", "alerts", "going", "clean-ups")
 
 
-def observe(folder: Path, scope: str, keys: Collection[str], *, every: float = 60) -> dict[str, float]:
+def observe(folder: Path, scope: str, keys: Collection[str]) -> dict[str, float]:
     """Note that `keys` are all that `scope` holds now, and return for how many seconds each has been known.
 
-    The file is rewritten when the keys change, and otherwise after `every` seconds. A reboot loses the time since
+    The file is rewritten when the keys change, and otherwise once a minute. A reboot loses the time since
     the last write, so an age can be too low but never too high.
     """
     known = state.read(folder / _FILE).get(scope)
     if not keys and not known:
         return {}
-    if (
-        isinstance(known, dict)
-        and state.section(known, "ages").keys() == set(keys)
-        and _is_recent(folder, known, every)
-    ):
+    if isinstance(known, dict) and state.section(known, "ages").keys() == set(keys) and _is_recent(folder, known):
         return _ages(folder, known, keys)
     with state.editing(folder / _FILE) as content:
         ages = _ages(folder, state.section(content, scope), keys)
@@ -65,9 +62,9 @@ def _ages(folder: Path, known: dict[str, Any], keys: Collection[str]) -> dict[st
     return {key: state.number(ages, key) + elapsed if key in ages else 0 for key in keys}
 
 
-def _is_recent(folder: Path, known: dict[str, Any], seconds: float) -> bool:
+def _is_recent(folder: Path, known: dict[str, Any]) -> bool:
     elapsed = _elapsed(folder, known)
-    return elapsed is not None and elapsed < seconds
+    return elapsed is not None and elapsed < _REWRITTEN_AFTER
 
 
 def _elapsed(folder: Path, known: dict[str, Any]) -> float | None:
