@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import urllib.request
+from pathlib import Path
 
 import pytest
 import yaml
@@ -17,7 +18,7 @@ from karr_foundation.documents import schema
 from tests.support.fleet import PATIENCE, ROOT, wait_for
 from tests.support.shared_output import OUTPUT, full, reachable, stored_in
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/**/*.md"))]
 
 
 def blocks(page, language):
@@ -130,10 +131,19 @@ def test_a_sixth_field_in_front_gives_seconds(solo):
     assert {time[-3:] for time in solo.json("job", "show", "often")["next"]} == {"17Z"}
 
 
-@pytest.mark.parametrize("page", ["docs/chains.md", "docs/rules.md"])
-def test_the_page_shows_a_valid_chain(solo, page):
+CHAIN_EXAMPLES = {
+    f"{page.relative_to(ROOT)}-{number}": example
+    for page in (ROOT / "docs/chains.md", *sorted(ROOT.glob("docs/chains/*.md")), ROOT / "docs/rules.md")
+    for number, example in enumerate(blocks(page, "yaml"), 1)
+}
+
+
+@pytest.mark.parametrize("example", CHAIN_EXAMPLES.values(), ids=CHAIN_EXAMPLES)
+def test_the_page_shows_a_valid_chain(solo, example):
     solo.run("job", "add", "-", stdin="{name: restore, params: {STAGE: null, SIZE: null}, command: x}")  # It is called.
-    assert solo.run("plan", "--dry-run", stdin="".join(blocks(page, "yaml"))).stderr == ""
+    (Path.home() / "src/webapp").mkdir(parents=True)  # An agent works there.
+    warnings = solo.run("plan", "--dry-run", stdin=example).stderr.splitlines()
+    assert [line.endswith("add --sign") for line in warnings] == [True] * example.count("approvers:"), warnings
 
 
 def test_the_patching_guide_shows_the_examples_own_steps():
