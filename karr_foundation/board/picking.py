@@ -104,10 +104,10 @@ def _why_stuck(id: str, stuck: Mapping[str, Sequence[str]], known: Mapping[str, 
         card = known[other]
         standing = "blocked" if card.blocked else f"in {card.status}"
         return f"it depends on card {other}, which is {standing} and not in this chain"
-    reached, queue = {id}, [id]
-    while queue:
-        queue += (new := {other for other in stuck[queue.pop()] if other in stuck} - reached)
-        reached |= new
-    if loop := graph.cycle({card: [other for other in stuck[card] if other in stuck] for card in sorted(reached)}):
+
+    def stuck_needs(card: str) -> list[str]:
+        return [other for other in stuck[card] if other in stuck]
+
+    if loop := graph.cycle({card: stuck_needs(card) for card in sorted({id, *graph.reached([id], stuck_needs)})}):
         return f"depends_on leads into a cycle: {' -> '.join(loop[:12])}"
     return f"it depends on card {other}, which is left out too"

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ..errors import GitError
-from .process import complaint
+from .process import as_lines, complaint
 from .repository import Git
 
 LANDED_TRAILER = "Karr-Commit"
@@ -40,14 +40,14 @@ class Commits:
     """The commits of one repository. Every commit is given by its id."""
 
     def __init__(self, git: Git) -> None:
-        self._launcher = git.launcher
+        self._git, self._launcher = git, git.launcher
 
     def has(self, commit: str) -> bool:
         return not self._launcher.run("cat-file", "-e", f"{commit}^{{commit}}").code
 
     def contains(self, later: str, earlier: str) -> bool:
         """Say whether a commit is, or descends from, another. A commit that this clone lacks is in no history."""
-        return not self._launcher.run("merge-base", "--is-ancestor", earlier, later).code
+        return self._git.is_ancestor(earlier, later)
 
     def between(self, known: Collection[str], tips: Collection[str]) -> list[str]:
         """Return the commits that lead to `tips` and to none of the `known`."""
@@ -169,4 +169,4 @@ def pathspecs(patterns: Sequence[str]) -> list[str]:
 
 def revision_range(known: Collection[str], tips: Collection[str]) -> bytes:
     """Spell, for `--stdin`, the commits that lead to `tips` and to none of the `known`."""
-    return "".join(f"{line}\n" for line in (*tips, *(f"^{commit}" for commit in known))).encode()
+    return as_lines([*tips, *(f"^{commit}" for commit in known)])

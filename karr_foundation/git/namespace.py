@@ -12,7 +12,7 @@ from ..recent import Recent
 from . import landing
 from .clone_lock import CloneLock
 from .reconcile import Reconciliation, Refs, reconcile, unpublished
-from .remote import Remote
+from .remote import Remote, folder_of
 from .repository import Git, RefUpdate
 from .set_aside import SetAside, Setback
 
@@ -107,7 +107,7 @@ class Namespace:
     def held_back(self) -> Mapping[str, Setback]:
         """The folders of recorded refs that the remote has turned down, and that other pushes therefore leave out."""
         if self._refused.setbacks:
-            for folder in self._refused.setbacks.keys() - map(_folder, self._unpublished):
+            for folder in self._refused.setbacks.keys() - map(folder_of, self._unpublished):
                 self._refused.remove(folder)
         return self._refused.setbacks
 
@@ -165,9 +165,7 @@ class Namespace:
         commits = {name: self.refs[name] for name in names if name in self.refs}
         times = {commit: known for commit in commits.values() if (known := self._commit_times.get(commit))}
         if unknown := {*commits.values()} - times.keys():
-            arguments = ("rev-list", "--no-walk", "--timestamp", "--stdin")
-            listed = self.git.launcher.run(*arguments, stdin="\n".join([*unknown, ""]).encode()).out.decode()
-            times |= {commit: int(seconds) for seconds, commit in map(str.split, listed.splitlines())}
+            times |= self.git.commit_times(unknown)
             self._commit_times.add(times)
         return {name: times[commit] for name, commit in commits.items() if commit in times}
 
@@ -298,7 +296,7 @@ class Namespace:
             return
         held_back = self.held_back
         due = [] if new else [folder for folder in held_back if not self._refused.wait(folder)]
-        recorded = [name for name in self._unpublished if not held_back or _folder(name) not in held_back]
+        recorded = [name for name in self._unpublished if not held_back or folder_of(name) not in held_back]
         expected = {name: self._mirror.get(name) for name in (*new, *guards)}
         try:
             self._send(self.remote, new, recorded, guards, witnesses, riding)
@@ -311,7 +309,7 @@ class Namespace:
         except RemoteError as failure:
             if not (failure.by_ref and recorded and self.holds_back):
                 raise
-            due += sorted({*map(_folder, recorded)})
+            due += sorted({*map(folder_of, recorded)})
             if new:
                 self._send_apart(self.remote, due)
                 raise LostRace("the recorded refs had to be pushed apart first") from None
@@ -324,7 +322,7 @@ class Namespace:
         for folder in folders:
             began = time.monotonic()
             try:
-                self._send(remote, {}, [name for name in self._unpublished if _folder(name) == folder], (), (), [])
+                self._send(remote, {}, [name for name in self._unpublished if folder_of(name) == folder], (), (), [])
             except RemoteError as failure:
                 if not failure.by_ref:
                     raise
@@ -527,10 +525,6 @@ class Namespace:
             differs = name in self.refs and self.refs[name] != self._mirror.get(name)
             (self._unpublished.add if differs else self._unpublished.discard)(name)
         self.notice(new)
-
-
-def _folder(name: str) -> str:
-    return name[: name.rfind("/") + 1]
 
 
 def _without(refs: Mapping[str, str | None], names: Collection[str]) -> dict[str, str | None]:

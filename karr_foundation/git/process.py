@@ -7,7 +7,7 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -266,6 +266,11 @@ def end_awaited() -> None:
     """End the git commands that we wait for, which would outlive a sudden exit. `OpenGit` processes end on EOF."""
     for group in list(_awaited):
         _signal_group(group, signal.SIGTERM)
+
+
+def as_lines(words: Iterable[str]) -> bytes:
+    """Spell ids or revisions for git's standard input, one on each line."""
+    return "".join(f"{word}\n" for word in words).encode()
 
 
 def complaint(stderr: str) -> str:

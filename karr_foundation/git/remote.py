@@ -43,6 +43,11 @@ def transport_timeout() -> float:
     return seconds or math.inf
 
 
+def folder_of(ref: str) -> str:
+    """Return a ref's name up to and including its last slash."""
+    return ref[: ref.rfind("/") + 1]
+
+
 class Remote:
     """Talks to `origin` under a private name, so that none of its push URLs, refspecs or mirroring apply."""
 
@@ -185,7 +190,7 @@ class Remote:
 
         Returns the refs that were at `new` already. Git does not check their expected values.
         """
-        sizes = collections.Counter(_folder(update.ref) for update in updates)
+        sizes = collections.Counter(folder_of(update.ref) for update in updates)
         folders = tuple(folder for folder, size in sizes.items() if size >= BULK)
         if not folders:
             settings = {"pack.compression": "0"}  # Such a push is usually a few kilobytes.
@@ -341,10 +346,6 @@ def _is_busy(done: Finished) -> bool:
 
 def _is_refused(done: Finished) -> bool:
     return not done.timed_out and backoff.is_refusal(done.err)
-
-
-def _folder(ref: str) -> str:
-    return ref[: ref.rindex("/") + 1]
 
 
 def _explicit(updates: Sequence[RefUpdate]) -> list[str]:

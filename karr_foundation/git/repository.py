@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ..errors import GitError, LostRace
 from ..local import files
 from .objects import Reader, Writer
-from .process import Launcher, OpenGit, complaint
+from .process import Launcher, OpenGit, as_lines, complaint
 
 ANY = "any"
 _READ_SETTINGS = (
@@ -227,6 +227,11 @@ class Git:
     def is_ancestor(self, older: str, newer: str) -> bool:
         """Say whether this repository can show that one commit is the other, or in its history."""
         return self.launcher.run("merge-base", "--is-ancestor", older, newer).code == 0
+
+    def commit_times(self, commits: Iterable[str]) -> dict[str, int]:
+        """Return when each commit was made, by its writer's clock. The answer is empty if any of them is missing."""
+        listed = self.launcher.run("rev-list", "--no-walk", "--timestamp", "--stdin", stdin=as_lines(commits))
+        return {commit: int(seconds) for seconds, commit in map(str.split, listed.out.decode().splitlines())}
 
     def writer(self) -> Writer:
         """Return the plumbing that stores objects."""

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ..local import files
 from . import trees
+from .process import as_lines
 from .remote import Remote
 from .repository import Git
 
@@ -51,7 +52,7 @@ class SideStore:
         """Return those of the objects that are not here."""
         if not ids:
             return []
-        lines = self.git.launcher.output("cat-file", "--batch-check", stdin=_lines(ids)).splitlines()
+        lines = self.git.launcher.output("cat-file", "--batch-check", stdin=as_lines(ids)).splitlines()
         return [id for id, line in zip(ids, lines, strict=True) if line.endswith(b" missing")]
 
     def contents(self, blobs: Sequence[str]) -> list[bytes]:
@@ -61,14 +62,14 @@ class SideStore:
     def messages(self, tips: Iterable[str], known: Iterable[str] = ()) -> list[tuple[str, str]]:
         """Return the id and the message of each commit that `tips` lead to and `known` do not, parents first."""
         arguments = ("rev-list", "--stdin", "--reverse", "--topo-order", "--no-commit-header", "--format=%H %B%x00")
-        listed = self.git.launcher.output(*arguments, stdin=_lines([*tips, *(f"^{id}" for id in known)]))
+        listed = self.git.launcher.output(*arguments, stdin=as_lines([*tips, *(f"^{id}" for id in known)]))
         entries = (entry.strip().partition(" ") for entry in listed.decode(errors="replace").split("\0")[:-1])
         return [(id, message) for id, _, message in entries]
 
     def sweep(self, tips: Iterable[str]) -> None:
         """Delete each object that these commits do not lead to."""
         arguments = ("rev-list", "--stdin", "--objects", "--no-object-names")
-        needed = set(self.git.launcher.output(*arguments, stdin=_lines(tips)).decode().split())
+        needed = set(self.git.launcher.output(*arguments, stdin=as_lines(tips)).decode().split())
         for folder in self._folder.glob("[0-9a-f][0-9a-f]"):
             for name in os.listdir(folder):
                 if folder.name + name not in needed:
@@ -79,7 +80,3 @@ class SideStore:
     def packed_size(self) -> int:
         """Return the bytes that a cache takes on the disk."""
         return sum(path.stat().st_size for path in self._folder.glob("pack/*"))
-
-
-def _lines(words: Iterable[str]) -> bytes:
-    return "".join(f"{word}\n" for word in words).encode()

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..errors import GitError
-from .process import Launcher
+from .process import Launcher, as_lines
 from .repository import Git
 
 FOLDER = "tree"
@@ -44,7 +44,7 @@ def listing(launcher: Launcher, tree: str) -> list[Listed]:
 
 def contents(launcher: Launcher, blobs: Sequence[str]) -> list[bytes]:
     """Read these blobs, in order."""
-    stream = launcher.output("cat-file", "--batch", stdin="".join(f"{id}\n" for id in blobs).encode())
+    stream = launcher.output("cat-file", "--batch", stdin=as_lines(blobs))
     found, position = [], 0
     for id in blobs:
         start = stream.index(b"\n", position) + 1

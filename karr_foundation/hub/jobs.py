@@ -109,7 +109,7 @@ class JobShelf:
                 self.existing(name)
             writes |= {job_ref(name): None, **self._without_copy(name)}
         for job in stored:
-            writes |= self._writes(job, self._header(job.name))
+            writes |= self.writes(job)
         readable = list(filter(None, map(self.find, removed)))
         listing = removals.of_jobs(self._refs, readable, time.time()) if readable else {}
         # The form of a job depends on its chain's format, unless its own document needs the later form.

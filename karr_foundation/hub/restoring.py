@@ -211,8 +211,7 @@ def _verdict(git: Git, ref: str, rewind: Rewound) -> Verdict | None:
 def _seems_older(git: Git, ref: str, rewind: Rewound) -> bool:
     """Say whether the remote's version of a ref was written before ours, by their writers' clocks."""
     ours, theirs = rewind.seen[ref], rewind.remote[ref]
-    listed = git.launcher.run("rev-list", "--no-walk", "--timestamp", ours, theirs, "--").out.decode()
-    times = {oid: int(seconds) for seconds, oid in map(str.split, listed.splitlines())}
+    times = git.commit_times([ours, theirs])
     return len(times) == 2 and times[theirs] < times[ours]
 
 
