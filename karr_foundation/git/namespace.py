@@ -65,9 +65,6 @@ class Namespace:
     holds_back = True
     """Whether a folder of recorded refs that the remote turns down is held back, so that it stops no other push."""
 
-    keeps_logs = True
-    """Whether runs write their logs here."""
-
     def __init__(self, git: Git, layout: Layout, warn: Warn) -> None:
         self.git = git
         self.layout = layout

@@ -9,9 +9,9 @@ from .hub import Hub
 _FORMAT_1_FROM = 200  # Release 0.1 cannot read a folded chain, so format 1 is folded only from this many steps.
 
 
-def fold_finished(hub: Hub, only: str | None = None, *, every_format: bool = False) -> list[str]:
+def fold_finished(hub: Hub, *, every_format: bool = False) -> list[str]:
     """Fold the named chains that are done, each in a push of its own, and return their names."""
-    return [chain.name for chain in hub.live_chains(only) if fold_if_finished(hub, chain, every_format=every_format)]
+    return [chain.name for chain in hub.live_chains() if fold_if_finished(hub, chain, every_format=every_format)]
 
 
 def fold_if_finished(hub: Hub, seen: Chain, *, every_format: bool = False) -> bool:

@@ -6,7 +6,7 @@ from ..errors import LostRace
 from ..git.namespace import Changes
 from ..model.chain import Chain
 from ..model.job import Job
-from ..model.record import NOTHING, replace
+from ..model.record import replace
 from ..model.start_queue import Start
 from ..model.step import Step
 from . import queue_notices, starts
@@ -51,7 +51,7 @@ def give_up(hub: Hub, job: Job, start: Start, why: str) -> None:
     hub.jobs.store(replace(job, queue=job.queue.dropping(start, why)), along=notice)
 
 
-def with_outcome(hub: Hub, before: Chain, along: Changes = NOTHING) -> Changes:
+def with_outcome(hub: Hub, before: Chain, along: Changes) -> Changes:
     """Add to `along` the write that keeps how a queued start's chain has ended, as that chain is being replaced."""
     if not ((job := hub.jobs.find(before.name)) and job.queue.has_begun(before.id)):
         return along

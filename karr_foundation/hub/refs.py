@@ -52,6 +52,9 @@ class HubRefs(Namespace):
     is_own = False
     """Whether these are the refs of one machine's own hub. See `own_refs.py`."""
 
+    keeps_logs = True
+    """Whether runs write their logs here."""
+
     def __init__(self, git: Git, warn: Warn, layout: Layout = LAYOUT) -> None:
         super().__init__(git, layout, warn)
         self.folders: dict[str, Folder] = {}

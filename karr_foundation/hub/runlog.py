@@ -8,12 +8,12 @@ from typing import Any
 from ..documents.checking import shown
 from ..errors import GitError, KarrError
 from ..git import segments
-from ..git.namespace import Namespace
 from ..model import stamps
 from ..model.log_entry import LogEntry
 from . import log_pruning
 from .layout import LOGS
 from .log_archive import RUN, LogArchive
+from .refs import HubRefs
 
 KEEP_DAYS = 14
 KEEP_RUNS = 500
@@ -33,7 +33,7 @@ def log_of(run: str) -> str:
 class RunLogs:
     """Reads and prunes the logs of all runs. Entries are plain dicts here, since any program may write them."""
 
-    def __init__(self, refs: Namespace) -> None:
+    def __init__(self, refs: HubRefs) -> None:
         self.may_fetch = True
         """Whether reading fetches the archive. Otherwise it shows this clone's copy."""
         self._refs = refs
@@ -118,7 +118,7 @@ class RunLogs:
 class RunWriter:
     """Writes the log of one run. The log is created with its first entry, so an idle run has no log."""
 
-    def __init__(self, refs: Namespace, *, host: str | None = None, by: str | None = None) -> None:
+    def __init__(self, refs: HubRefs, *, host: str | None = None, by: str | None = None) -> None:
         """A tick gives its `host`, and a person's command says `by` whom it is."""
         self.run = stamps.run_id(time.time())
         self._refs = refs

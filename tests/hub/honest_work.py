@@ -179,7 +179,8 @@ class HonestWork:
         self._settle(Outcome("done", "done", Result(exit=0)), -1)
 
     def fold(self, name):
-        folding.fold_finished(self.hub, name, every_format=True)
+        for chain in self.hub.live_chains(name):
+            folding.fold_if_finished(self.hub, chain, every_format=True)
 
     def unfold(self, name):
         self.hub.decide(lambda: unfold(self.hub, name))
