@@ -1,1 +1,1 @@
-"""Reads and edits karr boards: their cards, their config and their links to other boards."""
+"""Reads and edits karr boards: their cards, config, reviews and links to other boards."""

@@ -34,7 +34,7 @@ class Editor(NamedTuple):
 
 
 def check_owner(card: Card, config: BoardConfig, editor: Editor) -> None:
-    """Raise KarrError if the card is unfinished and someone else holds a live claim on it."""
+    """Raise Claimed if the card is unfinished and someone else holds a live claim on it."""
     holder = card.live_claim(config, editor.now)
     if holder not in ("", editor.name, editor.ended) and card.status not in config.terminal:
         raise Claimed(card.held(config))

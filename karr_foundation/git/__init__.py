@@ -1,1 +1,1 @@
-"""Git plumbing, documents in refs, and the three-way sync of a namespace."""
+"""Git plumbing: documents in refs, the three-way sync of a namespace, and the commits and work trees of code."""

@@ -20,6 +20,7 @@ _PULL = struct.Struct("dd")  # Stored after the mark: the monotonic start of the
 class CloneLock:
     """Guards one namespace of a clone against the clone's other processes and threads.
 
+    Packing, uploads and downloads each take such a lock too, under a name of their own.
     The lock file holds a random mark that each writer renews, so the others know when to list the refs again.
     """
 

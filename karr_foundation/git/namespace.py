@@ -38,7 +38,7 @@ class Layout(NamedTuple):
     fetched: str
     """This holds the last fetch."""
     tombstones: str
-    """This marks deletions that Perl karr has not pushed yet."""
+    """This marks deletions that are not pushed yet: those of Perl karr, and those of a restore."""
     parked: str
     """This keeps our side of each conflict that the remote won."""
     seals: str | None = None
@@ -73,6 +73,7 @@ class Namespace:
         self.transactions = 0
         """How often this object has written to the clone."""
         self.catch_ups = 0
+        """How often `catch_up` has renewed the view."""
         self.rider: Rider | None = None
         """This goes along with the next change that is published with a `what`."""
         self._mirror: dict[str, str] = {}

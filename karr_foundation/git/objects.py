@@ -1,4 +1,7 @@
-"""Documents as git objects: a commit with no parents, whose tree holds one blob named `data`."""
+"""Reads and writes git objects.
+
+A document is a commit whose tree holds a blob named `data`. Most have no parent, and no other file.
+"""
 
 import contextlib
 import hashlib

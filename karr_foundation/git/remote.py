@@ -166,7 +166,7 @@ class Remote:
         return None if done.code else _listed(done, prefix)
 
     def refs_under(self, prefix: str) -> dict[str, str]:
-        """Return the same, but raise if the remote cannot be asked."""
+        """Return what `listing` does, but try again while the remote is busy, and raise if it cannot be asked."""
         if (done := self._read(["ls-remote", _NAME, f"{prefix}*"])).code:
             raise self._fetch_error(done)
         return _listed(done, prefix)

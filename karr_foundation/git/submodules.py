@@ -83,16 +83,6 @@ def _is_present(path: Path) -> bool:
 
 def _has_work(path: Path) -> bool:
     launcher = Launcher(path)
-    own_commits = (
-        "rev-list",
-        "-1",
-        "--ignore-missing",
-        "HEAD",
-        "--branches",
-        "refs/stash",
-        "--not",
-        "--remotes",
-        _GIVEN,
-    )
+    own_commits = f"rev-list -1 --ignore-missing HEAD --branches refs/stash --not --remotes {_GIVEN}".split()
     changes = ("--no-optional-locks", "status", "--porcelain", "--untracked-files=normal")
     return bool(launcher.output(*changes) or launcher.output(*own_commits, "--"))

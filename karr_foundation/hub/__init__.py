@@ -1,1 +1,1 @@
-"""What the fleet shares: chains, run logs and the mailbox."""
+"""What the fleet shares: chains, jobs, histories, machines, pools, questions, logs and the audit."""

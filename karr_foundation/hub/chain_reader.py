@@ -59,18 +59,13 @@ class ChainReader:
                 broken[step_id] = why_broken
         self._stored = self._stored.changed(changed)
         advanced = {step.id: step for step in changed.values() if step and self._has_same_plan(step)}
-        if (header.id, bool(header.folded)) == (before.id, bool(before.header.folded)) and len(advanced) == len(
-            changed
-        ):
+        is_same_chain = header.id == before.id and bool(header.folded) == bool(before.header.folded)
+        if is_same_chain and len(advanced) == len(changed):
             progress, version = self._advance(advanced), before.plan_version
         else:
             progress, version = self._rebuild(header), next(_plan_versions)
-        fault = self._header_fault
-        if (
-            header
-            and not header.folded
-            and (why := half_applied(header, len(self._members), len(broken), self._revisions))
-        ):
+        fault, expects_steps = self._header_fault, bool(header) and not header.folded
+        if expects_steps and (why := half_applied(header, len(self._members), len(broken), self._revisions)):
             fault = f"the chain is incomplete: {why}"
         self._chain = Chain(before.name, header, self._members, broken, progress, fault, version)
 

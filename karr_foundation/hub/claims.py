@@ -23,7 +23,6 @@ def renew(hub: Hub, held: Mapping[str, Claimable], stuck: Mapping[str, str] = {}
 
     `stuck` says, for some of them, why their command cannot be ended.
     """
-
     try:
         return _renew_together(hub, held, stuck)
     except RemoteError as refusal:

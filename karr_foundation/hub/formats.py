@@ -97,9 +97,6 @@ def job_as_read(stored: dict[str, Any]) -> dict[str, Any]:
 def _unreadable(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Return those of a step's keys that 0.1 knows, but with a value that it would refuse."""
     found = {"when": fields["when"]} if fields.get("when") == "failed" else {}
-    env = fields.get("env")
-    return (
-        found | {"env": env}
-        if isinstance(env, Mapping) and any(isinstance(v, Mapping) for v in env.values())
-        else found
-    )
+    if isinstance(env := fields.get("env"), Mapping) and any(isinstance(value, Mapping) for value in env.values()):
+        found["env"] = env
+    return found

@@ -1,7 +1,7 @@
-"""Counts, in one ref of the hub, how far `clear --forget` has got for each name.
+"""Keeps, in one ref of the hub, a number for each name that rises with every `clear --forget` of that name.
 
-Each shared log notes its name's number as its attempt begins. Its machine drops it once the hub has a higher one, so
-no two clocks need to agree.
+A shared log notes the number of its name as its attempt begins. Its machine drops the log once the hub has a higher
+number, so no two clocks need to agree.
 """
 
 import time

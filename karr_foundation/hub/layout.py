@@ -1,4 +1,4 @@
-"""The names of the hub's refs, and how steps and headers are written to them and read from them."""
+"""The names of the hub's refs, how steps and headers are written to them, and how their documents are read."""
 
 import hashlib
 import re

@@ -22,13 +22,19 @@ def standing(hub: Hub) -> Alerts:
 
 
 def adding(hub: Hub, *alerts: Alert) -> dict[str, bytes]:
-    """Return the write that adds notices. If there are too many, those of changed jobs go first, then kept ones."""
+    """Return the write that adds notices.
+
+    To make room, the notices of changed jobs are dropped first, then those from `keeping`, and then the oldest.
+    """
     new = {f"{stamps.stamp(time.time())} {stamps.token()}": alert.fields for alert in alerts}
     return {NOTICES: _with(_read(hub), new)}
 
 
 def keeping(hub: Hub, key: str, alert: Alert) -> dict[str, bytes]:
-    """Return the write that keeps a chain's alert as a notice. With its `key`, a machine that sees both tells one."""
+    """Return the write that keeps a chain's alert as a notice.
+
+    `key` is the alert's own, so that a machine which sees both the alert and the notice reports only one of them.
+    """
     return {NOTICES: _with(_read(hub), {f"{stamps.stamp(time.time())}{_SAME_AS}{key}": alert.fields})}
 
 

@@ -81,7 +81,7 @@ class OutputWriter:
         self._publish(running, output_refs.volume_tips(self.refs), [])
 
     def publish_volumes(self, running: Mapping[str, LiveLog], volumes: Volumes, read: Callable[[Log], bytes]) -> None:
-        """Do the same, and make the remote have these volumes in the same push. `read` gives a new log's content."""
+        """Do what `publish_live` does, and store these volumes in that push. `read` gives a new log's content."""
         self._publish(running, *self._store_volumes(volumes, read))
 
     def sweep(self) -> None:

@@ -60,7 +60,7 @@ def pull_all(real: Hub) -> None:
 
 
 def to_publish(own: Hub) -> dict[str, str]:
-    """Return the refs that a reader needs. The sources are the real hub's, and must go when it drops them."""
+    """Return the refs that a reader needs. Sources are left out, since they must go when the real hub drops them."""
     return {name: oid for name, oid in own.refs.refs.items() if not name.startswith((SOURCES, SETS, JOB_COPIES))}
 
 

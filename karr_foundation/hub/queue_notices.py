@@ -29,7 +29,7 @@ def of_failure(hub: Hub, name: str) -> Changes:
     chain = hub.in_refs(name)
     found = {} if chain.header.folded or _has_its_caller(hub, chain.header.start) else chain_alerts(chain, time.time())
     failures = [(key, alert) for key, alert in found.items() if alert.event in ("step_failed", "step_stale")]
-    of_work = [(key, alert) for key, alert in failures if not _is_beside_the_point(chain.steps.get(alert.step or ""))]
+    of_work = [(key, alert) for key, alert in failures if not _is_group_or_excused(chain.steps.get(alert.step or ""))]
     return notices.keeping(hub, *(of_work or failures)[0]) if chain.state() == "failed" and failures else {}
 
 
@@ -55,5 +55,5 @@ def _has_its_caller(hub: Hub, start: Start) -> bool:
     return step is not None and calls.is_caller_of(start, step)
 
 
-def _is_beside_the_point(step: Step | None) -> bool:
+def _is_group_or_excused(step: Step | None) -> bool:
     return step is not None and (step.is_group or step.is_excused)
