@@ -1,5 +1,6 @@
 """Runs a test program on a copy of the product from which one guard has been taken out."""
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -18,6 +19,7 @@ def run_without(mutant, module, *arguments):
             shutil.copytree(ROOT / source, copy / target)
         path = copy / "karr_foundation" / mutant.file
         path.write_text(path.read_text().replace(mutant.guard, mutant.without))
+        compileall.compile_dir(copy / "karr_foundation", quiet=2)  # As an install does, or each tick would.
         done = subprocess.run(
             [sys.executable, "-m", module, *map(str, arguments)],
             cwd=copy,
