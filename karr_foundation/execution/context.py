@@ -77,7 +77,7 @@ class MachineContext:
         """Whether the hub's steps could run here, so that this machine's directories and locks say why one waits."""
         self.config = config
         self.lease = config.lease
-        """The lease of this tick's claims. Like `LeaseKeeper`, it follows a config change only between ticks."""
+        """The lease by which this tick makes and renews its claims. A tick takes it from the config as it begins."""
         self.agent_command = agent_command
         self.warn = hub.warn
         self.state = hub.state_directory
@@ -243,7 +243,6 @@ class MachineContext:
         self._trust.clear()
         self._approved.clear()
         self._remembered.clear()
-        self.lease = self.config.lease
         vars(self).pop("pool_turns", None)
 
     def _notify_command(self) -> child.Command | None:

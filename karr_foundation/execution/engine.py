@@ -174,6 +174,7 @@ class _Tick:
         self._publisher = publisher
         self._recovery = Recovery(machine)
         self._tell_failure = options.failure_report(machine.warn)
+        machine.lease = machine.config.lease
         self._leases = LeaseKeeper(machine, self._tell_failure)
         self._notifier = Notifier(machine, options.name, is_workers=bool(options.worker))
         self._trouble: str | None = None

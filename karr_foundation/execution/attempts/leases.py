@@ -45,7 +45,7 @@ class LeaseKeeper:
         self._failure: str | None = None
         self._machine, self._tell_failure = machine, tell_failure
         self._warnings: queue.SimpleQueue[str | Exception] = queue.SimpleQueue()
-        self._seconds = machine.config.lease
+        self._seconds = machine.lease
         self._interval = self._seconds / RENEWALS_PER_LEASE
         self._hub: Hub = machine.hub.twin(self._warnings.put)
         self._shared = SharedRenewals(machine.state)

@@ -273,7 +273,7 @@ class Scheduler:
                     self._recovery.note_claim(step.token, step.transition.address)
             with self._running.spawning_ahead(admitted):
                 self._publisher.publish(transitions)
-                if time.monotonic() - began >= self._machine.config.lease:
+                if time.monotonic() - began >= self._machine.lease:
                     self._hub.pull()  # The reply took so long that the claims may have been declared lost.
         except (KarrError, OSError) as error:
             self._refused(failures, admitted, error, began)
@@ -350,7 +350,7 @@ class Scheduler:
 
     def _send(self) -> None:
         worked = self._tolerate(self._publisher.send)
-        self._state = policy.after_send(self._state, time.monotonic(), self._machine.config.lease, worked=worked)
+        self._state = policy.after_send(self._state, time.monotonic(), self._machine.lease, worked=worked)
 
     def _tolerate(self, work: Callable[[], object]) -> bool:
         """Do some git work, and say whether it went well. A failure holds up the claiming, but not the tick."""

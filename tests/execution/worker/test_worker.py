@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import time
 
 import pytest
 
@@ -69,6 +70,25 @@ def test_a_changed_config_and_a_new_install_are_taken_up_but_not_a_bad_config(fl
     a.configure(machine="a", poll=0.1)
     wait_for(lambda: record_of(fleet, "a")["version"] == "99.0")
     assert "Restarting into" in stop(worker).stdout
+
+
+@pytest.mark.parametrize("before, after", [(4, 600), (600, 4)])
+def test_a_lease_that_is_changed_between_ticks_is_both_claimed_and_renewed(fleet, a, b, held, before, after):
+    worker = start_worker(a, lease=before)
+    a.plan(fleet.traced("first"), name="first")
+    wait_for(lambda: fleet.remote.states("first") == {"first": "done"})
+    time.sleep(1)  # The tick has ended by then.
+    b.plan(held.step("long"))
+    a.configure(machine="a", poll="1h", lease=after)
+    worker.send_signal(signal.SIGUSR1)
+    held.pid()
+
+    def claim():
+        return fleet.remote.document(HUB + "chain/step/long")["claim"]
+
+    assert float(claim()["lease"]) == after
+    wait_for(lambda: after == 600 or int(claim()["beat"]))
+    held.release()
 
 
 @pytest.mark.parametrize("failing", [("upload", "receive"), ("receive",)], ids=["everything", "pushes"])
