@@ -4,7 +4,8 @@ import contextlib
 import functools
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..errors import GitError, KarrError, will_pass
@@ -13,7 +14,8 @@ from ..model.chain import Chain
 from ..model.reporting.alerts import Alerts
 from ..model.reporting.replanning import ReplanRequest
 from ..model.running import calls
-from ..model.words import tallied
+from ..model.summary import ChainSummary
+from ..model.words import plural, tallied
 from .attempts.leases import LeaseKeeper
 from .attempts.recovery import Recovery, give_up_unsaved
 from .context import MachineContext
@@ -158,6 +160,16 @@ def _can_move(chain: Chain) -> bool:
     return bool(chain.fault or chain.having("running") or any(not s.traits.awaits_plan for s in chain.ready()))
 
 
+def _summed_up(present: ChainSummary, tallies: Mapping[str | None, Counter[str]]) -> str:
+    """Say what a tick has done to the present chain of a name, and to the chains that this one has replaced."""
+    idle = "nothing ready" if present.header.paused is None else f"paused by {present.header.paused}"
+    idle += "; it is done" if present.state == "done" else ""
+    text = f"{present.label}: {tallied(tallies.get(present.header.id, {})) or idle}"
+    if earlier := [tally for chain, tally in tallies.items() if chain != present.header.id]:
+        text += f"; before it, {plural(len(earlier), 'chain')}: {tallied(sum(earlier, Counter()))}"
+    return text
+
+
 class _Tick:
     """The phases of one tick: it pulls, schedules, pushes, notifies, prunes, and calls the coordinator."""
 
@@ -244,13 +256,10 @@ class _Tick:
         if self._hub.unpublished and not self._options.worker:
             machine.warn("results are stored in this clone, and the next tick will publish them")
         for summary in () if self._options.worker else self._hub.summaries(self._name):
-            tally = self._publisher.tally(summary.name)
-            if (
-                tally or self._name is not None or self._hub.live_chain(summary.name)
-            ):  # Skip idle folded chains, since a hub may have hundreds of jobs.
-                idle = "nothing ready" if summary.header.paused is None else f"paused by {summary.header.paused}"
-                idle += "; it is done" if summary.state == "done" else ""
-                self._report(TickEvent("summary", f"{summary.label}: {tallied(tally) or idle}", summary.name))
+            tallies = self._publisher.tallies(summary.name)
+            # Idle folded chains are left out, since a hub may have hundreds of jobs.
+            if tallies or self._name is not None or self._hub.live_chain(summary.name):
+                self._report(TickEvent("summary", _summed_up(summary, tallies), summary.name))
 
     def _refusal(self) -> str | None:
         """Return why the remote has turned down this tick's results, if it has."""

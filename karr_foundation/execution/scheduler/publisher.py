@@ -36,9 +36,12 @@ class StepPublisher:
     def has_logged(self) -> bool:
         return self._writer.has_logged
 
-    def tally(self, name: str) -> collections.Counter[str]:
-        """Count the steps of a chain by the last thing that has happened to each."""
-        return collections.Counter(self._ends[name].values())
+    def tallies(self, name: str) -> dict[str | None, collections.Counter[str]]:
+        """Count the steps of each chain of a name, by its id, going by the last thing that has happened to each."""
+        found: dict[str | None, collections.Counter[str]] = {}
+        for (chain, _), end in self._ends[name].items():
+            found.setdefault(chain, collections.Counter())[end] += 1
+        return found
 
     def forget_all_but(self, chains: Collection[str | None]) -> None:
         """Reduce the steps of chain ids not in `chains` to plain counts, so that a worker's memory does not grow."""
@@ -87,7 +90,7 @@ class StepPublisher:
 
     def close(self, requests: Sequence[ReplanRequest], *, ends_run: bool = True) -> None:
         """Log any new requests for a plan, and the counts if this `ends_run`; and push."""
-        counts = sum(map(self.tally, self._ends), self._earlier)
+        counts = sum((collections.Counter(ends.values()) for ends in self._ends.values()), self._earlier)
         self._writer.close(requests, counts if ends_run else None)
 
     def _announce(self, name: str, step: Step) -> None:

@@ -95,6 +95,14 @@ def test_the_next_start_begins_in_the_push_of_the_last_result(fleet, a):
     assert len(meter.pushes()) == 4 + 3 + 2  # Claims, starts, the last result, and the folding.
 
 
+def test_the_summary_counts_the_steps_of_earlier_starts_apart(fleet, solo):
+    add_noting_job(solo, then='[ "$N" != 0 ]')
+    fill(solo, 3)
+    [summary] = [event["detail"] for event in call_json(solo, "chain")["events"] if event["event"] == "summary"]
+    last = solo.document(HUB + "chains/deploy/meta")["id"]
+    assert summary == f"chain deploy ({last}): 1 done; before it, 2 chains: 1 done, 1 failed"
+
+
 def test_it_does_not_wait_for_a_pull_while_another_chain_runs(fleet, a, held):
     a.plan(held.step("long"))
     add_noting_job(a)
