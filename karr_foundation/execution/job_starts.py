@@ -18,7 +18,6 @@ from ..model.record import NOTHING, replace
 from ..model.reporting import job_health
 from ..model.start_queue import Start
 from ..model.words import listed
-from .remote_watch import NoAnswerYet
 
 _OR_QUEUE = ". With --queue, a start waits for its turn"
 
@@ -152,7 +151,7 @@ def decide(
             vet(job, plan := job_plans.plan_of(job, given, find))
             plans[key] = plan
         except KarrError as error:
-            if not tolerant or isinstance(error, NoAnswerYet):
+            if not tolerant:
                 raise
             plans[key] = Unplannable(str(error).partition("\n")[0].encode(errors="replace").decode())
 

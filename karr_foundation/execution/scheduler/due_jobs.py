@@ -7,7 +7,6 @@ from ...model.job import Job
 from ...model.reporting import job_health
 from ..context import MachineContext
 from ..events import Report, TickEvent
-from ..remote_watch import NoAnswerYet
 from ..setbacks import Subject
 from . import first_look
 
@@ -49,12 +48,8 @@ def _deal_with(machine: MachineContext, job: Job, report: Report) -> None:
     from ..items import finder
 
     needs_signature = machine.config.allowed_signers is not None and not machine.hub.is_own
-    try:
-        turnout = job_starts.at_due_time(
-            machine.hub, job.name, finder(machine, job.name), machine.vet, needs_signature=needs_signature
-        )
-    except NoAnswerYet:
-        return
+    find = finder(machine, job.name)
+    turnout = job_starts.at_due_time(machine.hub, job.name, find, machine.vet, needs_signature=needs_signature)
     if not turnout:
         return
     if turnout.starts:

@@ -8,7 +8,7 @@ import pytest
 from karr_foundation import KarrError
 from tests.support.alerts import Inbox, health, inbox, problems
 from tests.support.boards import make_board, put_card
-from tests.support.command_line import call_json, status_by_step
+from tests.support.command_line import call, call_json, status_by_step
 from tests.support.fleet import HUB, finish, script, shell, until_exists, wait_for
 from tests.support.hubs import record_pushes
 from tests.support.jobs import MINUTE, NOON, Clock, add_job
@@ -207,6 +207,27 @@ def test_a_board_whose_remote_hangs_holds_up_only_the_work_that_needs_it(fleet, 
     assert "checked" not in fleet.ran()
     answers.touch()
     wait_for(lambda: "checked" in fleet.ran() and fleet.remote.states("cards"))
+
+
+def test_a_queued_start_whose_board_hangs_waits_and_ends_no_running_step(fleet, a, held):
+    put_card(make_board(fleet.bare("app.git"), cards=[]), 1)
+    app, answers = fleet.clone("app", fleet.root / "app.git"), fleet.root / "answers"
+    add_job(a, {"id": "card", "for_each": {"cards": [str(app.path)]}}, name="cards")
+    call(a, "pause", "--name", "cards")
+    call(a, "job", "start", "cards", "--queue")
+    hanging = script(fleet.root / "upload", f'{until_exists(answers)}; exec git upload-pack "$@"')
+    app.git("config", "remote.origin.uploadpack", hanging)
+    a.plan(held.step("long"), name="long")
+    a.env["KARR_TRANSPORT_TIMEOUT"] = "0"
+    start_worker(a, poll=1)
+    held.pid()
+    call(a, "resume", "--name", "cards")
+    a.plan(fleet.traced("beside"), name="beside")
+    wait_for(lambda: "beside" in fleet.ran() or fleet.remote.states("long") != {"long": "running"})
+    assert (fleet.remote.states("long"), fleet.remote.states("cards")) == ({"long": "running"}, {})
+    answers.touch()
+    held.release()
+    wait_for(lambda: fleet.remote.states("cards") and fleet.remote.states("long") == {"long": "done"})
 
 
 def test_ticks_from_cron_tell_of_an_outage_after_five_minutes_once_and_then_of_its_end(fleet, a, monkeypatch):
