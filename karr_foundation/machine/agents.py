@@ -29,6 +29,11 @@ class Agent(NamedTuple):
     bypasses: bool = False
     """Whether it is Claude Code with its permission checks off, which refuses to start as root."""
 
+    @property
+    def streams_json(self) -> bool:
+        """Whether its output is Claude Code's stream of JSON lines."""
+        return self.kind == "claude-code"
+
 
 class Roster(NamedTuple):
     """All agents in the config. Ticket steps, the coordinator and `doctor` look them up here."""

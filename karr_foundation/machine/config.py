@@ -203,6 +203,11 @@ def state_folder() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")) / "karr-foundation"
 
 
+def worktrees_folder() -> Path:
+    """Return the directory that holds this user's worktrees, in one folder for each repository."""
+    return state_folder() / "worktrees"
+
+
 def cache_folder() -> Path:
     """Return this user's cache directory, which may be deleted at any time."""
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "karr-foundation"

@@ -152,8 +152,7 @@ class CoordinatorCall:
 
         variables["KARR_CALLED_FOR"] = json.dumps(self._editions)
         variables["PROMPT"] = coordinator_prompt(machine, requests)
-        streams_json = agent.kind == "claude-code"
-        return RunCommand(agent.command, directory, variables, timeout, streams_json=streams_json, judge=judge)
+        return RunCommand(agent.command, directory, variables, timeout, streams_json=agent.streams_json, judge=judge)
 
     def _changeable(self, names: Sequence[str]) -> object:
         """Return all that a coordinator can change for these chains, for comparing before and after its call."""

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from ...board.board import Board
+from ...board.card import Card
 from ...errors import KarrError
 from ...local import state
 from ...machine import locks, secrets, workdir
@@ -41,7 +42,7 @@ def lock_and_precheck(ready: ReadyStep) -> Board | Defer | GoStale | None:
     if config and config.disabled:
         return Defer(config.disabled)
     if step.traits.works_card and not config and board and board.is_unfetched:
-        return Defer(f"the board of {directory} has not been fetched yet; a tick does that, or `board sync`")
+        return Defer(facts.unfetched_words(directory))
     if step.traits.works_card and not config:
         return Defer(f"{directory} has no board (`board init` makes one)")
     for locked in _karr_lock_directories(ready, board.git.directory if board and config else None):
@@ -108,6 +109,11 @@ def with_variables(ready: ReadyStep, command: RunCommand) -> RunCommand | Finish
     )
 
 
+def card_title(card: Card) -> str:
+    """Return the value of $KARR_CARD_TITLE. A variable can hold no NUL, and only so much text."""
+    return card.text("title").replace("\0", "")[:_LONGEST_TITLE]
+
+
 def _card_variables(ready: ReadyStep) -> dict[str, str]:
     """Return the number and the title of the card that a step works, or that its item is."""
     if not (ready.step.traits.works_card or ready.step.is_for_a_card_item):
@@ -119,7 +125,7 @@ def _card_variables(ready: ReadyStep) -> dict[str, str]:
             with contextlib.suppress(KarrError):
                 ready.machine.boards.refresh(board, needed=not board.card(ready.step.ticket))
         if card := board.card(ready.step.ticket) if board else None:
-            title = card.text("title").replace("\0", "")[:_LONGEST_TITLE]
+            title = card_title(card)
     return {"KARR_CARD": ready.step.ticket, "KARR_CARD_TITLE": title}
 
 

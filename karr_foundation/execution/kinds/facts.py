@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection
+from pathlib import Path
 
 from ...board import links
 from ...board.board import Board
@@ -28,6 +29,10 @@ def board_of(ready: ReadyStep) -> Board | None:
     return board
 
 
+def unfetched_words(directory: Path) -> str:
+    return f"the board of {directory} has not been fetched yet; a tick does that, or `board sync`"
+
+
 def precheck_failure(ready: ReadyStep, board: Board | None) -> str | None:
     """Say why the step's precheck fails, or return None if it holds or the step has no precheck."""
     try:
@@ -35,7 +40,7 @@ def precheck_failure(ready: ReadyStep, board: Board | None) -> str | None:
     except KarrError as error:
         return str(error)
     if check and check.fact in precheck.BOARD_FACTS and board and not board.config() and board.is_unfetched:
-        raise KarrError(f"the board of {ready.directory} has not been fetched yet; a tick does that, or `board sync`")
+        raise KarrError(unfetched_words(ready.directory))
     return check.failure(measure(ready.machine, ready.chain, ready.step, board, [check.fact])) if check else None
 
 

@@ -20,6 +20,7 @@ from ..context import MachineContext
 from ..engine import Ticked
 from ..events import Report
 from ..scheduler.loop import TickOptions
+from ..upkeep import declines
 from . import following, restoring, summaries
 from .context import OwnContext
 from .following import Heard
@@ -125,7 +126,7 @@ class OwnLink:
     def declines(self) -> list[Decline]:
         """Return what keeps the own jobs from running, or their results from the remote."""
         why = self._sender.trouble
-        unsent = Decline(why=why[:1500], task="publish the results of its own jobs") if why else None
+        unsent = declines.of_task("publish the results of its own jobs", why) if why else None
         return [one for one in ((self._loop and self._loop.trouble) or self._trouble, unsent) if one]
 
     def beat(self) -> None:

@@ -34,7 +34,7 @@ def failing(error: Exception, before: Decline | None) -> Decline:
     """Return what a machine's record says of a failure with its own hub. `before` is the one that it follows."""
     why = str(error) if isinstance(error, (KarrError, OSError)) else repr(error)
     since = before.since if before else stamps.stamp(time.time())
-    return Decline(why=why[:1500], cause="refusal", since=since, task="keep its own jobs in order")
+    return declines.of_task("keep its own jobs in order", why, since)
 
 
 class OwnLoop:

@@ -24,7 +24,6 @@ def of_machine(machine: MachineContext) -> list[Decline]:
 
 def _set_aside(machine: MachineContext) -> Iterator[Decline]:
     for subject, setback in machine.setbacks.setbacks.items():
-        is_own = subject.kind in ("task", "results")
         yield Decline(
             why=setback.why[:_LONGEST_TEXT],
             cause="refusal",
@@ -32,22 +31,26 @@ def _set_aside(machine: MachineContext) -> Iterator[Decline]:
             chain=subject.chain if subject.kind in ("step", "chain") else None,
             steps=(subject.step,) if subject.step else (),
             job=subject.name if subject.kind == "job" else None,
-            task=subject.name if is_own else None,
+            task=subject.name if subject.kind in ("task", "results") else None,
         )
+
+
+def of_task(task: str, why: str, refused_since: str | None = None) -> Decline:
+    """Return the decline for a task of this machine's own. With a time since which it has failed, it is a refusal."""
+    cause: Cause = "refusal" if refused_since else "obstacle"
+    return Decline(why=why[:_LONGEST_TEXT], cause=cause, since=refused_since, task=task)
 
 
 def _tasks(machine: MachineContext) -> Iterator[Decline]:
     if machine.config.notify and (failure := machine.courier.failure):
-        since = stamps.stamp(failure.since)
-        yield Decline(why=failure.why[:_LONGEST_TEXT], cause="refusal", since=since, task="deliver its alerts")
-    if why := machine.hub.logs.trouble():
-        yield Decline(why=why[:_LONGEST_TEXT], task="keep the hub small")
-    if why := machine.hub.audit.trouble():
-        yield Decline(why=why[:_LONGEST_TEXT], task="add its entries to the audit")
-    if not machine.hub.is_own and (why := machine.uploader.trouble()):
-        yield Decline(why=why[:_LONGEST_TEXT], task="upload its shared output")
-    if why := packing.trouble(machine.hub.repository):
-        yield Decline(why=why[:_LONGEST_TEXT], task="keep its clone small")
+        yield of_task("deliver its alerts", failure.why, stamps.stamp(failure.since))
+    troubles = {
+        "keep the hub small": machine.hub.logs.trouble(),
+        "add its entries to the audit": machine.hub.audit.trouble(),
+        "upload its shared output": None if machine.hub.is_own else machine.uploader.trouble(),
+        "keep its clone small": packing.trouble(machine.hub.repository),
+    }
+    yield from (of_task(task, why) for task, why in troubles.items() if why)
 
 
 def _distrusted(machine: MachineContext) -> Iterator[Decline]:

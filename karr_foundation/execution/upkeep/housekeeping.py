@@ -11,7 +11,7 @@ from ...git import packing
 from ...git.repository import Git
 from ...hub.hub import Hub
 from ...local import observations
-from ...machine.config import state_folder
+from ...machine.config import worktrees_folder
 from . import spent_copies
 from .spent_copies import Spent
 
@@ -66,7 +66,7 @@ class Housekeeper:
         with contextlib.suppress(OSError):
             observations.forget_other_names(hub.state_directory, hub.names())
         is_due = time.monotonic() >= self._worktrees_due_at and not hub.is_own
-        if is_due and (state_folder() / "worktrees").exists():
+        if is_due and worktrees_folder().exists():
             from ..kinds.workplaces import abandoned  # Most machines never have a worktree.
 
             self._worktrees_due_at = time.monotonic() + _WORKTREES_EVERY

@@ -61,7 +61,7 @@ class Phases:
         number = str(self._runs_so_far(card) + 1)
         return self._command(run.agent.command, "agent", run.claim_name, PROMPT=prompt, KARR_RUN=number)._replace(
             claim_name=run.claim_name,
-            streams_json=run.agent.kind == "claude-code",
+            streams_json=run.agent.streams_json,
             prepare=functools.partial(self._prepare_agent, run),
             judge=functools.partial(self._judge_agent, work),
             agent=run.agent.name or "command",

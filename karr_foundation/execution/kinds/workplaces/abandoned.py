@@ -11,8 +11,9 @@ from ....git.repository import Git, Patience
 from ....git.setup import Setup
 from ....git.submodules import Submodules
 from ....machine import locks
+from ....machine.config import worktrees_folder
 from ....model.chain import Chain
-from .folders import folder_name, home, lock_of
+from .folders import folder_name, lock_of
 
 
 def in_use(chains: Iterable[Chain]) -> set[str]:
@@ -23,7 +24,7 @@ def in_use(chains: Iterable[Chain]) -> set[str]:
 
 def remove_all_but(names: Collection[str], patience: Patience) -> None:
     """Remove this user's other worktrees that are safe to remove. One that cannot be examined stays."""
-    for top in sorted(home().glob("*/*")):
+    for top in sorted(worktrees_folder().glob("*/*")):
         if top.name not in names and patience.lasts(math.inf):
             with contextlib.suppress(KarrError, OSError, locks.Busy):
                 _remove_if_empty_of_work(top)

@@ -54,6 +54,11 @@ def protected_patterns(ready: ReadyStep, git: Git) -> list[str]:
     return [*ready.step.protect, *(within if folder != "." else ())]
 
 
+def left_uncommitted(source: Step) -> Defer:
+    """Leave a step to the checkout in which an earlier step has left changes without a commit."""
+    return Defer(f"step {source.id} has left its changes uncommitted in {source.work.where}", "skipped")
+
+
 def lacking_code(ready: ReadyStep, git: Git | None) -> Defer | None:
     """Leave a step to another machine unless this checkout holds what the agents before it have made."""
     for source in sources(ready, git):
@@ -64,7 +69,7 @@ def lacking_code(ready: ReadyStep, git: Git | None) -> Defer | None:
         elif (source.work.where or "").partition(":")[0] != ready.machine.config.name or (
             source.repo == ready.step.repo and source.work.where != here(ready)
         ):
-            return Defer(f"step {source.id} has left its changes uncommitted in {source.work.where}", "skipped")
+            return left_uncommitted(source)
     return None
 
 

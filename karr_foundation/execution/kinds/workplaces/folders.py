@@ -8,13 +8,8 @@ from pathlib import Path
 from ....git import branches
 from ....git.repository import Git
 from ....machine import locks
-from ....machine.config import state_folder
+from ....machine.config import worktrees_folder
 from ....model.step import Step
-
-
-def home() -> Path:
-    """Return the directory that holds this user's worktrees, in one folder for each repository."""
-    return state_folder() / "worktrees"
 
 
 def folder_name(step: Step) -> str:
@@ -25,7 +20,8 @@ def folder_name(step: Step) -> str:
 
 def path_of(git: Git, name: str) -> Path:
     """Return the top of a repository's worktree with that folder name."""
-    return home() / f"{git.directory.name}-{hashlib.sha256(os.fsencode(git.common_directory)).hexdigest()[:8]}" / name
+    digest = hashlib.sha256(os.fsencode(git.common_directory)).hexdigest()[:8]
+    return worktrees_folder() / f"{git.directory.name}-{digest}" / name
 
 
 def lock_of(git: Git, name: str) -> locks.Resource:

@@ -19,7 +19,7 @@ from ....model.words import listed
 from ....model.work import Work
 from ..decisions import Defer, GoStale, ReadyStep, RunCommand
 from . import folders
-from .checkout import sources
+from .checkout import left_uncommitted, sources
 
 
 class Worktree:
@@ -70,7 +70,7 @@ class Worktree:
 
     def _obstacle_from(self, source: Step) -> Defer | GoStale | None:
         if not (commit := code_sources.commit_of(source)):
-            return Defer(f"step {source.id} has left its changes uncommitted in {source.work.where}", "skipped")
+            return left_uncommitted(source)
         if source.worktree and self._branches.remote and self._ready.locks.probing:
             return None  # Nothing has been fetched.
         if source.worktree and (branch := source.work.branch):
