@@ -193,7 +193,7 @@ class MachineContext:
         return {name: secrets.read(self.config, name, self.environment) for name in names}
 
     def vet(self, job: Job, plan: "Plan") -> None:
-        """Raise if this machine must not start a job with that plan. Whoever takes a step checks the chain itself."""
+        """Raise if this machine must not start a job with that plan. Only `OwnContext` refuses any."""
 
     def approver_of(self, approval: Step, proof: Approval) -> str | None:
         """Return which of a step's approvers has signed the proof, by this machine's `trust.approvers`."""

@@ -88,16 +88,16 @@ class Queues:
         if machine.config.allowed_signers and not job.signature:
             if not job_health.nobody_trusts(job, self._hub.machines.all(), time.time()):
                 return
-            if self._has_left_to_others(job, start, observe=True) < job_health.LEFT_TO_OTHERS:
+            if self._seconds_left_to_others(job, start, observe=True) < job_health.LEFT_TO_OTHERS:
                 machine.warn(f"job {job.name}: start {start.number} cannot begin here, since the job is not signed")
                 return
             refusal = job_health.UNTRUSTED
-        is_last_try = self._has_left_to_others(job, start, observe=False) >= machine.config.stuck_after
+        is_last_try = self._seconds_left_to_others(job, start, observe=False) >= machine.config.stuck_after
         try:
             find = items.finder(machine, job.name)
             left = queued_starts.begin_next(self._hub, job.name, find, refusal=refusal, is_last_try=is_last_try)
         except queued_starts.NotHere as why:
-            self._has_left_to_others(job, start, observe=True)
+            self._seconds_left_to_others(job, start, observe=True)
             machine.warn(f"job {job.name}: start {start.number} cannot begin on this machine: {why}")
             return
         observations.observe(machine.state, f"queue {job.name}", ())
@@ -106,7 +106,7 @@ class Queues:
         elif left:
             self._report(TickEvent("job", f"job {job.name}: began start {left.number} as chain {left.chain}", job.name))
 
-    def _has_left_to_others(self, job: Job, start: Start, *, observe: bool) -> float:
+    def _seconds_left_to_others(self, job: Job, start: Start, *, observe: bool) -> float:
         """Return for how many seconds this clone has known that it cannot begin a start whose turn has come."""
         look = observations.observe if observe else observations.recall
         return look(self._machine.state, f"queue {job.name}", [start.token])[start.token]

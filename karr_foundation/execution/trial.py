@@ -79,12 +79,11 @@ class Trial(NamedTuple):
         repository, top = Checkout(self.git, self.git.directory), folders.path_of(self.git, f"accept.{stamps.token()}")
         for left in top.parent.glob("accept.*"):
             repository.remove_worktree(left)
-        held = locks.HeldLocks()
-        try:
+        with locks.HeldLocks() as held:
             held.take(folders.lock_of(self.git, top.name))  # Or a tick might tidy it away.
-            repository.add_worktree(top, commit, None)
-            Submodules(self.git, top).check_out()
-            yield top
-        finally:
-            repository.remove_worktree(top)
-            held.release()
+            try:
+                repository.add_worktree(top, commit, None)
+                Submodules(self.git, top).check_out()
+                yield top
+            finally:
+                repository.remove_worktree(top)

@@ -49,6 +49,12 @@ class HeldLocks:
         self._descriptors: list[int] = []
         self._transient: list[Path] = []
 
+    def __enter__(self) -> "HeldLocks":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.release()
+
     def take(self, resource: Resource) -> None:
         """Lock a free place of the resource without waiting, or raise Busy."""
         for place in range(resource.places):

@@ -37,7 +37,7 @@ def enqueue(folder: Path, alerts: Alerts) -> bool:
     Each is kept whole, so it is delivered even after its chain is replaced.
     """
     with state.editing(folder / "notify.json") as content:
-        told, queue = state.section(content, "told"), waiting_in(content)
+        told, queue = state.section(content, "told"), _waiting_in(content)
         for key in (new := _unheard(told, alerts, _FORGET_EVENTS)):
             if len(queue) < MAX_WAITING:
                 queue.append(alerts[key].fields)
@@ -49,10 +49,10 @@ def enqueue(folder: Path, alerts: Alerts) -> bool:
 
 def waiting(folder: Path) -> list[Mapping[str, Any]]:
     """Return the events that the notify command has not accepted yet."""
-    return waiting_in(state.read(folder / "notify.json"))
+    return _waiting_in(state.read(folder / "notify.json"))
 
 
-def waiting_in(content: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+def _waiting_in(content: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     events = content.get("waiting")
     return [event for event in events if isinstance(event, dict)] if isinstance(events, list) else []
 
@@ -129,7 +129,7 @@ class Courier:
             piped = f"printf '%s\\n' {shlex.quote(json.dumps(self._urgent[0]))} | {{ {command.text}\n}}"
             if self._run(command._replace(text=piped)).code != 0:
                 with state.editing(self._folder / "notify.json") as content:
-                    content["waiting"] = [*waiting_in(content), self._urgent[0]]
+                    content["waiting"] = [*_waiting_in(content), self._urgent[0]]
                 del self._urgent[0]
                 return False
             del self._urgent[0]
@@ -137,8 +137,7 @@ class Courier:
 
     def _deliver_queue(self, command: child.Command) -> None:
         """Run the command for each waiting event. If the command fails, the event waits for a later delivery."""
-        held = locks.HeldLocks()
-        try:
+        with locks.HeldLocks() as held:
             held.take(locks.local(self._folder, "notify", "another tick is delivering"))
             for event in waiting(self._folder):
                 if self._must_stop():
@@ -148,15 +147,13 @@ class Courier:
                     ended = self._run(command._replace(stdin=file.name))
                 if ended.code == 0:
                     with state.editing(self._folder / "notify.json") as content:
-                        content["waiting"] = [other for other in waiting_in(content) if other != event]
+                        content["waiting"] = [other for other in _waiting_in(content) if other != event]
                 elif ended.timed_out:
                     break
             if self.failure and not waiting(self._folder):
                 self._failure = None
                 with state.editing(self._folder / "notify.json") as content:
                     content.pop("failing", None)
-        finally:
-            held.release()
 
     def _run(self, command: child.Command) -> child.Exit:
         said = bytearray()

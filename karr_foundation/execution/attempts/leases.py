@@ -16,7 +16,7 @@ from ...machine.watchdog import Watchdog
 from ...model.claims import Claimable
 from ..context import MachineContext
 
-RENEWALS_PER_LEASE = 5
+_RENEWALS_PER_LEASE = 5
 
 
 class Lease:
@@ -46,7 +46,7 @@ class LeaseKeeper:
         self._machine, self._tell_failure = machine, tell_failure
         self._warnings: queue.SimpleQueue[str | Exception] = queue.SimpleQueue()
         self._seconds = machine.lease
-        self._interval = self._seconds / RENEWALS_PER_LEASE
+        self._interval = self._seconds / _RENEWALS_PER_LEASE
         self._hub: Hub = machine.hub.twin(self._warnings.put)
         self._shared = SharedRenewals(machine.state)
         self._leases: dict[str, Lease] = {}
@@ -65,9 +65,8 @@ class LeaseKeeper:
         lease = Lease(token, subject, claimed_at, Watchdog(self._seconds, claimed_at) if guarded else None)
         with self._changed:
             self._leases[token] = lease
-            self._wake_by(
-                claimed_at + min(1, self._interval / 2)
-            )  # Wait before sharing the claim with other ticks, so that a quick step ends first.
+            # Wait before sharing the claim with other ticks, so that a quick step ends first.
+            self._wake_by(claimed_at + min(1, self._interval / 2))
         return lease
 
     def report_stuck(self, lease: Lease, why: str) -> None:

@@ -97,11 +97,8 @@ class Recovery:
             for step in (step for step in silent if step.token not in alive):
                 detail = f"lost: {step.claim.holder} was silent for its lease of {span(step.claim.lease)}"
                 detail += "" if step.rerun_if_lost else ", and may still be running it"
-                found.append(
-                    Transition(
-                        chain, attempt.settled(step, Outcome("lost", detail, Result(silent=True)), run, time.time())
-                    )
-                )
+                lost = Outcome("lost", detail, Result(silent=True))
+                found.append(Transition(chain, attempt.settled(step, lost, run, time.time())))
         return found
 
     def turn_is_lost(self, turn: Turn) -> bool:

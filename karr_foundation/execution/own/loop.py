@@ -38,7 +38,7 @@ def failing(error: Exception, before: Decline | None) -> Decline:
 
 
 class OwnLoop:
-    """Runs the ordinary engine on the own hub. Other threads may use all but the hooks that the scheduler calls."""
+    """Runs the ordinary engine on the own hub. Only its own thread calls the methods of `WorkerHooks`."""
 
     def __init__(
         self,

@@ -105,7 +105,7 @@ class Scheduler:
         self._report, self._on_pull = report, on_pull
         self._worker, self._is_over = options.worker, options.is_over
         self._tell_failure = options.failure_report(machine.warn)
-        self._starts_own_job = bool(options.worker) or not options.persistent
+        self._may_replace_its_chain = bool(options.worker) or not options.persistent
         self._running = RunningSteps(machine, recovery.journal, leases, report if options.echo else None)
         self._picker = Picker(machine, publisher, per_chain=options.per_chain)
         self._failures_found: list[Transition] = []
@@ -226,7 +226,7 @@ class Scheduler:
 
     def _may_start(self, name: str | None) -> bool:
         """Say whether this tick may start the job of that name, or all jobs. `run` must not replace its own chain."""
-        return self._starts_own_job or name != self._name
+        return self._may_replace_its_chain or name != self._name
 
     def _is_claiming(self) -> bool:
         return self._state.is_claiming(time.monotonic(), stopping=bool(self._machine.stop))
@@ -357,16 +357,12 @@ class Scheduler:
         try:
             work()
         except (GitError, OSError) as error:
-            self._failed(error)
+            if self._machine.setbacks.is_local(error):  # Only the refs that were turned down are held back.
+                self._machine.warn(str(error))
+            else:
+                self._hold_up(error)
             return False
         return True
-
-    def _failed(self, error: Exception) -> None:
-        """Deal with a failure. If the remote has turned down only some refs, those are held back, and work goes on."""
-        if self._machine.setbacks.is_local(error):
-            self._machine.warn(str(error))
-        else:
-            self._hold_up(error)
 
     def _hold_up(self, error: Exception) -> None:
         """Wait out an outage of the remote, and stop claiming after anything else."""

@@ -24,7 +24,7 @@ from . import admission, slots
 from .publisher import StepPublisher
 from .ready_queue import Candidate, ReadyQueue
 
-_FRESH_FOR = 2
+_FRESH_FOR = 2  # Seconds for which a view will do for a step that a spending limit or a window may halt.
 
 
 class Picked(NamedTuple):
@@ -82,21 +82,8 @@ class Picker:
             if view_age > _oldest_view_for(chain, step) and not self._machine.why_not_meant(step):
                 self._queue.put_back(candidate)
                 return Picked(admitted, pull_wanted=True)
-            if step.pool and any(taken.transition.after.pool.name == step.pool.name for taken in admitted):
-                self._queue.put_back(candidate)  # Wait until the pool shows this batch's claims.
-                break
-            if admitted and (step.is_suspended_card or admitted[-1].transition.resumes_in_a_window):
-                self._queue.put_back(candidate)  # Wait until the window shows this batch's claims.
-                break
-            if step.job and any(taken.transition.after.job == step.job for taken in admitted):
-                self._queue.put_back(candidate)  # Wait until the job's queue shows this batch's start.
-                break
-            if (
-                step.traits.works_card
-                and chain.header.limits.spending
-                and any(taken.transition.after.claim.agent for taken in admitted)
-            ):
-                self._queue.put_back(candidate)  # Wait until the spending count includes this batch.
+            if _must_see_first(admitted, chain, step):
+                self._queue.put_back(candidate)
                 break
             if taken := self._consider(candidate, chain, step):
                 admitted.append(taken)
@@ -127,10 +114,8 @@ class Picker:
 
     def go_on_with(self, step: AdmittedStep) -> None:
         """Queue a step first when it has only ended a phase, so that no other step runs between its phases."""
-        chain = step.transition.chain
-        self._queue.put_first(
-            Candidate((0, 0, order(step.transition.after.id)), chain.name, chain.id, step.transition.after.id)
-        )
+        chain, id = step.transition.chain, step.transition.after.id
+        self._queue.put_first(Candidate((0, 0, order(id)), chain.name, chain.id, id))
 
     def release_all(self) -> None:
         """Give up every lock that is still held, however the tick has ended."""
@@ -249,6 +234,16 @@ class Picker:
 def subjects_of(chain: Chain, step: Step) -> tuple[Subject, Subject]:
     """Return the two subjects under which a step can be set aside: itself, and its whole chain."""
     return Subject("step", chain.name, str(chain.id), step.id), Subject("chain", chain.name, str(chain.id))
+
+
+def _must_see_first(batch: Sequence[AdmittedStep], chain: Chain, step: Step) -> bool:
+    """Say whether a step must wait until the batch has landed, since both draw on something that the view counts."""
+    taken = [one.transition.after for one in batch]
+    shares_a_pool = step.pool and any(other.pool.name == step.pool.name for other in taken)
+    shares_a_window = batch and (step.is_suspended_card or batch[-1].transition.resumes_in_a_window)
+    shares_a_queue = step.job and any(other.job == step.job for other in taken)
+    may_overspend = step.traits.works_card and chain.header.limits.spending and any(o.claim.agent for o in taken)
+    return bool(shares_a_pool or shares_a_window or shares_a_queue or may_overspend)
 
 
 def _oldest_view_for(chain: Chain, step: Step) -> float:

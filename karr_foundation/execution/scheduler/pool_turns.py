@@ -100,8 +100,8 @@ class PoolTurns:
         if not workers:
             return not machine.deferrals.find(chain, step)
         is_worker = any(view.record.name == machine.config.name for view in workers)
-        is_own = not (is_worker or machine.why_not_meant(step) or machine.deferrals.find(chain, step))
-        return is_own or any(view.could_take(chain, step) for view in workers)
+        is_for_us = not (is_worker or machine.why_not_meant(step) or machine.deferrals.find(chain, step))
+        return is_for_us or any(view.could_take(chain, step) for view in workers)
 
 
 def _is_same(one: tuple[object, ...], other: tuple[object, ...]) -> bool:

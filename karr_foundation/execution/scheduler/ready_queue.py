@@ -57,8 +57,7 @@ class ReadyQueue:
 
     def feed(self, chains: Sequence[Chain], workable: Iterable[Chain]) -> None:
         """Queue the steps of the `workable` chains that have become ready since the last call."""
-        known = {name: (seen.chain, seen) for name, seen in self._seen.items()}
-        self._seen = {c.name: known[c.name][1] for c in chains if c.name in known and known[c.name][0] == c.id}
+        self._seen = {c.name: seen for c in chains if (seen := self._seen.get(c.name)) and seen.chain == c.id}
         fed = set()
         for chain in workable:
             seen, ready = self._seen.setdefault(chain.name, _Seen(chain.id)), chain.progress.ready

@@ -45,7 +45,7 @@ class Notifier:
     def _standing(self) -> tuple[Alerts, Alerts]:
         """Return the events among the findings, and apart from them those that are kept of past chains.
 
-        One that must be confirmed counts once this clone has seen it last.
+        An event that must be confirmed counts only once this clone has seen it stand for its `confirm_after`.
         """
         found = health.findings(self._machine, self._only, observe=True)
         events = {key: finding for key, finding in found.items() if finding.is_event}

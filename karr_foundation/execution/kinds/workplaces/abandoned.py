@@ -31,14 +31,12 @@ def remove_all_but(names: Collection[str], patience: Patience) -> None:
 
 
 def _remove_if_empty_of_work(top: Path) -> None:
-    git, held = Git(top, named=False), locks.HeldLocks()
+    git = Git(top, named=False)
     if not ((top / ".git").is_file() and git.directory == top.resolve()):
         return
-    try:
+    with locks.HeldLocks() as held:
         held.take(lock_of(git, top.name))  # A step of another hub may be at work there.
         setup = Setup(git, top)
         has_changes = not setup.has_failed and set(setup.checkout.changes()) - setup.changed()
         if not (has_changes or setup.checkout.has_own_commits(branches.PREFIX) or Submodules(git, top).with_work()):
             setup.checkout.remove_worktree(top)
-    finally:
-        held.release()
