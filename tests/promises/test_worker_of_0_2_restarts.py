@@ -1,6 +1,5 @@
 """A running worker of release 0.2 restarts into the current code once pip has installed that over it."""
 
-import shutil
 import signal
 
 from karr_foundation import __version__
@@ -8,20 +7,14 @@ from tests.promises.running_workers import wait_while_alive, working
 from tests.promises.schedules import DAY, daily_ten_minutes_ago
 from tests.promises.sessions import play, write_documents
 from tests.support.clocks import shift_clocks
-from tests.support.fleet import ROOT, Repository
-from tests.support.released import pip_install
+from tests.support.released import copy_of_the_current_source, pip_install
 
 # Steps inherit this variable, so they can tell which process has imported the marked code, whatever its version says.
 MARK = '\n__import__("os").environ.setdefault("IMPORTED_BY", str(__import__("os").getpid()))\n'
 
 
 def marked_copy_of_the_current_source(folder):
-    """Copy the files of this checkout that git does not ignore, and add the mark to the package."""
-    names = Repository(ROOT).git("ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
-    for name in (name for name in names if (ROOT / name).is_file()):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, folder / name)
-    with (folder / "karr_foundation/__init__.py").open("a") as file:
+    with (copy_of_the_current_source(folder) / "karr_foundation/__init__.py").open("a") as file:
         file.write(MARK)
     return folder
 

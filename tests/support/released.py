@@ -11,7 +11,7 @@ import sysconfig
 
 import pytest
 
-from tests.support.fleet import ROOT, Machine
+from tests.support.fleet import ROOT, Machine, Repository
 
 COMMITS = {"0.1": "28c8b7fcc65f390509f01f9a5ea08b56d239ba47", "0.2": "fa29508364d559d1d8519c11720e9866bb9d3096"}
 
@@ -84,6 +84,15 @@ def make_venv_with_our_dependencies(venv):
     _run(sys.executable, "-m", "venv", "--clear", "--without-pip", venv)
     [packages] = venv.glob("lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib") + "\n")
+
+
+def copy_of_the_current_source(folder):
+    """Copy the files of this checkout that git does not ignore, so that pip can build them without leaving litter."""
+    names = Repository(ROOT).git("ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
+    for name in (name for name in names if (ROOT / name).is_file()):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, folder / name)
+    return folder
 
 
 def pip_install(venv, source, *options):
