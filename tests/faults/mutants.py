@@ -28,8 +28,9 @@ class Mutant(NamedTuple):
 MUTANTS = {
     "claim": Mutant(
         "git/remote.py",
-        """[f"--force-with-lease={ref}:{old or ''}" for ref, _, old in updates]""",
-        '["--force"]',
+        """return [*expected, _NAME, *(f"{new or ''}:{ref}" for ref, new, _ in updates)]""",
+        """expected = [one for one in expected if "/step/" not in one]
+    return [*expected, _NAME, *(f"{'+' * ('/step/' in ref)}{new or ''}:{ref}" for ref, new, _ in updates)]""",
         "started twice|started again",
     ),
     "schedule": Mutant(
@@ -250,7 +251,11 @@ def main():
 
     def is_caught(run):
         seed, name = run
-        found = complaints(MUTANTS[name], seed, options.slack)
+        try:
+            found = complaints(MUTANTS[name], seed, options.slack)
+        except AssertionError as crash:
+            print(f"{name}, seed {seed}: THE RUN HAS CRASHED\n{crash}", flush=True)
+            return False
         print(f"{name}, seed {seed}: {found[0][:200] if found else 'NOT CAUGHT'}", flush=True)
         return bool(found)
 
