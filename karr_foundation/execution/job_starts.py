@@ -17,7 +17,7 @@ from ..model.planning.plan import Plan
 from ..model.record import NOTHING, replace
 from ..model.reporting import job_health
 from ..model.start_queue import Start
-from ..model.words import listed
+from ..model.words import listed, storable
 
 _OR_QUEUE = ". With --queue, a start waits for its turn"
 
@@ -153,7 +153,7 @@ def decide(
         except KarrError as error:
             if not tolerant:
                 raise
-            plans[key] = Unplannable(str(error).partition("\n")[0].encode(errors="replace").decode())
+            plans[key] = Unplannable(storable(str(error).partition("\n")[0]))
 
 
 def write_chain(

@@ -37,7 +37,7 @@ def pack(git: Git, *, thorough: bool = False) -> None:
     A failure raises, and the next hour's calls do nothing. A `thorough` call tries at once, and waits for git's gc.
     """
     failure = git.clone_state / _FAILURE
-    is_resting = abs(time.time() - state.number(state.read(failure), "at")) < _RETRY_AFTER
+    is_resting = state.age(failure, "at") < _RETRY_AFTER
     if (limit := _loose_limit(git)) <= 0 or (is_resting and not thorough):
         return
     try:

@@ -59,7 +59,7 @@ class Audit:
         """Publish the entries that wait here. Returns why that has failed, if it has."""
         if not (paths := self._waiting()):
             return None
-        if as_tick and abs(time.time() - state.number(state.read(self._trouble_file), "tick")) < _TICKS_REST:
+        if as_tick and state.age(self._trouble_file, "tick") < _TICKS_REST:
             return None
         try:
             if entries := [entry for path in paths for entry in _read(path)]:

@@ -165,4 +165,4 @@ class Pruning:
 
     def _is_resting(self) -> bool:
         """Say whether the remote has refused a move so lately that it is not worth asking again."""
-        return abs(time.time() - state.number(state.read(self._trouble_file), "refused_at")) < _RETRY_AFTER
+        return state.age(self._trouble_file, "refused_at") < _RETRY_AFTER

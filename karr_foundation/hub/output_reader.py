@@ -29,7 +29,7 @@ def drop_downloads(git: Git, *, only_if_old: bool) -> None:
 
 
 def _is_old(folder: Path) -> bool:
-    return abs(time.time() - state.number(state.read(folder / _TIPS), "since")) > _KEPT_FOR
+    return state.age(folder / _TIPS, "since") > _KEPT_FOR
 
 
 class OutputReader:

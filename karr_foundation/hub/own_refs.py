@@ -78,7 +78,7 @@ class ResultsRef(ExtraRefs):
 
     def delete(self) -> None:
         """Delete the ref on the remote without downloading it."""
-        if self.remote and (commit := (self.remote.listing(self.layout.shared) or {}).get(RESULTS)):
+        if self.remote and (commit := self.remote.refs_under(self.layout.shared).get(RESULTS)):
             self.remote.push([RefUpdate(self.layout.shared + RESULTS, None, commit)], {}, EXTRA)
             self.pull()
 

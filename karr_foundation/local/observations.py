@@ -9,8 +9,8 @@ from . import identity, state
 
 _FILE = "observations.json"
 _REWRITTEN_AFTER = 60
-# Such a scope is this word, a space, and the name of a chain.
-_OF_A_NAME = ("chain", "ready", "alerts", "going", "clean-ups")
+# Such a scope is one of these words, a space, and the name of a chain or of a job.
+_OF_A_CHAIN, _OF_A_JOB = ("chain", "ready", "alerts", "going", "clean-ups"), ("queue",)
 
 
 def observe(folder: Path, scope: str, keys: Collection[str]) -> dict[str, float]:
@@ -32,10 +32,11 @@ def observe(folder: Path, scope: str, keys: Collection[str]) -> dict[str, float]
     return ages
 
 
-def forget_other_names(folder: Path, names: Collection[str]) -> None:
-    """Drop the scopes of all chains but these. Nobody observes a chain again once it has been cleared."""
+def forget_other_names(folder: Path, chains: Collection[str], jobs: Collection[str]) -> None:
+    """Drop the scopes of all chains and jobs but these, since nobody observes one again once it has gone."""
+    present = dict.fromkeys(_OF_A_CHAIN, chains) | dict.fromkeys(_OF_A_JOB, jobs)
     words = (scope.partition(" ") for scope in state.read(folder / _FILE))
-    if gone := [f"{kind} {name}" for kind, _, name in words if kind in _OF_A_NAME and name and name not in names]:
+    if gone := [f"{kind} {name}" for kind, _, name in words if kind in present and name and name not in present[kind]]:
         with state.editing(folder / _FILE) as content:
             for scope in gone:
                 content.pop(scope, None)

@@ -5,6 +5,7 @@ import fcntl
 import json
 import math
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,11 @@ def section(content: dict[str, Any], key: str) -> dict[str, Any]:
         content[key] = {}
     mapping: dict[str, Any] = content[key]
     return mapping
+
+
+def age(path: Path, key: str) -> float:
+    """Return how far the time under a file's key is from now, in either direction, since a clock can be set back."""
+    return abs(time.time() - number(read(path), key))
 
 
 def number(content: dict[str, Any], key: str) -> float:

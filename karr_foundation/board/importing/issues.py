@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...errors import InvalidDocument
+from ...model.words import storable
 from .entries import MOST_ENTRIES, Entry, Listing
 
 _START = re.compile(r'\s*(\[\s*(\{|"|\]\s*\Z|\Z)|\{)')
@@ -71,4 +72,4 @@ def _entry(issue: Any, source: str, line: int) -> Entry:
 
 
 def _storable(text: str) -> str:
-    return re.sub("\r\n?", "\n", text).replace("\0", "").encode(errors="replace").decode()
+    return storable(re.sub("\r\n?", "\n", text).replace("\0", ""))

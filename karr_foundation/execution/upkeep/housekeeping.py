@@ -64,7 +64,7 @@ class Housekeeper:
         """
         hub, in_use = self._hub, None
         with contextlib.suppress(OSError):
-            observations.forget_other_names(hub.state_directory, hub.names())
+            observations.forget_other_names(hub.state_directory, hub.names(), {job.name for job in hub.jobs.all()})
         is_due = time.monotonic() >= self._worktrees_due_at and not hub.is_own
         if is_due and worktrees_folder().exists():
             from ..kinds.workplaces import abandoned  # Most machines never have a worktree.

@@ -18,7 +18,7 @@ from ....model.record import replace
 from ....model.running import attempt
 from ....model.running.attempt import Outcome
 from ....model.step import Result
-from ....model.words import last_words, plural
+from ....model.words import last_words, plural, storable
 from ....model.work import Work
 from ..decisions import ReadyStep, RunCommand
 from ..workplaces.card_worktree import CardWorktree
@@ -49,7 +49,7 @@ class Phases:
         work = replace(
             step.work, phase="agent", card=run.card.status, suspended=False, answers=step.work.answers + exchanges
         )
-        title = run.card.text("title")[:_LONGEST_TITLE].encode(errors="replace").decode()
+        title = storable(run.card.text("title")[:_LONGEST_TITLE])
         work = self._workplace.claimed(
             replace(work, title=title, board=self._board.id, check=step.verify[:_LONGEST_CHECK] or None)
         )
@@ -199,7 +199,7 @@ class Phases:
 
     def _sent_back(self, work: Work, feedback: str) -> Work:
         card = self._edit(self._claim_name(), functools.partial(edits.sent_back, note=None))
-        feedback = feedback.encode(errors="replace").decode()
+        feedback = storable(feedback)
         return replace(work, phase=None, feedback=feedback, in_review=False, card=card.status)
 
     def _next_round(self, work: Work, failure: str, result: Result) -> Outcome:

@@ -4,7 +4,7 @@ from ....board.card import Card
 from ....machine import agent_output
 from ....machine.child import Exit
 from ....machine.transcript import Transcript
-from ....model.words import last_printed
+from ....model.words import last_printed, storable
 from ....model.work import AgentRun
 
 _LONGEST = 4000
@@ -37,4 +37,4 @@ def _last_message(report: agent_output.Report | None, output: bytes) -> str:
 
 
 def _storable(text: str) -> str | None:
-    return text.strip()[-_LONGEST:].encode(errors="replace").decode() or None
+    return storable(text.strip()[-_LONGEST:]) or None
