@@ -26,7 +26,7 @@ def accept(context: Context) -> int:
 
     results = []
     options = AcceptOptions(context["--verify"], context["--squash"], context["--anyway"], lambda: bool(stops), echo)
-    for reviewed in land(context.desk, context["CARD"], options):
+    for reviewed in land(context.actor, context.desk, context["CARD"], options):
         results.append(reviewed)
         _tell(context, reviewed, needs_a_person=reviewed.outcome != "accepted")
     if len(results) > 1:
@@ -39,12 +39,14 @@ def accept(context: Context) -> int:
 
 
 def send_back(context: Context) -> int:
-    _tell(context, reviewed := reviews.send_back(context.desk, context["CARD"], context["NOTE"]))
+    _tell(context, reviewed := reviews.send_back(context.actor, context.desk, context["CARD"], context["NOTE"]))
     return context.result(reviewed.plain())
 
 
 def reject(context: Context) -> int:
-    reviewed = reviews.reject(context.desk, context["CARD"], context["NOTE"] or "", again=context["--again"])
+    reviewed = reviews.reject(
+        context.actor, context.desk, context["CARD"], context["NOTE"] or "", again=context["--again"]
+    )
     _tell(context, reviewed)
     return context.result(reviewed.plain())
 

@@ -20,7 +20,8 @@ from ..model.words import listed, shortened
 from ..model.work import Diffstat, Work
 from ..views.projects import Project
 from ..views.reviews import Desk, NamedCard
-from .reviews import Reviewed, check_at_rest, check_reviewer, edit
+from .actor import Actor
+from .reviews import Reviewed, check_at_rest, edit
 
 _MOST_TRIES = 10
 
@@ -38,12 +39,12 @@ class AcceptOptions(NamedTuple):
     """Takes the output of the checks."""
 
 
-def accept(desk: Desk, names: Sequence[str], options: AcceptOptions) -> Iterator[Reviewed]:
+def accept(actor: Actor, desk: Desk, names: Sequence[str], options: AcceptOptions) -> Iterator[Reviewed]:
     """Land the named cards, each after those that it builds on, and yield what became of each.
 
     A name that means no card raises before anything is changed.
     """
-    check_reviewer("accept")
+    actor.check_may_review("accept")
     cards = list(dict.fromkeys(map(desk.card, names)))
     with contextlib.ExitStack() as stack:
         landings = {

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -39,6 +40,8 @@ class Actor:
     """Whether the actor's machine goes on to run what is stored, so that it counts like a worker."""
     card_finder: Callable[[str], Finder] | None = None
     """Given a chain's name, returns its finder of cards. For an actor whose machine has no config for the boards."""
+    role: str | None = dataclasses.field(default_factory=lambda: os.environ.get("KARR_ROLE"))
+    """What a tick has started this process as, such as `agent`. It holds for every front end."""
 
     @property
     def machine(self) -> MachineContext:
@@ -76,6 +79,11 @@ class Actor:
     def check_allowed(self, command: str) -> None:
         if self.is_coordinator and command not in _OPEN_TO_THE_COORDINATOR:
             raise KarrError(f"the coordinator may not {command}; it may plan, amend, ask and answer")
+
+    def check_may_review(self, command: str) -> None:
+        """Refuse an agent, which must not judge its own work. Unlike `begin`, this needs no hub."""
+        if self.role in ("agent", "coordinator"):
+            raise KarrError(f"the {self.role} may not {command}; a person reviews a card")
 
     def audited(self, entries: Callable[[], Iterable[AuditEntry]]) -> contextlib.AbstractContextManager[None]:
         """Record in the audit the change that the block publishes, if any. Enter the block before the hub's lock.

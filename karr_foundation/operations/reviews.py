@@ -1,6 +1,5 @@
 """Carries out a review that turns work down: `send-back` and `reject`."""
 
-import os
 import time
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
@@ -13,6 +12,8 @@ from ..errors import KarrError
 from ..git import branches
 from ..model.question import on_step
 from ..views.reviews import Desk, NamedCard
+from . import questions
+from .actor import Actor
 
 
 class Reviewed(NamedTuple):
@@ -37,20 +38,20 @@ class Reviewed(NamedTuple):
         }
 
 
-def send_back(desk: Desk, name: str, note: str) -> Reviewed:
+def send_back(actor: Actor, desk: Desk, name: str, note: str) -> Reviewed:
     """Put a note on a card, and the card where the next drain picks it. Its agent then goes on from its branch."""
     if not note.strip():
         raise KarrError("a note needs some text")
-    named = _begin(desk, name, "send-back")
+    named = _begin(actor, desk, name, "send-back")
     tip = named.project.branches.tips.get(branches.of_card(named.number))
     card = edit(named, lambda card, config, editor: review.sent_back(card, config, editor, note, tip, "send-back"))
-    _withdraw_questions(desk, named)
+    _withdraw_questions(actor, desk, named)
     return Reviewed(named, card, "sent back", f"it is in {card.status}, for the next drain", tip)
 
 
-def reject(desk: Desk, name: str, note: str, *, again: bool) -> Reviewed:
+def reject(actor: Actor, desk: Desk, name: str, note: str, *, again: bool) -> Reviewed:
     """Delete a card's branch, and take the card from the agents; or with `again`, have them begin it afresh."""
-    named = _begin(desk, name, "reject")
+    named = _begin(actor, desk, name, "reject")
     project, branch = named.project, branches.of_card(named.number)
     card = project.board.existing_card(named.number)
     if (standing := project.standing(card)).is_merged:
@@ -65,15 +66,9 @@ def reject(desk: Desk, name: str, note: str, *, again: bool) -> Reviewed:
         project.branches.keep(standing.tip, branch)
         project.branches.delete(branch)
     card = edit(named, review.offered_again) if again else card
-    _withdraw_questions(desk, named)
+    _withdraw_questions(actor, desk, named)
     gone = f"{branch} is deleted, and was at {standing.tip[:12]}" if standing.tip else "it has no branch"
     return Reviewed(named, card, "rejected", f"{gone}; the card is in {card.status}", commit)
-
-
-def check_reviewer(command: str) -> None:
-    """Refuse an agent, which must not judge its own work."""
-    if (role := os.environ.get("KARR_ROLE")) in ("agent", "coordinator"):
-        raise KarrError(f"the {role} may not {command}; a person reviews a card")
 
 
 def check_at_rest(desk: Desk, named: NamedCard) -> None:
@@ -90,21 +85,21 @@ def edit(named: NamedCard, change: Callable[[Card, BoardConfig, Editor], Card]) 
     )
 
 
-def _begin(desk: Desk, name: str, command: str) -> NamedCard:
-    check_reviewer(command)
+def _begin(actor: Actor, desk: Desk, name: str, command: str) -> NamedCard:
+    actor.check_may_review(command)
     check_at_rest(desk, named := desk.card(name))
     named.project.refresh()
     named.project.board.existing_config()
     return named
 
 
-def _withdraw_questions(desk: Desk, named: NamedCard) -> None:
+def _withdraw_questions(actor: Actor, desk: Desk, named: NamedCard) -> None:
     """Withdraw what the card's agent has asked, since the review settles it. Its step would otherwise go on waiting."""
     if not (desk.hub and (runs := desk.runs_of(named)) and runs.step.work.suspended and not runs.chain.is_past):
         return
     for question in (q for q in on_step(desk.hub.mailbox.all(), runs.chain, runs.step.id) if not q.reply):
         try:
-            desk.hub.mailbox.delete(question.id)
+            questions.withdraw(actor, question.id)
             desk.warn(f"question #{question.id} about card {named.number} is withdrawn")
         except KarrError as error:
             desk.warn(f"card {named.number} still waits for an answer to question #{question.id}: {error}")

@@ -7,7 +7,7 @@ import pytest
 
 from karr_foundation import Cards, KarrError
 from tests.support.boards import card_ref, ticket
-from tests.support.command_line import call
+from tests.support.command_line import call, call_json
 from tests.support.fleet import alive, finish, until_exists, wait_for
 from tests.support.night import COMMIT, GOOD, HAND_OFF, WRITE
 from tests.support.perl import as_perl_reads
@@ -147,6 +147,25 @@ def test_no_review_interferes_with_a_step_at_work_and_no_agent_reviews(night, tm
     (tmp_path / "end").touch()
     finish(process)
     assert "the agent may not accept" in (tmp_path / "said").read_text()
+
+
+@pytest.mark.parametrize("by_library", [False, True])
+def test_a_question_that_a_review_withdraws_is_in_the_audit(night, by_library):
+    night.cards({}).drain('git karr-chain ask --step "$KARR_STEP" "Which way?"', code=4)
+    if by_library:
+        Cards(night.clone.path).send_back(1, "Go left")
+    else:
+        night.call("reject", 1)
+    newest = call_json(night.clone, "audit")[0]
+    assert (newest["action"], newest["detail"]) == ("withdraw", "question #1 of step card-a-1: withdrawn")
+
+
+def test_an_agent_cannot_review_through_the_library(night, monkeypatch):
+    cards = Cards(night.cards({}).clone.path)
+    monkeypatch.setenv("KARR_ROLE", "agent")
+    for review in (lambda: cards.accept([1]), lambda: cards.send_back(1, "Again"), lambda: cards.reject(1)):
+        with pytest.raises(KarrError, match="the agent may not"):
+            review()
 
 
 def test_a_card_that_is_sent_back_goes_on_from_its_branch_and_must_change(night, b):
