@@ -83,7 +83,7 @@ class _Landing:
         )
         settings, within = workdir.settings(folder) | given, folder.relative_to(project.git.directory)
         self._trial = Trial(project.git, settings, within, options.must_stop, options.echo)
-        project.refresh()
+        desk.refresh(project)
         project.board.existing_config()
         if project.board.read_only:
             raise KarrError(f"the board in {project.git.directory} is marked read-only (git config karr.readonly)")
@@ -151,7 +151,7 @@ class _Landing:
         if self._options.must_stop():
             raise Stopped("interrupted")
         check_at_rest(self._desk, named)
-        self._project.refresh()
+        self._desk.refresh(self._project)
         tip = self._branches.tips.get(branches.of_card(named.number))
         return self._project.board.existing_card(named.number), tip, self._branches.existing_default() if tip else ""
 

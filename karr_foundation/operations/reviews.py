@@ -88,7 +88,7 @@ def edit(named: NamedCard, change: Callable[[Card, BoardConfig, Editor], Card]) 
 def _begin(actor: Actor, desk: Desk, name: str, command: str) -> NamedCard:
     actor.check_may_review(command)
     check_at_rest(desk, named := desk.card(name))
-    named.project.refresh()
+    desk.refresh(named.project)
     named.project.board.existing_config()
     return named
 

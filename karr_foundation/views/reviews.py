@@ -54,6 +54,11 @@ class Desk:
                 self._pull(fetch)
         return project
 
+    def refresh(self, project: Project) -> None:
+        """Refresh a repository before changing it, or raise. Reading it then costs no further fetch."""
+        project.refresh()
+        self._looked_at.add(project)
+
     def pull_boards(self, steps: Sequence[Step]) -> None:
         """Refresh every repository here, and those of these ticket steps. Raises the first failure after trying all."""
         tried, failures = set(), []
@@ -108,9 +113,11 @@ class Desk:
 
     def step_at_work(self, card: NamedCard) -> Step | None:
         """Pull the hub, and return the step that runs on the card now or has yet to check and push its work."""
+        was_open = "hub" in vars(self)  # Opening it pulls as well.
         if not self.hub:
             return None
-        self._pull(self.hub.pull)
+        if was_open:
+            self._pull(self.hub.pull)
         for chain in self.hub.live_chains():
             for step in chain.having("running", "pending"):
                 is_at_work = step.traits.works_card and card_runs.is_under_way(chain, step) and not step.work.suspended
