@@ -116,7 +116,7 @@ class _Landing:
         if not tip:
             return self._finish_without_branch(named, card)
         if self._commits.is_merged(tip, default):
-            runs = self._desk.runs_of(named)
+            runs = self._desk.last_runs_of(named)
             if not (self._options.anyway or self._project.standing(card, runs.delivered if runs else None).is_merged):
                 raise KarrError("its branch was rewritten, and the agent's work is not merged; see --anyway")
             return self._finish(named, "its branch was merged already", None)
@@ -166,7 +166,7 @@ class _Landing:
 
     def _check_pushed(self, named: NamedCard, card: Card, tip: str | None) -> None:
         """Refuse a card whose last hand-off has not reached its branch."""
-        step = runs.step if (runs := self._desk.runs_of(named)) else None
+        step = runs.step if (runs := self._desk.last_runs_of(named)) else None
         work = step.work if step and step.worktree else Work()
         is_handed_off = review.is_handed_off(card, self._project.board.existing_config())
         is_pushed = work.is_handed_off and tip and work.commit and self._commits.contains(tip, work.commit)
@@ -237,7 +237,7 @@ class _Landing:
 
     def _finish_without_branch(self, named: NamedCard, card: Card) -> Reviewed:
         """Finish a card with nothing to merge, but not one whose code may just never have been pushed."""
-        runs = self._desk.runs_of(named)
+        runs = self._desk.last_runs_of(named)
         standing = self._project.standing(card, runs.delivered if runs else None)
         self._check_pushed(named, card, None)
         if standing.is_finished:

@@ -95,7 +95,8 @@ def _begin(actor: Actor, desk: Desk, name: str, command: str) -> NamedCard:
 
 def _withdraw_questions(actor: Actor, desk: Desk, named: NamedCard) -> None:
     """Withdraw what the card's agent has asked, since the review settles it. Its step would otherwise go on waiting."""
-    if not (desk.hub and (runs := desk.runs_of(named)) and runs.step.work.suspended and not runs.chain.is_past):
+    runs = desk.last_runs_of(named)
+    if not (desk.hub and runs and runs.step.work.suspended and not runs.chain.is_past):
         return
     for question in (q for q in on_step(desk.hub.mailbox.all(), runs.chain, runs.step.id) if not q.reply):
         try:

@@ -1,13 +1,14 @@
 """Finds in the hub what agents have done on each card."""
 
+import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..hub.hub import Hub
 from ..model import stamps
 from ..model.card_names import card_item
-from ..model.chain import Chain
+from ..model.chain import Chain, Header
 from ..model.step import Step
 from ..model.work import AgentRun
 
@@ -25,12 +26,20 @@ class CardRuns(NamedTuple):
         return self.step.work.commit if self.step.state == "done" and self.step.work.branch else None
 
 
-def chains_since(hub: Hub, since: float) -> list[Chain]:
+class ListedChain(NamedTuple):
+    """A live or past chain. The steps of a past one are read from the history only on demand."""
+
+    header: Header
+    is_past: bool
+    read: Callable[[], Chain]
+
+
+def chains_since(hub: Hub, since: float) -> list[ListedChain]:
     """Return each chain that was live at some time since then, once, and the oldest first."""
     return sorted(_chains(hub, since), key=oldest_first)
 
 
-def oldest_first(chain: Chain) -> tuple[str, bool]:
+def oldest_first(chain: Chain | ListedChain) -> tuple[str, bool]:
     """Return a chain's sort key. Of two that were planned in one second, the past one is the older."""
     return chain.header.created or "", not chain.is_past
 
@@ -53,13 +62,17 @@ def is_under_way(chain: Chain, step: Step) -> bool:
     return not chain.is_past and (step.state == "running" or is_between)
 
 
-def _chains(hub: Hub, since: float) -> Iterator[Chain]:
+def _chains(hub: Hub, since: float) -> Iterator[ListedChain]:
     live = hub.live_chains()
     seen = {chain.id for chain in live}
-    yield from live
+    yield from map(_of_live, live)
     for name in hub.history.tips():
         entries = hub.history.all_entries(name)
         for entry in reversed(list(itertools.takewhile(lambda e: (stamps.seconds(e.ended_at) or 0) >= since, entries))):
             if entry.header.id not in seen:
                 seen.add(entry.header.id)
-                yield hub.history.chain(entry)
+                yield ListedChain(entry.header, True, functools.cache(functools.partial(hub.history.chain, entry)))
+
+
+def _of_live(chain: Chain) -> ListedChain:
+    return ListedChain(chain.header, chain.is_past, lambda: chain)

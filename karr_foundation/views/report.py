@@ -197,7 +197,7 @@ class AgentReport(NamedTuple):
     @classmethod
     def of(cls, hub: Hub, since: float) -> "AgentReport":
         """Sum up the hub's chains since that time."""
-        return cls.of_chains(card_runs.chains_since(hub, since), since)
+        return cls.of_chains([chain.read() for chain in card_runs.chains_since(hub, since)], since)
 
     @classmethod
     def of_chains(cls, chains: Sequence[Chain], since: float) -> "AgentReport":
@@ -291,7 +291,7 @@ def diff(desk: Desk, named: NamedCard) -> str:
 
 def of_card(desk: Desk, card: NamedCard, *, with_runs: bool = True) -> CardReport:
     """Return the report of one card, with all its runs that the hub still has, or with only its last step."""
-    project, worked = desk.look_at(card.project), desk.runs_of(card)
+    project, worked = desk.look_at(card.project), desk.runs_of(card) if with_runs else desk.last_runs_of(card)
     found = CardReport.of(str(card), worked, project, card.number)
     return found if with_runs or not worked else found._replace(worked=worked._replace(runs=()))
 

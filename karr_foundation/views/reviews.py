@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..board.card import number_of
@@ -104,12 +104,16 @@ class Desk:
     @functools.cached_property
     def all_runs(self) -> dict[str, CardRuns]:
         """The runs on every card that the hub's history still has."""
-        return card_runs.by_card(card_runs.chains_since(self.hub, 0), 0) if self.hub else {}
+        return card_runs.by_card([chain.read() for chain in self._chains], 0)
 
     def runs_of(self, card: NamedCard) -> CardRuns | None:
         """Return the runs on a card, under whatever names its repository has had in chains."""
-        on_number = (runs for runs in self.all_runs.values() if runs.step.ticket == str(card.number))
-        return joined([runs for runs in on_number if self._is_on(runs.step, card.project)])
+        return self._among(self.all_runs, card)
+
+    def last_runs_of(self, card: NamedCard) -> CardRuns | None:
+        """Return only those of the newest chain that has worked the card. No older chain's steps are read."""
+        found = (self._among(card_runs.by_card([chain.read()], 0), card) for chain in reversed(self._chains))
+        return next(filter(None, found), None)
 
     def step_at_work(self, card: NamedCard) -> Step | None:
         """Pull the hub, and return the step that runs on the card now or has yet to check and push its work."""
@@ -124,6 +128,14 @@ class Desk:
                 if is_at_work and step.ticket == str(card.number) and self._is_on(step, card.project):
                     return step
         return None
+
+    @functools.cached_property
+    def _chains(self) -> list[card_runs.ListedChain]:
+        return card_runs.chains_since(self.hub, 0) if self.hub else []
+
+    def _among(self, by_card: Mapping[str, CardRuns], card: NamedCard) -> CardRuns | None:
+        on_number = (runs for runs in by_card.values() if runs.step.ticket == str(card.number))
+        return joined([runs for runs in on_number if self._is_on(runs.step, card.project)])
 
     def _is_on(self, step: Step, project: Project) -> bool:
         if step.work.board and (board_id := self.look_at(project).board.id):

@@ -6,9 +6,10 @@ import signal
 import pytest
 
 from karr_foundation import Cards, KarrError
+from karr_foundation.hub.history import History
 from tests.support.boards import card_ref, ticket
 from tests.support.command_line import call, call_json
-from tests.support.fleet import alive, finish, until_exists, wait_for
+from tests.support.fleet import alive, finish, shell, until_exists, wait_for
 from tests.support.night import COMMIT, GOOD, HAND_OFF, WRITE
 from tests.support.perl import as_perl_reads
 
@@ -158,6 +159,16 @@ def test_a_question_that_a_review_withdraws_is_in_the_audit(night, by_library):
         night.call("reject", 1)
     newest = call_json(night.clone, "audit")[0]
     assert (newest["action"], newest["detail"]) == ("withdraw", "question #1 of step card-a-1: withdrawn")
+
+
+def test_a_review_reads_the_steps_of_no_chain_before_the_cards_last(night, monkeypatch):
+    for _ in range(3):
+        night.clone.plan(shell("earlier"))
+    night.cards({}).drain()
+    read, whole = [], History.chain
+    monkeypatch.setattr(History, "chain", lambda history, entry: read.append(entry.name) or whole(history, entry))
+    assert outcomes(Cards(night.clone.path).accept([1])) == [(1, "accepted")]
+    assert "" not in read
 
 
 def test_an_agent_cannot_review_through_the_library(night, monkeypatch):
