@@ -9,6 +9,7 @@ from ..execution import job_starts
 from ..machine.trust import Signer
 from ..model.audit_entry import AuditEntry
 from ..model.chain import Chain
+from ..model.job import Job
 from ..model.job_changes import JobChange
 from ..model.job_requests import JobRequest
 from ..model.planning import job_checks, job_plans, parameters
@@ -80,23 +81,29 @@ def still_going(actor: Actor, name: str) -> Chain | None:
     return chain if (chain := actor.hub.live_chain(name)) and chain.is_still_going() else None
 
 
-def require_parameters(actor: Actor, name: str, seen: str | None) -> None:
+def require_parameters(job: Job, seen: str | None) -> None:
     """Refuse a form that was filled in from other parameters than the job now has. `seen` is their version, or None."""
-    actor.hub.pull()
-    if seen not in (None, parameters.version(job_plans.parameters_of(actor.hub.jobs.existing(name)))):
-        raise KarrError(f"the parameters of the job {name} have changed since you looked; check each value")
+    if seen is not None and seen != parameters.version(job_plans.parameters_of(job)):
+        raise KarrError(f"the parameters of the job {job.name} have changed since you looked; check each value")
 
 
 def start(
-    actor: Actor, name: str, given: Mapping[str, str], after: str | None = None, on: str | None = None
+    actor: Actor,
+    name: str,
+    given: Mapping[str, str],
+    after: str | None = None,
+    on: str | None = None,
+    seen: str | None = None,
 ) -> str | JobRequest:
     """Start a job now, and return its chain's id. For a job with `each_machine`, ask its machines or the one `on`.
 
     `after` is the expected id of its last chain, or "" for no chain. It keeps a resent form from starting a second.
+    `seen` is as for `require_parameters`.
     """
     hub = actor.begin("job start")
     hub.pull()
-    if on is not None or hub.jobs.existing(name).each_machine:
+    require_parameters(job := hub.jobs.existing(name), seen)
+    if on is not None or job.each_machine:
         return own_jobs.start(actor, name, given, on)
 
     def entries() -> list[AuditEntry]:

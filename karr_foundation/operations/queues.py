@@ -14,21 +14,27 @@ from ..model import stamps
 from ..model.audit_entry import AuditEntry
 from ..model.start_queue import LONGEST_KEY, Start
 from ..model.words import assignments, listed
+from . import jobs
 from .actor import Actor
 
 
 def queue(
-    actor: Actor, name: str, given: Mapping[str, str], key: str | None = None, token: str | None = None
+    actor: Actor,
+    name: str,
+    given: Mapping[str, str],
+    key: str | None = None,
+    token: str | None = None,
+    seen: str | None = None,
 ) -> Queued:
     """Start a job now if nothing is in the way, or else in its turn, in place of any waiting start with the `key`.
 
-    A form gives its own random `token`, so that sending it twice queues one start.
+    A form gives its own random `token`, so that sending it twice queues one start. `seen` is as for `jobs.start`.
     """
     if key is not None and not (0 < len(key) <= LONGEST_KEY and key.isprintable()):
         raise KarrError(f"the key {shown(key)} must be one line of text, of 1 to {LONGEST_KEY} characters")
     hub = actor.begin("job start", recover=False)
     hub.pull(name)
-    job = hub.jobs.existing(name)
+    jobs.require_parameters(job := hub.jobs.existing(name), seen)
     if token and (earlier := job.queue.find(token)):
         raise KarrError(f"that has been sent before, and became start {earlier.number} of the job {name}")
     queued = stamps.stamp(time.time())

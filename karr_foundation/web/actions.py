@@ -105,17 +105,18 @@ def answer(number: int) -> Response:
 @actions.post("/jobs/<name>")
 @once
 def start_job(name: str) -> Response:
-    form = request.form
+    form, seen = request.form, request.form.get("declared")
     given = {key.removeprefix(_PARAMETER): _text(key) for key in form if key.startswith(_PARAMETER)}
     started: object
     try:
         with _acting() as actor:
-            jobs.require_parameters(actor, name, form.get("declared"))
             if "queue" in form:
                 token = form.get("once", "")[:24] or None
-                started = queues.queue(actor, name, given, _text("key") or None, token).start.chain
+                started = queues.queue(actor, name, given, _text("key") or None, token, seen).start.chain
             else:
-                started = jobs.start(actor, name, given, after=form.get("last", ""), on=form.get("on") or None)
+                started = jobs.start(
+                    actor, name, given, after=form.get("last", ""), on=form.get("on") or None, seen=seen
+                )
     except KarrError as error:
         with viewer().reading() as machine:
             declared = job_plans.parameters_of(machine.hub.jobs.existing(name))
