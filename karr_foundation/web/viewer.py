@@ -76,6 +76,16 @@ class Viewer:
             yield self._reader
 
     @contextlib.contextmanager
+    def letting_others_read(self) -> Iterator[None]:
+        """Give up the turn for a block within `reading`, which may then wait for a fetch. It must not use the view."""
+        self._reading.release()
+        try:
+            yield
+        finally:
+            self._reading.acquire()
+        self._reader.hub.catch_up()
+
+    @contextlib.contextmanager
     def reading_apart(self) -> Iterator[Hub]:
         """Yield a hub for this request alone, for slow reading that must hold up no other page."""
         with contextlib.closing(self._twin()) as hub:

@@ -32,8 +32,8 @@ pages = flask.Blueprint("runs", __name__)
 def chain(name: str) -> str:
     with lookup.place() as place:
         found = lookup.pinned(place.chain(name))
-    titles, commands = card_titles(found, found.steps.values()), steered(found)
-    with lookup.place() as place:
+        with viewer().letting_others_read():
+            titles, commands = card_titles(found, found.steps.values()), steered(found)
         hub, now, is_whole = place.machine.hub, freshness.of_page().moment, "all" in request.args
         ordered = graph.in_running_order(found.steps)
         rows, hidden = step_table.tree(place.machine, found, ordered, whole=is_whole)

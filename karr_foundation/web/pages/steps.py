@@ -14,7 +14,7 @@ from .. import freshness, lookup
 from ..logs import loading, pane
 from ..logs.loading import Log
 from ..lookup import Place
-from ..viewer import LONGEST_CHANGE
+from ..viewer import LONGEST_CHANGE, viewer
 from . import questions, runs
 
 _MOST_ATTEMPTS, _EACH_SIDE = 20, 4
@@ -26,12 +26,12 @@ pages = flask.Blueprint("steps", __name__)
 def step(name: str, step_id: str) -> str:
     with lookup.place() as place:
         wanted = _attempt(place, name, step_id)
-    chain, step, attempt = wanted.chain, wanted.step, wanted.record.attempt
-    log = loading.load(wanted) if step.traits.runs_command and step.attempts else None
-    shown = pane.of_request(log, has_failed=step.state == "failed" and attempt == step.attempts) if log else None
-    work = chain.work_of(step_id)
-    titles, commands, now = runs.card_titles(chain, work), runs.steered(chain), freshness.of_page().moment
-    with lookup.place() as place:
+        chain, step, attempt = wanted.chain, wanted.step, wanted.record.attempt
+        work, has_failed = chain.work_of(step_id), step.state == "failed" and attempt == step.attempts
+        with viewer().letting_others_read():
+            log = loading.load(wanted) if step.traits.runs_command and step.attempts else None
+            shown = pane.of_request(log, has_failed=has_failed) if log else None
+            titles, commands, now = runs.card_titles(chain, work), runs.steered(chain), freshness.of_page().moment
         hub, first = place.machine.hub, max(1, step.attempts - _MOST_ATTEMPTS + 1)
         asked = [
             *(one for one in hub.questions_of(chain) if one.reply or one.is_spent),
@@ -64,10 +64,11 @@ def whole_log(name: str, step_id: str) -> flask.Response:
     """Give an attempt's output as plain text, or with `download` as a file that has its very bytes."""
     with lookup.place() as place:
         wanted = _attempt(place, name, step_id)
-    if (log := loading.load(wanted, LONGEST_CHANGE)).is_coming:
-        flask.abort(504, "The log is still being fetched. Try again in a moment.")
-    with lookup.place() as place:
+        with viewer().letting_others_read():
+            log = loading.load(wanted, LONGEST_CHANGE)
         why = _missing(place, log)
+    if log.is_coming:
+        flask.abort(504, "The log is still being fetched. Try again in a moment.")
     if log.found.is_failure:
         flask.abort(404, why)
     content = log.content + (f"\n[karr-chain: {why}]\n".encode(errors="replace") if log.found.extent != "all" else b"")
