@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from karr_foundation import ChainStore
 from karr_foundation.web import layout
 from karr_foundation.web.fetcher import Fetcher
 from tests.support.boards import BOARD, make_board, ticket
@@ -280,6 +281,15 @@ def test_a_cards_report_follows_its_board_and_has_its_title_and_diff(fleet, nigh
     web.showing("/agents", "done Title 1")
     web.showing("/agents", "sent back Title 2")
     assert "Title 2" in web.get("/chains/drain").text
+
+
+def test_a_call_of_the_coordinator_makes_no_table_of_agent_runs(a, site):
+    a.plan(shell("work"))
+    call_of_the_coordinator = {"verdict": "coordinator", "at": "2026-01-01T00:00:00Z"}
+    store = ChainStore(a.path)
+    store.update_step("work", lambda step: step | {"runs": [call_of_the_coordinator]})
+    store.hub.close()
+    assert "Agent runs" not in site(a).get("/chains/_default/steps/work").text
 
 
 def test_a_card_that_no_agent_has_begun_has_its_title(a, site):
