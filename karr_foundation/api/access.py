@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from ..documents.scalars import spelling
 from ..errors import KarrError
 from ..execution import items
 from ..execution.context import MachineContext
@@ -25,6 +26,11 @@ Repository = Git | str | os.PathLike[str]
 def open_hub(git: Repository | Hub) -> Hub:
     """Return the hub in a repository that a caller has given in any of the accepted ways."""
     return git if isinstance(git, Hub) else Hub(git if isinstance(git, Git) else Git(git))
+
+
+def spelled(values: Mapping[str, Any] | None) -> dict[str, str]:
+    """Return a caller's values for parameters as the text that `-p` would give."""
+    return {name: spelling(value) for name, value in (values or {}).items()}
 
 
 def output_of(hub: Hub, name: str, step_id: str, chain_id: str | None, attempt: int | None, *, agent: bool) -> bytes:

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..documents import reader
-from ..documents.scalars import spelling
 from ..documents.writer import dump
 from ..errors import KarrError
 from ..hub import own_hubs
@@ -18,7 +17,7 @@ from ..operations import amend, job_sync, jobs, own_jobs, queues
 from ..views import audit, history
 from ..views import queues as queue_views
 from ..views.jobs import JobView
-from .access import Fields, Repository, actor_on, open_hub, output_of
+from .access import Fields, Repository, actor_on, open_hub, output_of, spelled
 
 
 class Jobs:
@@ -82,14 +81,12 @@ class Jobs:
 
         For a job with `each_machine`, ask all of its machines or the one `on`, and return the id of that request.
         """
-        given = {key: spelling(value) for key, value in (values or {}).items()}
-        started = jobs.start(actor_on(self._hub), name, given, on=on)
+        started = jobs.start(actor_on(self._hub), name, spelled(values), on=on)
         return started if isinstance(started, str) else started.id
 
     def queue(self, name: str, values: Mapping[str, Any] | None = None, *, key: str | None = None) -> Fields:
         """Start a job now or in its turn, and return what `job start --queue --json` prints."""
-        given = {parameter: spelling(value) for parameter, value in (values or {}).items()}
-        return queue_views.of_queued(name, queues.queue(actor_on(self._hub), name, given, key))
+        return queue_views.of_queued(name, queues.queue(actor_on(self._hub), name, spelled(values), key))
 
     def unqueue(self, name: str, start: int | None = None) -> list[Fields]:
         """Drop the waiting start with that number, or all of a job's, and return them."""

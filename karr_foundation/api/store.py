@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..documents.reader import Document
-from ..documents.scalars import spelling
 from ..errors import GitError, KarrError
 from ..git.segments import SEGMENT_MAX
 from ..hub import runlog, step_update
@@ -21,7 +20,7 @@ from ..operations import amend, clear
 from ..operations import plan as planning
 from ..operations.actor import Actor
 from ..views import history
-from .access import Fields, Repository, actor_on, open_hub, output_of
+from .access import Fields, Repository, actor_on, open_hub, output_of, spelled
 
 
 class ChainStore:
@@ -209,8 +208,7 @@ class ChainStore:
 def _document(steps: Sequence[Mapping[str, Any]], options: Fields) -> tuple[Document, dict[str, str]]:
     """Return the document that a caller's arguments describe, and the values for its parameters."""
     keys = {key: value for key, value in options.items() if key != "values"}
-    given = {name: spelling(value) for name, value in (options.get("values") or {}).items()}
-    return Document({**keys, "steps": steps}), given
+    return Document({**keys, "steps": steps}), spelled(options.get("values"))
 
 
 def _fields(step: Step) -> Fields:

@@ -12,18 +12,16 @@ from ..git import backoff
 from ..hub import claims, replacing
 from ..machine.trust import Signer
 from ..model import stamps
-from ..model.chain import Chain
 from ..model.planning import fan_out, sizes
 from ..model.planning import plan as plans
 from ..model.record import replace
 from ..model.running import awaiting
 from ..model.running.attempt import Outcome, settled
 from ..model.running.transition import Transition
-from ..model.steering import revisions
 from ..model.step import Result, Sharing, Step, StepAddress
 from . import plan as planning
 from .actor import Actor
-from .steer import revise
+from .steer import fail_pending
 
 _GROUP = "on"
 _LONGEST_PAUSE = 2
@@ -64,9 +62,8 @@ class AdHocRun:
             try:
                 self._hub.pull(self.name)
                 if (stopping or waited >= within) and any(step.state == "pending" for step in self._steps()):
-                    self._withdraw(
-                        "it was interrupted" if stopping else f"it was not started within {stamps.span(within)}"
-                    )
+                    why = "it was interrupted" if stopping else f"it was not started within {stamps.span(within)}"
+                    fail_pending(self._actor, self.name, lambda step: bool(step.machine), why)
                 self._report_the_lost()
                 failures = 0
             except GitError as error:
@@ -111,13 +108,3 @@ class AdHocRun:
                     [Transition(chain, settled(s, end, publisher.run, time.time())) for s, end in outcomes]
                 )
                 publisher.close([])
-
-    def _withdraw(self, why: str) -> None:
-        who = self._actor.name
-
-        def cancel(chain: Chain) -> revisions.Revision:
-            waiting = [step.id for step in chain.having("pending") if step.machine]
-            steps = revisions.cancel(chain, waiting, who, time.time()).steps
-            return revisions.Revision([replace(step, result=replace(step.result, detail=why)) for step in steps])
-
-        revise(self._hub, self.name, "cancel", who, cancel)

@@ -53,11 +53,7 @@ class Amended(NamedTuple):
 
 def check(actor: Actor, name: str, document: Document, given: Mapping[str, str]) -> Draft:
     """Check a document as the amendment of the chain of that name. A dry run goes by the clone's present view."""
-    hub = actor.begin("amend")
-    if not actor.dry_run:
-        hub.pull(name)
-    own_jobs.refuse_steering(hub, name)
-    chain = hub.existing(name)
+    chain = _begin(actor, name).existing(name)
     plan = planning.check(actor, document, given, name, chain)
     amending.check_parameters(chain, plan.header.params)
     return Draft(chain, plan)
@@ -66,10 +62,7 @@ def check(actor: Actor, name: str, document: Document, given: Mapping[str, str])
 def check_job(actor: Actor, name: str) -> Draft:
     """Expand a job's present document and source as the amendment of its chain, with that chain's values and items."""
     actor.check_allowed("amend a chain to its job")
-    hub = actor.begin("amend")
-    if not actor.dry_run:
-        hub.pull(name)
-    own_jobs.refuse_steering(hub, name)
+    hub = _begin(actor, name)
     job, chain = hub.jobs.existing(name), hub.existing(name)
     if not job_results.is_started_by_job(chain.header):
         raise KarrError(f"{chain.label} was planned by hand, and not started by the job; give `plan --amend` a file")
@@ -119,6 +112,14 @@ def store(actor: Actor, draft: Draft, sign: Signer | None = None) -> Amended:
         amended = hub.decide(write)
     prospects.warn_of_steps(actor, amended.amendment.steps, signed=header.is_signed, format=formats.of_plan(plan))
     return amended
+
+
+def _begin(actor: Actor, name: str) -> Hub:
+    hub = actor.begin("amend")
+    if not actor.dry_run:
+        hub.pull(name)
+    own_jobs.refuse_steering(hub, name)
+    return hub
 
 
 def _check_source(actor: Actor, chain: Chain) -> None:

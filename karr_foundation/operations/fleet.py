@@ -7,16 +7,12 @@ from ..errors import GitError, KarrError
 from ..hub import output_refs, own_hubs
 from ..hub.pool_places import PlaceView, places
 from ..model import stamps
-from ..model.chain import Chain
 from ..model.machines import MachineRecord
 from ..model.pool import Holder
-from ..model.record import replace
-from ..model.steering import revisions
-from ..model.steering.revisions import Revision
 from ..model.step import Step, StepAddress
 from ..model.words import listed
 from .actor import Actor
-from .steer import revise
+from .steer import fail_pending
 
 
 class Freed(NamedTuple):
@@ -51,31 +47,25 @@ def resume_machine(actor: Actor, name: str) -> bool:
 
 def forget_machine(actor: Actor, name: str) -> Forgotten:
     """Remove a machine's record and logs, and fail the steps that only it could run, which would wait for ever."""
-    hub, who = actor.begin("machine forget", recover=False), actor.name
+    hub = actor.begin("machine forget", recover=False)
     hub.pull()
-
     others = [record for record in hub.machines.all() if record.name.casefold() != name.casefold()]
 
     def is_tied(step: Step) -> bool:
         is_named = name.casefold() in (word.casefold() for word in (step.machine, *step.runs_on))
         return is_named and not step.is_group and not any(other.is_meant_by(step) for other in others)
 
-    def tied(chain: Chain) -> list[str]:
-        return [step.id for step in chain.having("pending") if is_tied(step)]
-
-    def fail(chain: Chain) -> Revision:
-        why = f"{who} has forgotten its machine, {name}"
-        steps = revisions.cancel(chain, tied(chain), who, time.time()).steps
-        return Revision([replace(step, result=replace(step.result, detail=why)) for step in steps])
-
-    waiting = [chain.name for chain in hub.live_chains() if not chain.fault and chain.is_still_going() and tied(chain)]
+    going = (chain for chain in hub.live_chains() if not chain.fault and chain.is_still_going())
+    waiting = [chain.name for chain in going if any(map(is_tied, chain.having("pending")))]
     try:
         had_logs = output_refs.delete_all(hub, name)
     except GitError as error:
         had_logs = False
         actor.warn(f"its shared logs may be left on the remote: {error}")
     with actor.doing("machine forget", name, f"failed its steps in {listed(waiting)}" if waiting else "forgotten"):
-        revised = [revise(hub, one, "cancel", who, fail) for one in waiting]
+        revised = [
+            fail_pending(actor, one, is_tied, f"{actor.name} has forgotten its machine, {name}") for one in waiting
+        ]
         failed = [StepAddress(one.before.name, step.id) for one in revised for step in one.revision.steps]
         # A machine that only ticks has no record. And release 0.2 removed the record, but left the steps waiting.
         if not (failed or had_logs) or hub.machines.find(name):

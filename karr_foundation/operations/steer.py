@@ -16,7 +16,7 @@ from ..model.chain import Chain
 from ..model.job import Job
 from ..model.record import replace
 from ..model.reporting.effects import Effect
-from ..model.steering import cancel_parts
+from ..model.steering import cancel_parts, revisions
 from ..model.steering.commands import Action, SteeringCommand
 from ..model.steering.revisions import Revision
 from ..model.step import Step
@@ -105,6 +105,18 @@ def revise(hub: Hub, name: str, action: Action, who: str, decide: Callable[[Chai
         return Revised(chain, revision, hub.chain(name), bool(changed))
 
     return hub.decide(write)
+
+
+def fail_pending(actor: Actor, name: str, is_chosen: Callable[[Step], bool], why: str) -> Revised:
+    """Cancel the chosen ones among a chain's pending steps, with `why` as the detail of each."""
+    who = actor.name
+
+    def cancel(chain: Chain) -> Revision:
+        chosen = [step.id for step in chain.having("pending") if is_chosen(step)]
+        steps = revisions.cancel(chain, chosen, who, time.time()).steps
+        return Revision([replace(step, result=replace(step.result, detail=why)) for step in steps])
+
+    return revise(actor.hub, name, "cancel", who, cancel)
 
 
 def _with_pause(job: Job, who: str | None) -> Job | None:
