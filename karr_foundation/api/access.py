@@ -13,7 +13,7 @@ from ..execution.context import MachineContext
 from ..git.repository import Git
 from ..hub.hub import Hub
 from ..machine import config as configs
-from ..model.planning.fan_out import Finder, Found
+from ..model.planning.fan_out import Found
 from ..model.steering import revisions
 from ..operations.actor import Actor
 from ..views import history, missing_output
@@ -49,13 +49,10 @@ def output_of(hub: Hub, name: str, step_id: str, chain_id: str | None, attempt: 
 def actor_on(hub: Hub, *, dry_run: bool = False) -> Actor:
     """Return an `Actor` for a program. The user's config is read only to find boards, so a bad config stops little."""
 
-    def card_finder(name: str) -> Finder:
-        def find(group: str, selector: Mapping[str, Any]) -> Found:
-            machine = MachineContext(hub, configs.load())
-            with contextlib.closing(machine.boards):
-                return items.cards(machine, name, selector)
-
-        return find
+    def find_cards(name: str, selector: Mapping[str, Any]) -> Found:
+        machine = MachineContext(hub, configs.load())
+        with contextlib.closing(machine.boards):
+            return items.cards(machine, name, selector)
 
     open_machine = functools.cache(lambda: MachineContext(hub, configs.Config(configs.default_path())))
-    return Actor(open_machine, hub.warn, dry_run=dry_run, card_finder=card_finder)
+    return Actor(open_machine, hub.warn, dry_run=dry_run, find_cards=find_cards)

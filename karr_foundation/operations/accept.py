@@ -77,10 +77,8 @@ class _Landing:
     def __init__(self, desk: Desk, project: Project, options: AcceptOptions) -> None:
         self._desk, self._project, self._options = desk, project, options
         self._branches, self._commits = project.branches, project.branches.commits
-        folder, given = (
-            desk.projects.settings_folder(project),
-            {} if options.verify is None else {"verify": options.verify},
-        )
+        folder = desk.projects.settings_folder(project)
+        given = {} if options.verify is None else {"verify": options.verify}
         settings, within = workdir.settings(folder) | given, folder.relative_to(project.git.directory)
         self._trial = Trial(project.git, settings, within, options.must_stop, options.echo)
         desk.refresh(project)

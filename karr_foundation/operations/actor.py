@@ -38,8 +38,8 @@ class Actor:
     """Whether this is a dry run, which must not even recover dead ticks."""
     will_tick: bool = False
     """Whether the actor's machine goes on to run what is stored, so that it counts like a worker."""
-    card_finder: Callable[[str], Finder] | None = None
-    """Given a chain's name, returns its finder of cards. For an actor whose machine has no config for the boards."""
+    find_cards: Callable[[str, Mapping[str, Any]], Found] | None = None
+    """Finds cards for a chain's name and a selector. Only an actor whose machine lacks the user's config has this."""
     role: str | None = dataclasses.field(default_factory=lambda: os.environ.get("KARR_ROLE"))
     """What a tick has started this process as, such as `agent`. It holds for every front end."""
 
@@ -108,8 +108,8 @@ class Actor:
         """Return the function that finds the items of a fan-out for the chain of that name. The caller pulls."""
 
         def find(group: str, selector: Mapping[str, Any]) -> Found | None:
-            if self.card_finder and "cards" in selector:
-                return self.card_finder(name)(group, selector)
+            if self.find_cards and "cards" in selector:
+                return self.find_cards(name, selector)
             return items.finder(self.machine, name)(group, selector)
 
         return find

@@ -40,9 +40,10 @@ def clear(actor: Actor, name: str, *, force: bool, forget: bool) -> Cleared:
 
     with actor.audited(entries):
         refs = replacing.clear_chain(hub, name, actor.person, force=force, forget=forget)
-
-    if not (forget or refs):
-        own_jobs.refuse_steering(hub, name)
+    if not forget:
+        if not refs:
+            own_jobs.refuse_steering(hub, name)
+        return Cleared(refs, had_history)
 
     def forget_results() -> None:
         if job := hub.jobs.find(name):
@@ -51,14 +52,11 @@ def clear(actor: Actor, name: str, *, force: bool, forget: bool) -> Cleared:
             if blank != job:
                 hub.jobs.store(blank)
 
-    if forget:
-        hub.decide(forget_results, pull=False)
-        try:
-            had_history |= hub.audit.forget(name)
-        except GitError as error:
-            raise KarrError(f"the history is forgotten, but the audit may still hold its documents: {error}") from None
-    if not forget:
-        return Cleared(refs, had_history)
+    hub.decide(forget_results, pull=False)
+    try:
+        had_history |= hub.audit.forget(name)
+    except GitError as error:
+        raise KarrError(f"the history is forgotten, but the audit may still hold its documents: {error}") from None
     request, sharing = own_jobs.forget(actor, name), []
     output_reader.drop_downloads(hub.repository, only_if_old=False)
     with contextlib.suppress(GitError):  # The list is only for a message.

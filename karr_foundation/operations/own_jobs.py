@@ -1,4 +1,7 @@
-"""Asks machines to start, cancel or forget a job that each runs by itself. The caller has begun the operation."""
+"""Asks machines to start, cancel or forget a job that each runs by itself.
+
+Only `cancel` is an operation of its own. For the other functions, the caller has begun one and has pulled.
+"""
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -62,10 +65,12 @@ def cancel(
     if chain is not None and not stamps.is_chain_id(chain):
         raise KarrError(f"a cancel needs a chain's whole id, and {shown(chain)} is none")
     actor.begin("cancel", recover=False).pull()
-    known = job_plans.job_of(job_plans.parsed(name, (job := _own_job(actor.hub, name)).document), 0, job.source)[1]
+    job = _own_job(actor.hub, name)
+    _, known = job_plans.job_of(job_plans.parsed(name, job.document), 0, job.source)
     ids = [step.id for step in known.steps]
-    for step in (step for step in steps if step not in ids and not any(one.is_group for one in known.steps)):
-        raise KarrError(f"the job {name} has no step {shown(step)}{suggestion(step, ids)}")
+    unknown = [step for step in steps if step not in ids]
+    if unknown and not any(step.is_group for step in known.steps):  # The members of a fan-out are not known here.
+        raise KarrError(f"the job {name} has no step {shown(unknown[0])}{suggestion(unknown[0], ids)}")
     return _ask(actor, "cancel", name, on, fill)
 
 

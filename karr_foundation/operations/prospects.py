@@ -83,10 +83,11 @@ def warn_of_jobs(actor: Actor, checked: Sequence[CheckedJob], *, signed: bool) -
 def _warn_of_directories(actor: Actor, steps: Sequence[Step], records: Sequence[MachineRecord]) -> None:
     """Warn of directories that are missing here, where no other machine could take the step.
 
-    Only this machine's directories can be seen. An actor that goes on to tick hears of them from its tick.
+    Only this machine's directories can be seen. An actor that goes on to tick hears of them from its tick, and one
+    with `find_cards` has no config by which to look for them.
     """
     machine = actor.machine
-    if actor.will_tick or actor.card_finder:
+    if actor.will_tick or actor.find_cards:
         return
     workers, is_alone = fleet_pitfalls.Workers(records), not actor.hub.remote_url
 

@@ -59,7 +59,7 @@ def examine(hub: str | None, config: str | None) -> tuple[list[Finding], Launche
         return all(finding.status != "fail" for finding in findings[before:])
 
     def warn(message: str) -> None:
-        if Finding("warn", "hub", message) not in findings and message not in (f.detail for f in findings):
+        if all(finding.detail != message for finding in findings):
             findings.append(Finding("warn", "hub", message))
 
     check("git", _git)

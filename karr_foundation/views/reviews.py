@@ -148,10 +148,8 @@ class Desk:
             if board_id and self.look_at(self.projects.here()).board.id == board_id:
                 return self.projects.here()
         with contextlib.suppress(KarrError):
-            is_relative = self.hub and repo.startswith(".")
-            by_name = (
-                self.projects.at(self.hub.directory / repo) if self.hub and is_relative else self.projects.named(repo)
-            )
+            hub = self.hub
+            by_name = self.projects.at(hub.directory / repo) if hub and repo[:1] == "." else self.projects.named(repo)
         if by_name and (not board_id or self.look_at(by_name).board.id in (None, board_id)):
             return by_name
         return (

@@ -63,9 +63,8 @@ def _review_commands(card: CardReport) -> list[str]:
     """Return the commands that settle a card. The server does not land code, since that runs the card's check."""
     number = card_of(card.item)[1]
     accept, turn_down = [["accept", number]], [["send-back", number, "NOTE"], ["reject", number]]
-    by_verdict = {"review": accept + turn_down, "merged": accept} | dict.fromkeys(
-        ("failed", "stale", "blocked"), turn_down
-    )
+    by_verdict = dict.fromkeys(("failed", "stale", "blocked"), turn_down)
+    by_verdict |= {"review": accept + turn_down, "merged": accept}
     return [command_line(arguments) for arguments in by_verdict.get(card.verdict, ())]
 
 
