@@ -30,7 +30,7 @@ def finder(machine: MachineContext, name: str) -> Finder:
             machine.warn(
                 f"step {group}: `except` names {shown(unknown)}, which is no machine{suggestion(unknown, known)}"
             )
-        return Found(machine.hub.machines.select(group, selector))
+        return Found(machine.hub.machines.select(selector))
 
     return find
 

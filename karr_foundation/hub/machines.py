@@ -36,7 +36,7 @@ class Machines:
         record = self._shelf.current().get(escaped_machine(name))
         return record if isinstance(record, MachineRecord) else None
 
-    def select(self, group: str, selector: Mapping[str, Any]) -> list[str]:
+    def select(self, selector: Mapping[str, Any]) -> list[str]:
         """Return the items of a fan-out over machines. An unreadable record raises, so that no machine is missed."""
         for why in self.broken():
             raise KarrError(f"{why}. Wait for its worker to renew it, or use `machine forget`")

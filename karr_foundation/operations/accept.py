@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ..board import review
 from ..board.card import Card
 from ..errors import KarrError, RemoteError
+from ..execution.kinds.commands import card_title
 from ..execution.trial import Stopped, Trial
 from ..git import branches
 from ..git.checkout import Checkout
@@ -60,15 +61,13 @@ def accept(actor: Actor, desk: Desk, names: Sequence[str], options: AcceptOption
 
 @contextlib.contextmanager
 def _landing_in(desk: Desk, project: Project, options: AcceptOptions) -> Iterator["_Landing"]:
-    held = locks.HeldLocks()
-    try:
-        held.take(locks.local(project.git.state_directory, "accept", f"another accept runs in {project.git.directory}"))
-    except locks.Busy as busy:
-        raise KarrError(str(busy)) from None
-    try:
+    git = project.git
+    with locks.HeldLocks() as held:
+        try:
+            held.take(locks.local(git.state_directory, "accept", f"another accept runs in {git.directory}"))
+        except locks.Busy as busy:
+            raise KarrError(str(busy)) from None
         yield _Landing(desk, project, options)
-    finally:
-        held.release()
 
 
 class _Landing:
@@ -132,7 +131,7 @@ class _Landing:
         if conflicts := (merge := self._merge(tip, default)).conflicts:
             return self._send_back(named, tip, f"it conflicts with {target}, in {listed(conflicts, 20)}")
         commit = self._commit(card, merge.tree, tip, default)
-        title = child.as_utf8(shortened(card.text("title").replace("\0", ""), 1000))
+        title = child.as_utf8(card_title(card))
         failure = self._trial.failure(commit, {"KARR_CARD": str(card.id), "KARR_CARD_TITLE": title})
         if self._look(named) != seen:
             return None

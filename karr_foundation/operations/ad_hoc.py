@@ -34,7 +34,7 @@ def planned(
     """Return the command's plan. A step fails unless it starts `within` seconds, by `start_within` and by `expires`."""
     hub = actor.begin("exec")
     hub.pull()
-    if not hub.machines.select(_GROUP, selector := {"machines": list(labels)}):
+    if not hub.machines.select(selector := {"machines": list(labels)}):
         raise KarrError(fan_out.no_machine_words(selector))
     group = {"id": _GROUP, "for_each": selector, "max_failures": sizes.MAX_STEPS}
     step = {"command": command, "share_output": sharing, "start_within": within, "timeout": timeout}

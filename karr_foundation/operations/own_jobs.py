@@ -66,7 +66,7 @@ def cancel(
         raise KarrError(f"a cancel needs a chain's whole id, and {shown(chain)} is none")
     actor.begin("cancel", recover=False).pull()
     job = _own_job(actor.hub, name)
-    _, known = job_plans.job_of(job_plans.parsed(name, job.document), 0, job.source)
+    known = job_plans.outline_of(job)
     ids = [step.id for step in known.steps]
     unknown = [step for step in steps if step not in ids]
     if unknown and not any(step.is_group for step in known.steps):  # The members of a fan-out are not known here.

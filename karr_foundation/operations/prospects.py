@@ -113,7 +113,7 @@ def _workers(actor: Actor) -> list[MachineRecord]:
 
 def _steps_of(job: Job) -> Sequence[Step]:
     with contextlib.suppress(InvalidDocument):  # A later release may have stored it.
-        return _placed(job, job_plans.job_of(job_plans.parsed(job.name, job.document), 0, job.source)[1].steps)
+        return _placed(job, job_plans.outline_of(job).steps)
     return ()
 
 

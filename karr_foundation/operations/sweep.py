@@ -76,15 +76,12 @@ class BoardSweep:
 
     def run(self, *, force: bool, echo: bool) -> Ticked | None:
         """Work the cards, and run the hook if none is left. Raises Busy if another pass is at work on the board."""
-        held = locks.HeldLocks()
-        held.take(locks.local(self._machine.state, self._drain.name, "another pass is at work on it"))
-        try:
+        with locks.HeldLocks() as held:
+            held.take(locks.local(self._machine.state, self._drain.name, "another pass is at work on it"))
             ticked = self._work(echo)
             if not (self._machine.stop or (self._runs and state.read(self._state_path).get("last_error"))):
                 self._run_hook(force)
             return ticked
-        finally:
-            held.release()
 
     @property
     def _most_runs(self) -> int:
@@ -123,9 +120,9 @@ class BoardSweep:
         variables = {"KARR_ROLE": "hook", "KARR_REPO": str(self._directory), "KARR_TASK": "", "PROMPT": ""}
         environment = self._machine.environment | variables | {"KARR_CLAIM": workdir.claim_name(self._directory)}
         timeout = self._settings.get("on_drained_max_runtime", DEFAULT_TIMEOUT)
-        held, said = locks.HeldLocks(), bytearray()
-        held.take(workdir.lock(self._directory, shared=False))
-        try:
+        said = bytearray()
+        with locks.HeldLocks() as held:
+            held.take(workdir.lock(self._directory, shared=False))
             ended = child.run(
                 child.Command(command, self._directory, environment, timeout),
                 child.keeping_the_end(said),
@@ -135,8 +132,6 @@ class BoardSweep:
             last = {"at": time.strftime("%Y-%m-%dT%H:%M:%S"), "exit": ended.code, "made_work": int(made_work)}
             guards = {"on_drained_hash": self._fingerprint(), "on_drained_rounds": rounds + 1 if made_work else 0}
             state.write(self._state_path, {**state.read(self._state_path), **guards, "last_on_drained": last})
-        finally:
-            held.release()
         self._machine.boards.publish(self._directory)
         workdir.log(self._directory, f"ON-DRAINED {ended.detail} {said.decode(errors='replace')}")
         self._report(TickEvent("job", f"{self._directory}: on_drained ended with {ended.detail}"))

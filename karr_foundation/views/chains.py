@@ -37,7 +37,7 @@ def badge_word(chain: Chain, step: Step) -> str:
         return "blocked"
     if step.is_group and (window := chain.progress.windows.get(step.id)) and window.begun and not chain.is_past:
         return "running"
-    is_asking = step.id in chain.progress.ready and (step.traits.awaits_answer or step.work.suspended)
+    is_asking = step.id in chain.progress.ready and step.may_await_answer
     return "asking" if is_asking and not chain.is_past else "pending"
 
 

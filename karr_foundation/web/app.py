@@ -12,7 +12,7 @@ from .. import __version__
 from ..errors import KarrError
 from ..model import stamps
 from ..model.card_names import card_item, short_card
-from ..model.words import listed, plural
+from ..model.words import listed, plural, storable
 from . import actions, charts, freshness, links, times
 from .guard import Guard
 from .logs import ansi
@@ -78,7 +78,7 @@ def _problem(title: str, text: str, code: int) -> tuple[str, int]:
 def _as_text(value: Any) -> Any:
     """Print nothing for None, and replace lone surrogates, which a path or a stored text may contain."""
     if type(value) is str and not value.isascii():
-        return value.encode(errors="replace").decode()
+        return storable(value)
     return "" if value is None else value
 
 

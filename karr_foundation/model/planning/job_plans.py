@@ -22,6 +22,11 @@ from .parameters import Parameter
 from .plan import Plan
 
 
+def outline_of(job: Job) -> Plan:
+    """Return the plan of a stored job before any start, with placeholders for the items of its fan-outs."""
+    return job_of(parsed(job.name, job.document), 0, job.source)[1]
+
+
 def job_of(document: Document, now: float, source: Source = Job.source) -> tuple[Job, Plan]:
     """Check a document as a job. The plan that comes with it has no values for required parameters."""
     checked = resuming.checked(document, plans.check(document, lacking_values=True, source=source))

@@ -3,7 +3,8 @@
 import re
 from typing import NamedTuple
 
-_ESCAPE = re.compile(r"\x1b(?:\[([0-?]*)[ -/]*([@-~])|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
+from ...model.words import ESCAPE
+
 _OVERWRITTEN = re.compile(r"^.*\r(?=[^\r\n])", re.MULTILINE)
 # These would be invisible, or would reorder the text around them.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -58,7 +59,7 @@ def spans(line: str, style: Style) -> tuple[list[Span], Style]:
     """Return what a terminal would be left showing of a line, and the style in which the next line begins."""
     shown: list[Span] = []
     for stretch in line.split("\r"):
-        parts, found = _ESCAPE.split(stretch), []
+        parts, found = ESCAPE.split(stretch), []
         for index in range(0, len(parts), 3):
             if index and parts[index - 1] == "m":
                 style = style.after(parts[index - 2])
@@ -70,7 +71,7 @@ def spans(line: str, style: Style) -> tuple[list[Span], Style]:
 
 def plain(output: str) -> str:
     """Return output without its escape codes and what carriage returns have overwritten. No line is dropped."""
-    output = _ESCAPE.sub("", output)
+    output = ESCAPE.sub("", output)
     return _OVERWRITTEN.sub("", output).replace("\r", "") if "\r" in output else output
 
 
