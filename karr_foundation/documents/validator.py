@@ -17,6 +17,8 @@ from . import schema as schemas
 
 _MOST_CACHE_BYTES = 2**20  # That holds about 30,000 hashes. A fuller file is started afresh.
 
+_JSON_TYPES: dict[type, str] = {str: "string", dict: "object", list: "array"}
+
 _passed_earlier: set[str] = set()
 _passed_now: Recent[str, None] = Recent(12_000)
 
@@ -102,5 +104,10 @@ def _validator(reference: str) -> Any:
             if not found:
                 passed_shapes.add({shape: None})
 
-    keywords = {"properties": properties, "items": items, "allOf": all_of}
+    def of_type(validator: Any, types: Any, value: Any, schema: Any) -> Any:
+        """Pass the commonest cases without a look at `jsonschema`'s table of types."""
+        is_plain = _JSON_TYPES.get(type(value)) == types
+        return () if is_plain else standard.VALIDATORS["type"](validator, types, value, schema)
+
+    keywords = {"type": of_type, "properties": properties, "items": items, "allOf": all_of}
     return jsonschema.validators.extend(standard, keywords)(schemas.load(reference))  # type: ignore[no-untyped-call]

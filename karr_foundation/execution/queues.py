@@ -53,7 +53,7 @@ class Queues:
         hub, writes = self._hub, -1
         while writes != hub.writes and may_go_on():
             writes, names = hub.writes, names_reached(hub, only)
-            callers = [chain for chain in chains_reached(hub, only) if calls.open_calls(chain)]
+            callers = [chain for name in names for chain in hub.live_chains(name) if calls.open_calls(chain)]
             for chain in callers:
                 self._for_calls(chain, "pass on the cancels", open_calls.pass_on_cancels, self._report)
             jobs = hub.jobs.all() if only is None else (hub.jobs.find(name or "") for name in names)

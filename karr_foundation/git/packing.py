@@ -46,7 +46,8 @@ def pack(git: Git, *, thorough: bool = False) -> None:
                 _pack_loose(git)
             # Not plain `gc`: it ignores the lock of git's automatic repack, and the two together can lose objects.
             settings = _GC_SETTINGS | ({"gc.autoDetach": "false"} if thorough else {})
-            _run(git, "maintenance run --auto --task=gc --quiet", settings=settings)
+            if _packs(git) > _pack_limit(git):  # With those settings, nothing else makes git's gc due.
+                _run(git, "maintenance run --auto --task=gc --quiet", settings=settings)
     except CloneBusy:
         return
     except (GitError, OSError) as error:
@@ -62,11 +63,21 @@ def pack(git: Git, *, thorough: bool = False) -> None:
 def trouble(git: Git) -> str | None:
     """Say why the clone does not stay packed, if it does not although the user has left that on."""
     why = str(state.read(git.clone_state / _FAILURE).get("why") or "")
-    if not why and (packs := sum(name.endswith(".pack") for name in _names(_objects(git) / "pack"))) > _MOST_PACKS:
+    if not why and (packs := _packs(git)) > _MOST_PACKS:
         lock, log = _objects(git) / "maintenance.lock", git.common_directory / "gc.log"
         why = f"{git.directory} has {packs} packs, which git's gc does not merge"
         why += f"; if no git is running there, delete {lock}" if lock.exists() else f"; see {log}" * log.exists()
     return why if why and _loose_limit(git) > 0 else None
+
+
+def _packs(git: Git) -> int:
+    return sum(name.endswith(".pack") for name in _names(_objects(git) / "pack"))
+
+
+def _pack_limit(git: Git) -> int:
+    """Return how many packs git's gc lets gather, or 0 for a setting that is left to git to read."""
+    setting = git.config.get("gc.autopacklimit", "50")
+    return int(setting) if re.fullmatch("[0-9]{1,9}", setting) else 0
 
 
 def _loose_limit(git: Git) -> int:

@@ -19,7 +19,7 @@ from .process import Launcher, OpenGit, as_lines, complaint
 ANY = "any"
 _READ_SETTINGS = (
     r"^(user|karr|remote|includeif|url|credential)\."
-    r"|^(core\.(sharedrepository|sshcommand)|extensions\.worktreeconfig|gc\.auto)$"
+    r"|^(core\.(sharedrepository|sshcommand)|extensions\.worktreeconfig|gc\.auto(packlimit)?)$"
 )
 
 

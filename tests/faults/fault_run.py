@@ -24,7 +24,7 @@ from tests.faults.evidence import Evidence, alerts_in, is_lost
 from tests.faults.fault_check import violations
 from tests.faults.machines import Machines
 from tests.faults.person import Operator
-from tests.faults.plans import CANARIES, JOB_STEP, SERVED_STEP
+from tests.faults.plans import CANARIES, JOB_STEP, SERVED_STEP, SORTS
 from tests.faults.progress_check import debts
 from tests.faults.recorder import Recorder
 from tests.faults.senders import Senders
@@ -37,7 +37,7 @@ STALL = 60  # Seconds without a start, after which the fleet is taken to be stuc
 
 
 class FaultRun:
-    def __init__(self, fleet, server, seed, bounds, plain):
+    def __init__(self, fleet, server, seed, bounds, sorts):
         self.fleet, self.evidence, self.faults = fleet, Evidence(uptime=Uptime(bounds)), collections.Counter()
         graphs, self._kinds, dice = (random.Random(f"{seed} {use}") for use in ("graph", "kind", "dice"))
         self._history = fleet.root / "history"
@@ -46,7 +46,7 @@ class FaultRun:
         fleet.remote.hook("post-receive", f"printf '%s\\n\\n' \"$(cat)\" >>{shlex.quote(str(self._history))}")
         self._recorder = Recorder(fleet.remote, self.evidence.uptime.gauge)
         self._trace = self._recorder.follow(fleet.trace)
-        self._operator = Operator(fleet, graphs, dice, bounds.lease, plain)
+        self._operator = Operator(fleet, graphs, dice, bounds.lease, sorts)
         self._own_trace = self._recorder.follow(self._operator.plans.own_trace)
         agent, trust = self._operator.plans.agent, self._operator.trust
         self._machines = Machines(fleet, server, dice, self.evidence, self._recorder, agent, trust)
@@ -132,6 +132,10 @@ class FaultRun:
         """Let the faults end, and go on until each canary has run again, or has had a time that it surely owes."""
         uptime, slack = self.evidence.uptime, self.evidence.uptime.bounds.slack
         while not self._strikes.are_over or any(map(uptime.lying_on, CANARIES.values())):
+            self._go_on_idly()
+        limit = time.monotonic() + STALL
+        while not self._operator.is_a_worker_busy() and time.monotonic() < limit:
+            self._operator.keep_a_worker_busy()
             self._go_on_idly()
         calm, up_from = time.time(), max(uptime.downs(machine)[-1][1] for machine in CANARIES.values())
         owed = math.ceil(max(calm, up_from + slack / 2) / slack) * slack
@@ -246,19 +250,19 @@ def _figures_of(sort, owed):
     return {f"judged: {sort}": len(owed), f"  slowest of the {sort}, in % of its bound": max(0, round(100 * share))}
 
 
-def run(fleet, seed, steps, faults, kinds=FAULTS, lease=4, plain=16, slack=20):
+def run(fleet, seed, steps, faults, kinds=FAULTS, lease=4, sorts=SORTS, slack=20):
     """Make one fault run, and return its figures and its violations."""
     with HttpServer(fleet.remote.path) as server:
-        return FaultRun(fleet, server, seed, Bounds(lease, slack), plain).run(steps, faults, kinds)
+        return FaultRun(fleet, server, seed, Bounds(lease, slack), sorts).run(steps, faults, kinds)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for option, default in (("--seed", 1), ("--steps", 300), ("--faults", 30), ("--lease", 4)):
         parser.add_argument(option, type=int, default=default)
-    parser.add_argument("--plain", type=int, default=16, help="plain steps for every 25 of the other sorts")
+    parser.add_argument("--sorts", nargs="+", choices=sorted(set(SORTS)), default=SORTS, help="of steps")
     parser.add_argument("--slack", type=int, choices=SLACKS, default=20, help="seconds added to each bound")
-    parser.add_argument("--kinds", nargs="+", choices=sorted(set(FAULTS)), default=FAULTS)
+    parser.add_argument("--kinds", nargs="+", choices=sorted(set(FAULTS)), default=FAULTS, help="of faults")
     options = parser.parse_args()
     root = Path(tempfile.mkdtemp(prefix="fault-run-"))
     for name in [name for name in os.environ if name.startswith(("GIT_", "KARR_", "XDG_"))]:

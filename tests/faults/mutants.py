@@ -23,6 +23,8 @@ class Mutant(NamedTuple):
     faults: str = "term"
     strikes: int = 0
     steps: int = 40
+    sorts: str = "plain"
+    """Only the sorts of steps that meet the guard are drawn, so that no run can pass it by."""
 
 
 MUTANTS = {
@@ -39,20 +41,49 @@ MUTANTS = {
         "Turnout(job,",
         r"the time \S+ of \S+ started \d+ chains",
     ),
-    "pool": Mutant("model/pool.py", "len(self.holders) < step.pool.size", "True", "the pool held"),
-    "window": Mutant("model/window.py", "return self.group.max_parallel is None or", "return True or", "the window of"),
-    "clean-up": Mutant("model/running/conditions.py", 'if step.when == "failed" and', "if step.when and", "was owed"),
+    "pool": Mutant(
+        "model/pool.py", "len(self.holders) < step.pool.size", "True", "the pool held", steps=12, sorts="pooled"
+    ),
+    "window": Mutant(
+        "model/window.py",
+        "return self.group.max_parallel is None or",
+        "return True or",
+        "the window of",
+        steps=18,
+        sorts="fan_out",
+    ),
+    "clean-up": Mutant(
+        "model/running/conditions.py",
+        'if step.when == "failed" and',
+        "if step.when and",
+        "was owed",
+        steps=10,
+        sorts="cleaned_up",
+    ),
     "dropped clean-up": Mutant(
-        "hub/commit.py", "{**writes, **notices.adding(hub, notice)}", "writes", "was owed", "replace", 6
+        "hub/commit.py",
+        "{**writes, **notices.adding(hub, notice)}",
+        "writes",
+        "was owed",
+        "replace",
+        6,
+        sorts="cleaned_up",
     ),
     "past alerts": Mutant(
         "execution/upkeep/past_alerts.py", "() if is_first else reversed(new)", "()", "no alert told", "replace", 10
     ),
     "alert queue": Mutant("machine/notify.py", "if ended.code == 0:", "if True:", "no alert told", "deaf", 4),
     "approval": Mutant(
-        "model/question.py", "if step.expect and answer not in step.expect", "if False", "before|nobody"
+        "model/question.py",
+        "if step.expect and answer not in step.expect",
+        "if False",
+        "before|nobody",
+        steps=6,
+        sorts="approved",
     ),
-    "branch": Mutant("git/branches.py", "self.remote.push_branch(commit, name)", "pass", "no branch"),
+    "branch": Mutant(
+        "git/branches.py", "self.remote.push_branch(commit, name)", "pass", "no branch", steps=4, sorts="ticket"
+    ),
     "rewind": Mutant(
         "hub/refs.py", "if found := rewinds.find(", "if found := [] and rewinds.find(", "started twice", "rewind", 2
     ),
@@ -189,9 +220,16 @@ MUTANTS = {
         'elif standing.phase == "done":',
         "elif standing.chain:",
         "ended as done, but the chain",
+        steps=24,
+        sorts="calling",
     ),
     "call waits": Mutant(
-        "hub/starts.py", "if present.is_still_going():", "if False:", "but the chain of .* was going", steps=20
+        "hub/starts.py",
+        "if present.is_still_going():",
+        "if False:",
+        "but the chain of .* was going",
+        steps=20,
+        sorts="calling",
     ),
     "hold": Mutant(
         "model/running/transition.py",
@@ -212,7 +250,12 @@ MUTANTS = {
         10,
     ),
     "signed approval": Mutant(
-        "execution/context.py", "trust.approver(*key, keys)", '"anybody"', r"signed-\w+ started before"
+        "execution/context.py",
+        "trust.approver(*key, keys)",
+        '"anybody"',
+        r"signed-\w+ started before",
+        steps=4,
+        sorts="signed_for",
     ),
     "source": Mutant(
         "machine/source_copies.py",
@@ -224,7 +267,14 @@ MUTANTS = {
         10,
     ),
     "accept": Mutant(
-        "operations/accept.py", "self._branches.push(commit, target)", "pass", "is not on main", "accept", 2
+        "operations/accept.py",
+        "self._branches.push(commit, target)",
+        "pass",
+        "is not on main",
+        "accept",
+        2,
+        steps=6,
+        sorts="ticket",
     ),
     "audit": Mutant("hub/audit.py", "self._entries = self._make_entries()", "pass", "the audit has 0", steps=10),
     "shared log": Mutant(
@@ -235,7 +285,7 @@ MUTANTS = {
 
 def complaints(mutant, seed, slack):
     """Return the fitting violations of one short run on a copy that lacks the guard."""
-    work = f"--seed {seed} --steps {mutant.steps} --plain 0 --slack {slack}"
+    work = f"--seed {seed} --steps {mutant.steps} --sorts {mutant.sorts} --slack {slack}"
     options = f"{work} --faults {mutant.strikes} --kinds {mutant.faults}"
     reported = run_without(mutant, "tests.faults.fault_run", *options.split())
     return [line for line in reported.splitlines() if re.search(mutant.complaint, line)]

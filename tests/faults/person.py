@@ -19,7 +19,7 @@ LONG, LATE, FORGERY = ASIDE = ("long", "late", "forgery")
 class Operator:
     """Looks at the remote itself, and acts from a clone of its own. A command may find that the fleet has moved on."""
 
-    def __init__(self, fleet, graphs, dice, lease, plain):
+    def __init__(self, fleet, graphs, dice, lease, sorts):
         self.clone, self._dice, self._trace = fleet.clone("operator"), dice, fleet.trace
         self._intruder, self.team = fleet.clone("intruder"), Team(fleet)
         self.trust = give_keys(fleet, self.clone, self._intruder)
@@ -28,12 +28,14 @@ class Operator:
         self.app, self._cards = make_board(fleet.bare("app.git"), cards=[]), itertools.count(1)
         self.app.write("refs/heads/main", "The first commit\n")
         self.app.git("symbolic-ref", "HEAD", "refs/heads/main")
-        self.plans = Plans(graphs, fleet.trace, lease, self._new_card, plain)
+        self.plans = Plans(graphs, fleet.trace, lease, self._new_card, sorts)
         self.replaced = set()
         """The steps that were replaced while they may have been running."""
         self.hub = fleet.remote.store().hub
         self._documents = {name: [] for name in CHAINS}
         self._mended, self._jobs = set(), {}
+        self._answers = {False: itertools.cycle(("no", "yes", "yes")), True: itertools.cycle(("yes", "yes", "no"))}
+        """The answers to plain questions, and to signed approvals. Even a short run gets the one that tests most."""
         self._requests = itertools.count()
         self.heard = []
         """The (time, text) of what each command has printed as errors."""
@@ -82,6 +84,10 @@ class Operator:
         if not self.hub.chain(LONG).is_still_going():
             self.command(LONG, "plan", "--sign", self._file([self.plans.long_step()]))
 
+    def is_a_worker_busy(self):
+        self.hub.reload()
+        return bool(self.hub.chain(LONG).having("running"))
+
     def plan_aside(self, name, steps):
         """Plan a chain that a fault needs, over whatever is left of the last. It may be removed at any time."""
         self.replaced.update(step["id"] for step in steps)
@@ -123,7 +129,7 @@ class Operator:
                 else:
                     call(self._intruder, "sync", "--accept-remote", code=None)  # Nobody tells it of a rewind.
                 continue
-            word = "yes" if self._dice.random() < 0.7 else "no"
+            word = next(self._answers[bool(question.ask.approvers)])
             self._note(word, [question.ask.step])
             self.command("", "answer", question.id, word, *["--sign"] * bool(question.ask.approvers))
 

@@ -18,6 +18,8 @@ QUEUED, INNER, OUTER = SERVED = ("deploy", "inner", "outer")
 SERVED_STEP = JOB_STEP + "served-"
 SCRIPTED_STEP = JOB_STEP + "a"
 """The step that calls a script of its job's source."""
+SORTS = ["plain"] * 16 + "cleaned_up cleaned_up pooled approved signed_for ticket fan_out calling calling".split()
+"""The ordinary mix. Each names a method of `Plans` that draws one step or a few."""
 APPROVER = "lead@example.org"
 
 # The token of the attempt is in the name of $KARR_OUTPUT. A job's steps have the same ids in each of its chains.
@@ -54,8 +56,8 @@ def is_sealed(step):
 class Plans:
     """Draws steps whose ids are unique across all chains. `known` has each for the checker, fan-outs expanded."""
 
-    def __init__(self, dice, trace, lease, new_card, plain):
-        """`plain` is the number of plain steps that are drawn for each set of the other sorts."""
+    def __init__(self, dice, trace, lease, new_card, sorts):
+        """`sorts` is dealt like a deck of cards, and shuffled again when it is used up."""
         self.known = {}
         self._dice, self._lease, self._new_card = dice, lease, new_card
         self._opening = _OPENING.format(trace=shlex.quote(str(trace)), job=JOB_STEP, room=ROOM)
@@ -69,9 +71,7 @@ class Plans:
         self.to_cancel = set()
         """The calls that the operator is to cancel while they wait."""
         self._numbers = itertools.count()
-        self._sorts = [self._plain] * plain + [self._cleaned_up] * 2
-        self._sorts += [self._pooled, self._approved, self._ticket, self._fan_out, self._calling, self._calling]
-        self._sorts += [self._signed_for]
+        self._sorts = [getattr(self, f"_{sort}") for sort in sorts]
         self._deck, self._calls = [], []
         self.agent = self._opening + _CARD
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.faults import fault_run
-from tests.faults.evidence import Evidence, TickRecord
+from tests.faults.evidence import Evidence, Sent, TickRecord
 from tests.faults.fault_check import violations
 from tests.faults.mutants import MUTANTS
 from tests.faults.strikes import FAULTS
@@ -25,6 +25,7 @@ def test_the_guarantees_hold_through_every_kind_of_fault(fleet):
     assert figures["canary times started"]
     assert figures["runs of the own job"]
     assert figures["starts dropped"]
+    assert figures["scripts run from a source"]
     assert figures["  not acknowledged"]
 
 
@@ -280,3 +281,46 @@ def test_a_torn_fetch_shows_a_part_of_an_atomic_push(fleet, a):
 
     wire.tear()
     wait_for(is_torn)
+
+
+def found_with(trace, *ids, **facts):
+    evidence = Evidence({id: {"needs": []} for id in ids}, [TickRecord(pid=7, killed=True)], **facts)
+    evidence.read_trace(lines(trace))
+    return " / ".join(violations(evidence))
+
+
+def test_the_checker_notices_a_step_after_its_clean_up_and_a_forged_one():
+    ids = "late1-next", "late1-tidy"
+    assert found_with("start a late1-next 1 0; start b late1-tidy 1 0", *ids) == ""
+    assert "after its clean-up" in found_with("start b late1-tidy 1 0; start a late1-next 1 0", *ids)
+    assert "as it was forged" in found_with("start a x 1 0; forged a; end a 0", "x")
+
+
+@pytest.mark.parametrize(("runs", "is_violation"), [({"t": "1"}, False), ({"t": "0"}, True), ({}, True)])
+def test_a_step_must_run_the_script_of_its_chains_commit(runs, is_violation):
+    facts = {"sources": {"c": "new"}, "script_versions": {"old": "0", "new": "1"}, "script_runs": runs}
+    assert bool(found_with("start t c:job-a 1 0; end t 0", "job-a", **facts)) == is_violation
+
+
+def test_an_accepted_card_must_be_on_main():
+    plans = {"s1": {"needs": [], "ticket": 4}}
+    assert found_in(plans=plans) == found_in(plans=plans, accepted={4}, landed={"s1"}) == ""
+    assert "not on main" in found_in(plans=plans, accepted={4}, delivered={"s1"})
+
+
+@pytest.mark.parametrize(
+    ("number", "entries", "is_violation"),
+    [(1, 1, False), (1, 0, True), (1, 2, True), (None, 0, False), (None, 2, True)],
+)
+def test_the_audit_must_have_an_acknowledged_start_once(number, entries, is_violation):
+    audit = ["queued as start 1; MARK=sent1"] * entries + ["queued as start 2; MARK=sent12"]
+    found = found_in(sent=[Sent("sent1", 0, 1, number, code=0)], audit=audit)
+    assert ("the audit has" in found) == is_violation
+
+
+@pytest.mark.parametrize("is_in_a_copy", [False, True])
+def test_only_a_copy_of_a_clone_may_log_its_result_for_it(is_in_a_copy):
+    ticks = [TickRecord(pid=7, code=0), TickRecord(pid=8, is_in_a_copy=is_in_a_copy, code=0)]
+    evidence = Evidence({"x": {"needs": []}}, ticks, logged={(8, "x")})
+    evidence.read_trace(lines("start a x 1 0; end a 0"))
+    assert any("in no run log" in found for found in violations(evidence)) != is_in_a_copy
