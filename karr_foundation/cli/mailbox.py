@@ -60,6 +60,9 @@ def answer(context: Context) -> int:
     signed = ", signed" if question.reply and question.reply.signature else ""
     context.say(f"Answered question #{question.id}: {context['ANSWER']}{signed}")
     context.say(f"  {question.text}")
+    if signed:
+        approvers = " or ".join(question.ask.approvers)
+        context.say(f"  A machine now checks that the key belongs to {approvers}. If not, the step asks again.")
     if not context.hub.mailbox.counts(question):
         why = "it has already settled its step" if question.is_spent else "its chain has been replaced"
         context.warn(f"this answer changes nothing: {why}")

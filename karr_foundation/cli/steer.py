@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from ..errors import RemoteError
 from ..model.reporting.reasons import Reason
 from ..model.steering.commands import SteeringCommand
 from ..model.words import listed
@@ -63,7 +64,13 @@ def _cancel_on(context: Context, machine: str) -> int:
 
 
 def pause(context: Context) -> int:
-    revised = _steer(context, SteeringCommand("pause"))
+    try:
+        revised = _steer(context, SteeringCommand("pause"))
+    except RemoteError:
+        context.hub.reload()
+        if (job := context.hub.jobs.find(context.name)) and job.each_machine:
+            context.warn(f"to pause it without the hub, put `paused_jobs: [{job.name}]` into each machine's config")
+        raise
     running = listed(step.id for step in revised.after.having("running"))
     context.say(f"Paused {revised.after.label}" + (f"; still running: {running}" if running else ""))
     if revised.changed_job:

@@ -126,7 +126,7 @@ GROUPS: dict[str, dict[str, Command]] = {
             + "--set NAME  The name of these jobs as a whole. Default: the folder's path in its repository.\n"
             + "--prune  Remove the set's jobs that have left the folder.\n"
             + "--dry-run  Check the jobs and print the diff, and store nothing.\n"
-            + "--force  Even if the commit does not follow the set's last, or a job is another set's.\n"
+            + "--force  Even if the commit does not follow the set's last, a job is another set's, or signatures go.\n"
             + _SIGN_JOBS,
         ),
         "job add": Command(

@@ -150,6 +150,11 @@ class Config(NamedTuple):
         return label.casefold() in map(str.casefold, self.labels)
 
     @property
+    def paused_jobs(self) -> set[str]:
+        """The jobs with `each_machine` that this machine holds, whatever the hub says."""
+        return set(self.values.get("paused_jobs", ()))
+
+    @property
     def labels(self) -> set[str]:
         """The labels that this machine offers to `runs_on`, including its name and its full and short host name."""
         return {*self.values.get("labels", ()), self.name, host_name(), host_name().partition(".")[0]}

@@ -111,8 +111,8 @@ class OnMachine(NamedTuple):
     @property
     def has_heard(self) -> bool:
         """Whether the machine is known to follow the job's present definition and pause."""
-        heard = self.summary.version, self.summary.paused
-        return self.is_meant and heard == (version(self.job), self.job.paused is not None)
+        follows_the_pause = self.summary.paused_here or self.summary.paused == (self.job.paused is not None)
+        return self.is_meant and self.summary.version == version(self.job) and follows_the_pause
 
     @property
     def newest(self) -> OwnRun:

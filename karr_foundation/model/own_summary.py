@@ -26,6 +26,8 @@ class OwnSummary(Record):
 
     version: str = ""
     paused: bool = False
+    paused_here: bool = False
+    """Whether the machine's own config pauses the job."""
     retired: bool = False
     handled: tuple[Sequence[int], ...] = ()
     going: OwnRun = part(OwnRun)
@@ -55,7 +57,7 @@ def has_news(published: Summaries, present: Summaries) -> bool:
 
 
 def _is_news(old: OwnSummary, new: OwnSummary) -> bool:
-    if (old.version, old.paused, old.last.state) != (new.version, new.paused, new.last.state):
+    if len({(one.version, one.paused, one.paused_here, one.last.state) for one in (old, new)}) > 1:
         return True
     if any(old.answers.get(id) != answer for id, answer in new.answers.items()):
         return True

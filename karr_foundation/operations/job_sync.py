@@ -141,7 +141,7 @@ class _Sync:
         return self._hub.sources.sets().get(self.name), [(job.name, job.definition, job.set_name) for job in jobs]
 
     def _check(self, last: Source | None, chosen: Selection) -> None:
-        """Refuse to go back or sideways in history, or to take another set's jobs. With `force`, only warn."""
+        """Refuse to go back or sideways in history, take another set's jobs, or drop signatures; or warn if forced."""
         if not (self._jobs or last):
             raise KarrError(f"{self._shown_as}: commit {self._folder.commit[:12]} has no job in a *.yml file there")
         # If the set's record is damaged, its jobs still know their commits.
@@ -151,10 +151,20 @@ class _Sync:
         if chosen.foreign:
             theirs = listed(f"{job.name} (set {job.set_name})" for job in chosen.foreign)
             objections.append(f"these jobs belong to another set than {self.name}: {theirs}")
+        objections.append(self._why_not_unsigned(chosen.to_store))
         for why in filter(None, objections):
             if not self._options.force:
                 raise KarrError(f"{why}. Nothing was changed; --force goes ahead all the same")
             self._actor.warn(f"overruled by --force: {why}")
+
+    def _why_not_unsigned(self, to_store: Sequence[Job]) -> str | None:
+        """Object to taking signatures away in a fleet that asks for them, since those jobs would stop there."""
+        stored = (self._hub.jobs.find(job.name) for job in to_store)
+        lost = [job.name for job in stored if job and job.signature is not None]
+        strict = [record.name for record in self._hub.machines.all() if record.trust]
+        if self._options.signer or self._actor.dry_run or not (lost and strict):
+            return None
+        return f"without --sign, {listed(strict)} would no longer run these jobs: {listed(lost)}"
 
     def _why_not_after(self, last: str) -> str | None:
         at, ours = f"the set {self.name} is at commit {last[:12]}", self._source.commit[:12]

@@ -117,10 +117,14 @@ def _config(config: configs.Config) -> Findings:
             yield "warn", f"{path} is listed, but is not a directory"
     if (signers := config.allowed_signers) and not (os.access(signers, os.R_OK) and shutil.which("ssh-keygen")):
         yield "warn", f"no chain will run: trust needs ssh-keygen and a readable {signers}"
+    elif signers:
+        yield "ok", f"only chains and jobs that are signed with a key in {signers} run here"
     if (approvers := config.approvers) and not os.access(approvers, os.R_OK):
         yield "warn", f"no step after a signed approval will run: {approvers} cannot be read"
     elif approvers and signers and approvers.resolve() == signers.resolve():
         yield "warn", f"{approvers} is also the file of allowed signers, so each approver can sign chains too"
+    elif approvers:
+        yield "ok", f"signed approvals are checked against {approvers}"
 
 
 def _hub(machine: MachineContext) -> Findings:

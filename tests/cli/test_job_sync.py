@@ -263,6 +263,7 @@ def test_changed_and_removed_jobs_are_events_and_many_share_one(fleet, a, b, tea
         team.release(a)
     tick(b)
     assert sorted(len(event["jobs"]) for event in box.events("job_changed")) == [1, 1, 1, 12]
+    assert "; changed (source): x; changed (document, source): m0, m1" in box.events("job_changed")[-1]["message"]
 
 
 def test_the_library_syncs_and_adds_several_jobs(a, team):

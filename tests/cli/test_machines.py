@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.alerts import inbox
 from tests.support.clocks import let_time_pass
 from tests.support.command_line import call, call_json, status_by_step
 from tests.support.fleet import HUB, shell
@@ -79,6 +80,21 @@ def test_a_silent_machine_is_notified_once_after_it_has_had_time_to_renew(fleet,
     tick(a)
     (event,) = map(json.loads, events.read_text().splitlines())
     assert (event["event"], event["host"]) == ("machine_silent", "gone")
+
+
+def test_the_return_of_a_silent_machine_is_told_once_and_that_of_a_forgotten_one_never(fleet, a, monkeypatch):
+    box = inbox(a)
+    for name in ("back", "forgotten", "gone"):
+        put_record(fleet, name, age=2800)
+    tick(a)
+    let_time_pass(monkeypatch, days=0.01)
+    tick(a)
+    assert box.kinds() == ["machine_silent"] * 3
+    put_record(fleet, "back")
+    call(a, "machine", "forget", "forgotten")
+    tick(a)
+    tick(a)
+    assert [(event["event"], event["host"]) for event in box.events()[3:]] == [("machine_recovered", "back")]
 
 
 def test_status_on_a_laptop_says_why_no_machine_takes_a_step(fleet, a):

@@ -117,7 +117,7 @@ def _waits(evidence):
 def _full_disks(evidence):
     """A machine that has told of trouble, and not yet of its end, does not tell again."""
     for strike in (strike for strike in evidence.uptime.strikes if strike.kind == "full_disk"):
-        own = [alert for alert in evidence.alerts if alert.get("host") in strike.machines]
+        own = [alert for alert in evidence.alerts if alert.get("host") == alert["teller"] in strike.machines]
         recovered = (a["heard"] for a in own if a["event"] == "machine_recovered" and a["heard"] < strike.begin)
         since = max(recovered, default=0)
         heard = _first(alert for alert in own if is_own_trouble(alert) and alert["heard"] > since)

@@ -49,6 +49,8 @@ def test_the_whole_file():
         "# The jobs need `git karr-chain work` on web1, run by ada.",
         "# Unlike cron, a job skips a time while its last run goes on (see `overlap`),",
         "# and makes up for a missed time within an hour (see `catch_up`).",
+        "# Output stays on the host. To see it in alerts, other clones and the web page, add `share_output: full`",
+        "# to `defaults`. Whoever can read the hub can then read it.",
         "each_machine: web1",
         "timezone: Asia/Tokyo",
         "defaults:",
@@ -179,6 +181,9 @@ def test_limits(text, fault):
         ("CRON_TZ=Asia/Tokyo", "Debian's cron ignores it", False),
         ("PGPASSWORD=hunter2", "whoever can read the hub will see PGPASSWORD", False),
         ("@daily -n bin/x", "-n is left out", False),
+        ("@daily test -x /bin/x && x", "a false test before && fails the job", False),
+        ("@daily [ -f flag ] && x >log 2>&1", "a false test before && fails the job", False),
+        ("@daily /bin/grep -q ERROR log && echo found", "a false test before && fails the job", False),
         ("@daily date +%F", "ends the command at the first %", False),
         ("@daily echo $(date +\\%Y-%m)", "ends the command at the first %", False),
         ("@daily echo a\\\\b", "the job does as Debian's cron", False),
@@ -194,7 +199,17 @@ def test_what_deserves_a_warning(line, warning, is_kept_as_a_comment):
     assert not (is_kept_as_a_comment and result.jobs)
 
 
-@pytest.mark.parametrize("line", ['MAILTO=""', "-0 1 * * * true", "@daily mail -s x joe%hello", "@daily cd app && x"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        'MAILTO=""',
+        "-0 1 * * * true",
+        "@daily mail -s x joe%hello",
+        "@daily cd app && x",
+        "@daily test -x x && x || true",
+        "@daily test 'a && b'",
+    ],
+)
 def test_what_deserves_none(line):
     assert imported(f"{line}\n").warnings == ()
 

@@ -8,7 +8,6 @@ from ...hub import claims, planner
 from ...hub.step_writer import EndedAttempt
 from ...local import identity, observations
 from ...machine import groups
-from ...machine.config import host_name
 from ...machine.journal import Journal, JournalEntry
 from ...model.chain import Chain
 from ...model.claims import COORDINATOR_TURN, Claimable
@@ -120,7 +119,7 @@ class Recovery:
     def _left_by_an_earlier_worker(self, chain: Chain, held: Sequence[Step], run: str) -> list[Transition]:
         """Find the claims in a machine's own hub that no journal has, as after a power cut. No other tick has them."""
         alive = Journal.open_tokens(self._machine.state) if held else ()
-        lost = Outcome("lost", f"lost: its worker on {host_name()} died while it ran")
+        lost = Outcome("lost", f"lost: the worker on {self._machine.config.name} died while it ran")
         return [Transition(chain, attempt.settled(s, lost, run, time.time())) for s in held if s.token not in alive]
 
     def _proves_death(self, journal: Journal, entry: JournalEntry) -> bool:
@@ -136,7 +135,7 @@ class Recovery:
     def _outcome(self, entry: JournalEntry) -> Outcome | None:
         """Return what became of a claim that nobody is working on, or None while its entry must be kept."""
         hub = self._machine.hub
-        lost = Outcome("lost", f"lost: its tick on {host_name()} died while it ran")
+        lost = Outcome("lost", f"lost: the worker or tick on {self._machine.config.name} died while it ran")
         if not entry.outcome and entry.group and groups.is_orphan(entry.group, entry.born, entry.token):
             claims.renew(hub, {entry.token: entry.subject}, {entry.token: unendable(entry.group)})
             return None

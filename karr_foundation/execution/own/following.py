@@ -38,6 +38,8 @@ def heard_from(real: MachineContext, *, is_pulled: bool) -> Heard:
     jobs = {
         job.name: job for job in hub.jobs.all() if job.each_machine and all(map(config.has_label, job.each_machine))
     }
+    for name in jobs.keys() & config.paused_jobs:
+        jobs[name] = replace(jobs[name], paused=jobs[name].paused or f"`paused_jobs` in the config of {config.name}")
     trees = {job.source.tree for job in jobs.values() if job.source}
     sources = {tree: commit for tree in trees if (commit := own_hubs.source_commit(hub, tree))}
     record = hub.machines.find(config.name)

@@ -56,6 +56,7 @@ def of_runs(own: MachineContext, job: Job, before: OwnSummary) -> OwnSummary:
         _with_ended(hub, job.name, live, before),
         version=own_jobs.version(job),
         paused=job.paused is not None,
+        paused_here=job.name in own.config.paused_jobs,
         retired=own_jobs.is_retired(job),
         handled=job.handled,
         prompt=header.trigger == "manual" or own_jobs.is_rare(job, moment, own.config.heartbeat),

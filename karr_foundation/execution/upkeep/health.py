@@ -1,10 +1,11 @@
 """Finds all that concerns a person, for `health`, `notify` and the web page alike."""
 
+import contextlib
 import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-from ...hub import notices, start_reasons, starts, waits
+from ...hub import notices, own_hubs, start_reasons, starts, waits
 from ...hub.hub import Hub
 from ...hub.pool_places import why_outside_its_pool
 from ...machine import output
@@ -58,13 +59,25 @@ def findings(
 def listed(machine: MachineContext, unreachable: str | None = None, now: float | None = None) -> list[Finding]:
     """Return what `health` lists, the problems first. `unreachable` says why the hub could not be pulled.
 
-    An old view makes everything look idle, so the findings that rest on that are then left out.
+    An old view makes everything look idle, so the findings that rest on that are then left out. This machine's own
+    jobs have gone on meanwhile, so they are judged as they are now.
     """
-    every = findings(machine, now=now).values()
-    found = [one for one in every if one.severity and not (unreachable and one.confirm_after)]
+    every = findings(machine, now=now)
+    if unreachable:
+        every = _with_present_own_jobs(machine, every)
+    found = [one for one in every.values() if one.severity and not (unreachable and one.confirm_after)]
     if unreachable:
         found.insert(0, Finding(alerts.about(None, None, "hub_unreachable", unreachable), "problem", [["doctor"]]))
     return sorted(found, key=lambda finding: finding.severity != "problem")
+
+
+def _with_present_own_jobs(machine: MachineContext, found: Findings) -> Findings:
+    name = machine.config.name
+    with contextlib.closing(own_hubs.of_this_clone(machine.hub, machine.warn)) as own:
+        own.reload()
+        if not own.machines.find(name):
+            return found
+        return own_health.renewed(name, found, findings(MachineContext(own, machine.config, takes_steps=False)))
 
 
 def pull(hub: Hub) -> None:

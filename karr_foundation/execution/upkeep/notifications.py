@@ -4,8 +4,9 @@ import contextlib
 import functools
 import time
 
-from ...local import observations
+from ...local import observations, state
 from ...machine import notify
+from ...model import stamps
 from ...model.chain import Chain
 from ...model.record import replace
 from ...model.reporting import alerts, own_health
@@ -13,6 +14,8 @@ from ...model.reporting.alerts import Alerts
 from ...model.reporting.findings import command_line
 from ..context import MachineContext
 from . import health, past_alerts
+
+_SILENT = "silent.json"
 
 
 class Notifier:
@@ -36,6 +39,8 @@ class Notifier:
             if machine.hub.is_own:
                 self.alerts = own_health.alerts_on_machine(machine.config.name, self.alerts)
             has_news = _enqueue(machine, self.alerts)
+        if self._only is None and not machine.hub.is_own:
+            has_news = _tell_of_returns(machine, standing) or has_news
         if has_news or (machine.config.notify and not self._has_retried):
             machine.courier.start()
         elif machine.config.notify:
@@ -80,6 +85,24 @@ def tell_of_recovery(machine: MachineContext) -> None:
         alert = alerts.recovered_alert(machine.config.name, episode.since, time.time())
         if _enqueue(machine, {f"recovered {episode.since}": alert}):
             machine.courier.start()
+
+
+def _tell_of_returns(machine: MachineContext, standing: Alerts) -> bool:
+    """Queue an event for each worker that is back after this machine has told of its silence. Say if there is one."""
+    path, is_told = machine.state / _SILENT, machine.config.notify and machine.config.wants_notice_of("machine_silent")
+    silent = {str(a.host): a.since for a in standing.values() if is_told and a.event == "machine_silent"}
+    if not (silent or state.read(path)):
+        return False
+    with state.editing(path) as told:
+        told.update(silent)
+        now, back = time.time(), {}
+        for name in list(told):
+            if (record := machine.hub.machines.find(name)) and record.is_silent(now):
+                continue
+            since = stamps.seconds(str(told.pop(name)))
+            if record and record.seen and since is not None:  # A machine that has been forgotten is not back.
+                back[f"machine {name} back {since}"] = alerts.recovered_alert(name, since, now)
+        return bool(back) and _enqueue(machine, back)
 
 
 def _enqueue(machine: MachineContext, found: Alerts) -> bool:

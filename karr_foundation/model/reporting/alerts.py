@@ -167,7 +167,12 @@ def job_changed_alerts(changes: Iterable["JobChange"], who: str) -> list[Alert]:
     how = f"by {who}" + "".join(f", at commit {commit[:12]}" for commit in commits)
     if len(told) > _MOST_TOLD_APART:
         names = tuple(change.name for change in told)
-        message = f"{len(told)} jobs were changed or removed {how}: {listed(names, _MOST_TOLD_APART)}"
+        by_words: dict[str, list[str]] = {}
+        for change in told:
+            by_words.setdefault(change.words, []).append(change.name)
+        rarest_first = sorted(by_words.items(), key=lambda item: len(item[1]))
+        parts = "; ".join(f"{words}: {listed(alike, _MOST_TOLD_APART)}" for words, alike in rarest_first)
+        message = f"{len(told)} jobs were changed or removed {how}; {parts}"
         return [replace(about(None, None, "job_changed", message), jobs=names)]
     return [
         replace(about(one.name, None, "job_changed", f"job {one.name} was {one.words} {how}"), jobs=(one.name,))
@@ -190,7 +195,7 @@ def trouble_alert(machine: str, why: str, since: float) -> Alert:
 
 
 def recovered_alert(machine: str, since: float, now: float) -> Alert:
-    """Return the alert that follows `trouble_alert` once the trouble has passed."""
+    """Return the alert for a machine that was in trouble or silent, once that has passed."""
     message = f"machine {machine} works again, after {span(int(now - since))}"
     return replace(about(None, None, "machine_recovered", message), host=machine, since=stamp(since))
 

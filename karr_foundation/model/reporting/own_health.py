@@ -25,7 +25,18 @@ def _on_machine(machine: str, key: str, finding: Finding) -> tuple[str, Finding]
     command = ["job", "start", alert.name or ""] if alert.event in _MENDED_BY_A_START else ["status"]
     fix = [] if alert.event == "chain_done" else [[*command, "--on", machine]]
     alert = replace(alert, host=machine, message=message, fix=None)
-    return f"on {machine.casefold()} {key}", finding._replace(alert=alert, fix=fix)
+    return _prefix(machine) + key, finding._replace(alert=alert, fix=fix)
+
+
+def _prefix(machine: str) -> str:
+    return f"on {machine.casefold()} "
+
+
+def renewed(machine: str, of_the_fleet: Findings, of_its_own_hub: Findings) -> Findings:
+    """Put the problems of a machine's own hub in place of what its record has said of its jobs."""
+    present = ((key, one) for key, one in of_its_own_hub.items() if one.alert.name and one.severity == "problem")
+    others = {key: one for key, one in of_the_fleet.items() if not key.startswith(_prefix(machine))}
+    return others | dict(_on_machine(machine, *pair) for pair in present)
 
 
 def alerts_on_machine(machine: str, found: Alerts) -> Alerts:
@@ -69,6 +80,10 @@ def of_place(place: OnMachine, now: float) -> Findings:
         elif now - (stamps.seconds(finding.alert.since) or 0) < _TOLD_FOR:
             found.append((key, finding))
     turned = dict(_on_machine(machine, *pair) for pair in (*found, *_unmet_requests(place, now)))
+    if summary.paused_here:
+        message = f"job {job.name} is paused on {machine}, by `paused_jobs` in that machine's config"
+        alert = replace(alerts.about(job.name, None, "job_paused", message), host=machine)
+        turned[f"job {job.name} paused {machine}"] = Finding(alert, "note", is_event=False)
     return turned if place.has_heard else turned | _unheard(job.name, machine, "of its present definition or pause")
 
 

@@ -15,6 +15,7 @@ from tests.support.fleet import HUB, finish, shell, until_exists, wait_for
 from tests.support.library import tick
 from tests.support.servers import new_key, sign_with_new_key
 from tests.support.sources import copies, raw_tree, stored_trees
+from tests.support.workers import put_record
 
 TWO_STEPS = {"steps": [shell("first", "bin/first"), shell("second", "bin/second", needs="first", runs_on="far")]}
 
@@ -204,6 +205,19 @@ def test_a_sync_signs_what_lacks_a_valid_signature_by_its_key_and_warns_if_it_dr
     team.jobs(x="false")
     team.commit()
     assert "lose their signature: x" in team.sync(a).stderr
+
+
+def test_a_sync_that_forgets_to_sign_is_refused_where_a_worker_needs_signatures(fleet, a, team):
+    sign_with_new_key(fleet, a)
+    put_record(fleet, "strict", trust=True)
+    team.jobs(x="true")
+    team.release(a, "--sign")
+    team.jobs(x="false")
+    team.commit()
+    before = fleet.remote.refs()
+    assert "without --sign, strict would no longer run these jobs: x" in team.sync(a, code=1).stderr
+    assert "Would sync" in team.sync(a, "--dry-run").stdout and fleet.remote.refs() == before
+    assert "overruled by --force" in team.sync(a, "--force").stderr and fleet.remote.refs() != before
 
 
 def test_a_mended_script_finishes_a_failed_night_under_the_jobs_signature(fleet, a, b, team):

@@ -262,3 +262,45 @@ def test_a_program_does_the_same(fleet, a, laptop, held):
         jobs.cancel(NAME, on="a")
         has_ended(a, "failed")
         assert [(row["chain"], row["state"]) for row in jobs.history(NAME, on="a")] == [(chain, "failed")]
+
+
+def test_a_machines_config_pauses_one_job_there_while_the_hub_is_down(fleet, a, laptop):
+    wire = Wire(a)
+    web_worker(a)
+    add_own_job(laptop, schedule=EACH_SECOND)
+    add_own_job(laptop, name="other", schedule=EACH_SECOND, command=f"echo >>{fleet.trace}")
+    has_ended(a, "done")
+    wire.cut()
+    assert f"`paused_jobs: [{NAME}]`" in call(a, "pause", "--name", NAME, code=1).stderr
+
+    def set_paused(*names):
+        a.configure(machine="a", labels=["web"], poll=0.3, paused_jobs=list(names))
+
+    set_paused(NAME)
+    wait_for(lambda: call_json(a, "status", "--name", NAME, "--on", "a")["paused"])
+    wait_for(lambda: not call_json(a, "status", "--name", NAME, "--on", "a")["counts"]["running"])
+    runs, others = runs_of(a), len(fleet.trace.read_text()) if fleet.trace.exists() else 0
+    wait_for(lambda: fleet.trace.exists() and len(fleet.trace.read_text()) > others + 2)
+    assert runs_of(a) == runs
+
+    wire.mend()
+    wait_for(lambda: summary_of(a).get("paused_here"))
+    notes = [(one["kind"], one["host"]) for one in health(laptop) if one["name"] == NAME and one["severity"] == "note"]
+    assert ("job_paused", "a") in notes and ("job_unheard", "a") not in notes
+    set_paused()
+    run_again(a)
+    wait_for(lambda: not summary_of(a).get("paused_here"))
+
+
+def test_health_on_a_machine_shows_its_own_jobs_as_they_are_while_the_hub_is_down(a, laptop):
+    def has_failure():
+        return "step_failed" in [one["kind"] for one in call_json(a, "health", code=1) if one.get("host") == "a"]
+
+    wire = Wire(a)
+    web_worker(a)
+    add_own_job(laptop, schedule="*/3 * * * * *", command="test ! -e broken")
+    has_ended(a, "done")
+    wire.cut()
+    assert not has_failure()
+    (a.path / "broken").touch()
+    wait_for(has_failure)

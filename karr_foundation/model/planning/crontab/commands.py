@@ -9,6 +9,7 @@ DEFAULT_SHELL = "/bin/sh"
 
 _BEFORE_PERCENT = re.compile(r"(?:\\.?|[^\\%])*", re.DOTALL)
 _TICK = re.compile(r"""karr-(chain|foundation)['"]?(\s+--(hub|config)[= ]('[^']*'|\S+))*\s+(work|chain)(\s|;|$)""")
+_TESTS = ("test", "[", "[[", "grep", "pgrep", "pidof", "mountpoint", "command", "which")
 _ENV = "/usr/bin/env"  # Root starts it, so it is not looked up in a PATH that is meant for another user.
 _NEXT_LINE = " \\\n  "
 
@@ -27,6 +28,12 @@ class Call(NamedTuple):
         words = words_of(self.command)
         is_open = words is None or self.command.count("(") > self.command.count(")") or self.command.count("`") % 2 == 1
         return is_open or self.command.endswith("+")
+
+    @property
+    def fails_when_idle(self) -> bool:
+        """Whether this is `TEST && ACTION`, whose status is the test's when there is nothing to do."""
+        words = words_of(self.command) or [""]
+        return words[0].rpartition("/")[2] in _TESTS and "&&" in words and {"||", ";"}.isdisjoint(words)
 
     @property
     def starts_a_tick(self) -> bool:

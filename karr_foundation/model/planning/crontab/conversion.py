@@ -251,5 +251,7 @@ def _doubts(entry: Entry, schedule: str, call: commands.Call, host: Host) -> Ite
         yield "-n is left out, since jobs send no mail; the config's `notify` can report failures"
     if call.looks_cut:
         yield r"cron ends the command at the first %, and so does the job; \% is a percent sign"
+    if call.fails_when_idle:
+        yield "a false test before && fails the job, where cron ignored that; `if TEST; then ACTION; fi` does not"
     if call != commands.call_of(entry.text, is_debian=not host.is_debian):
         yield rf"Debian's cron reads \\ as \ and cronie does not; the job does as {host.cron}"

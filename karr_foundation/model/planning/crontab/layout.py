@@ -10,11 +10,12 @@ import yaml
 from ....documents.writer import dump
 from .conversion import HOME, Import, ImportedJob
 
-DIFFERENCES = (
+_DIFFERENCES = (
     "Unlike cron, a job skips a time while its last run goes on (see `overlap`),",
     "and makes up for a missed time within an hour (see `catch_up`).",
+    "Output stays on the host. To see it in alerts, other clones and the web page, add `share_output: full`",
+    "to `defaults`. Whoever can read the hub can then read it.",
 )
-
 _INDENT = "  "
 
 
@@ -34,7 +35,7 @@ def text(imported: Import, source: str) -> str:
     """Return the file of jobs as YAML with the crontab's comments. It has no control character but tab and newline."""
     header = document(imported)
     jobs = header.pop("jobs")
-    opening = (f"Imported from {source}.", needs(imported), *DIFFERENCES)
+    opening = (f"Imported from {source}.", needs(imported), *_DIFFERENCES)
     lines = [*(_comment(f"# {line}") for line in opening), *_mapping(header, ""), "", "jobs:"]
     top = len(lines)
     for part in imported.parts:
