@@ -186,7 +186,9 @@ MUTANTS = {
         "return now.attempts < seen.attempts or now.attempts > seen.attempts + 1",
         "without a rewind",
         "sleep",
-        4,
+        2,
+        10,
+        "retried",
     ),
     "start sent once": Mutant(
         "execution/queued_starts.py",

@@ -77,7 +77,9 @@ class Operator:
         """Remove the jobs, and return the range of the times that each has had."""
         end = int(time.time())
         for name in (*self._jobs, OWN):
-            self.command("", "job", "remove", name, code=0)
+            if not self.command("", "job", "remove", name):  # The checker hears of a false alarm all the same.
+                self.command("", "sync", "--accept-remote")
+                self.command("", "job", "remove", name, code=0)
         return {name: range(first, end, period) for name, (first, period) in self._jobs.items()}
 
     def keep_a_worker_busy(self):

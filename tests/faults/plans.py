@@ -18,7 +18,9 @@ QUEUED, INNER, OUTER = SERVED = ("deploy", "inner", "outer")
 SERVED_STEP = JOB_STEP + "served-"
 SCRIPTED_STEP = JOB_STEP + "a"
 """The step that calls a script of its job's source."""
-SORTS = ["plain"] * 16 + "cleaned_up cleaned_up pooled approved signed_for ticket fan_out calling calling".split()
+SORTS = [
+    "plain"
+] * 16 + "retried cleaned_up cleaned_up pooled approved signed_for ticket fan_out calling calling".split()
 """The ordinary mix. Each names a method of `Plans` that draws one step or a few."""
 APPROVER = "lead@example.org"
 
@@ -156,6 +158,11 @@ class Plans:
 
     def _plain(self, id, needs):
         return [self._shell(id, needs)]
+
+    def _retried(self, id, needs):
+        """Its attempts follow each other so fast that most clones see only the last."""
+        command = self._opening + _WORK.format(beats=0, failures=2)
+        return [self._known({"id": id, "command": command, "needs": needs, "retries": 2})]
 
     def _pooled(self, id, needs):
         pool = {"name": "db", "size": POOL_SIZE}

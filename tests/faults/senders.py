@@ -20,6 +20,7 @@ class Senders:
         self._remote, self._lease = machines.fleet.remote, machines.uptime.bounds.lease
         self.laptop = machines.fleet.clone("laptop")
         self._wire = FileWire(self.laptop)
+        self._cuts = itertools.cycle((False, False, True))
         self._numbers, self._running = itertools.count(), {}
         self._rounds, self._mishap, self._is_last_round = self._round_after_round(), None, False
 
@@ -42,16 +43,14 @@ class Senders:
         self._is_last_round = True
 
     def lost_ack(self):
-        """A start lands, but its reply fails, once the job has changed again. The laptop may then be cut off too."""
+        """A start lands, but its reply fails once another start has changed the job. The laptop may then be cut off."""
 
         def mishap():
             self._wire.hang_reply()
             process = self._send(self.laptop)
             yield from self._until_held(process)
-            version, limit = self._remote.refs(f"{HUB}jobs/{QUEUED}"), time.monotonic() + self._lease
-            while self._remote.refs(f"{HUB}jobs/{QUEUED}") == version and time.monotonic() < limit:
-                yield from _pause(0.5)
-            if self._dice.random() < 0.3:
+            yield from self._at_once([])
+            if next(self._cuts):
                 self._wire.cut()
             (self._wire.folder / "held").unlink(missing_ok=True)
             yield from self._until_ended(process)
