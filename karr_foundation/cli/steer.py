@@ -84,6 +84,9 @@ def resume(context: Context) -> int:
     revised = _steer(context, SteeringCommand("resume"))
     label = revised.after.label
     context.say(f"Resumed {label}" if revised.before.paused or revised.changed_job else f"{label} was not paused")
+    summaries = ((record.name, record.summaries.get(context.name)) for record in context.hub.machines.all())
+    if held := [machine for machine, summary in summaries if summary and summary.paused_here]:
+        context.warn(f"it stays paused while `paused_jobs` in the config lists it, on {listed(held, 20)}")
     return _result(context, revised)
 
 

@@ -149,6 +149,10 @@ class Config(NamedTuple):
         """Say whether this machine has a label, in whatever case it is written."""
         return label.casefold() in map(str.casefold, self.labels)
 
+    def runs_by_itself(self, each_machine: tuple[str, ...]) -> bool:
+        """Say whether a job with this `each_machine` is one of this machine's own."""
+        return bool(each_machine) and all(map(self.has_label, each_machine))
+
     @property
     def paused_jobs(self) -> set[str]:
         """The jobs with `each_machine` that this machine holds, whatever the hub says."""

@@ -36,6 +36,15 @@ def following(own: Job | None, shared: Job, now: float) -> Job:
     return replace(own, paused=shared.paused)
 
 
+def config_pause(machine: str) -> str:
+    """Return what an own job has as `paused` while only its machine's config pauses it."""
+    return f"`paused_jobs` in the config of {machine}"
+
+
+def pauses_nothing(names: Sequence[str]) -> str:
+    return f"`paused_jobs` pauses only jobs that this machine runs by `each_machine`, and so not {listed(names)}"
+
+
 def retired(own: Job, now: float) -> Job:
     """Return what stays of an own job that is no longer for this machine: no work, and the times that it has had.
 
@@ -111,8 +120,8 @@ class OnMachine(NamedTuple):
     @property
     def has_heard(self) -> bool:
         """Whether the machine is known to follow the job's present definition and pause."""
-        follows_the_pause = self.summary.paused_here or self.summary.paused == (self.job.paused is not None)
-        return self.is_meant and self.summary.version == version(self.job) and follows_the_pause
+        heard = self.summary.version, self.summary.paused
+        return self.is_meant and heard == (version(self.job), self.job.paused is not None)
 
     @property
     def newest(self) -> OwnRun:

@@ -159,12 +159,12 @@ class _Sync:
 
     def _why_not_unsigned(self, to_store: Sequence[Job]) -> str | None:
         """Object to taking signatures away in a fleet that asks for them, since those jobs would stop there."""
-        stored = (self._hub.jobs.find(job.name) for job in to_store)
-        lost = [job.name for job in stored if job and job.signature is not None]
-        strict = [record.name for record in self._hub.machines.all() if record.trust]
-        if self._options.signer or self._actor.dry_run or not (lost and strict):
+        if self._options.signer or self._actor.dry_run:
             return None
-        return f"without --sign, {listed(strict)} would no longer run these jobs: {listed(lost)}"
+        strict = [record for record in self._hub.machines.all() if record.trust]
+        signed = (job for job in to_store if (old := self._hub.jobs.find(job.name)) and old.signature is not None)
+        lost = [job.name for job in signed if any(record.has_labels(job.each_machine) for record in strict)]
+        return f"without --sign, workers with `trust` would refuse these jobs: {listed(lost)}" if lost else None
 
     def _why_not_after(self, last: str) -> str | None:
         at, ours = f"the set {self.name} is at commit {last[:12]}", self._source.commit[:12]

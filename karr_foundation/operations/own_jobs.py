@@ -35,6 +35,8 @@ def start(actor: Actor, name: str, given: Mapping[str, str], on: str | None) -> 
             raise KarrError(f"an earlier start of the job {name} is still open on {listed(waiting, _MOST_NAMED)}")
         if waiting:
             actor.warn(f"left out, since an earlier start is still open there: {listed(waiting, _MOST_NAMED)}")
+        if held := [place.record.name for place in places if place.summary.paused_here]:
+            actor.warn(f"the start waits while `paused_jobs` in the config lists it, on {listed(held, _MOST_NAMED)}")
         machines = tuple(machine for machine in request.machines if machine not in waiting)
         return replace(request, action="start", machines=machines, params=dict(given))
 

@@ -21,6 +21,7 @@ from ..local import checking, files
 from ..machine import availability, child, notify, secrets, workdir
 from ..machine import config as configs
 from ..model.chain import Chain
+from ..model.own_jobs import pauses_nothing
 from ..model.words import listed, plural
 from .fleet import machine_views
 from .jobs import problem
@@ -256,6 +257,9 @@ def _stuck(machine: MachineContext, chain: Chain) -> Iterator[str]:
 
 def _jobs(machine: MachineContext) -> Findings:
     yield from (("warn", why) for why in machine.hub.jobs.broken().values())
+    own = {job.name for job in machine.hub.jobs.all() if machine.config.runs_by_itself(job.each_machine)}
+    if idle := sorted(machine.config.paused_jobs - own):
+        yield "warn", pauses_nothing(idle)
     for job in machine.hub.jobs.all():
         if why := problem(job, time.time(), machine.hub.machines.all()):
             yield "warn", f"job {job.name}: {why}"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..model import stamps
 from ..model.job import Job
 from ..model.machines import MachineRecord
-from ..model.own_jobs import OnMachine, on_machines
+from ..model.own_jobs import OnMachine, config_pause, on_machines
 from ..model.own_summary import OwnRun
 from ..model.reporting import own_health
 from ..model.summary import Health
@@ -38,6 +38,7 @@ class MachineRow(NamedTuple):
         elif record.is_silent(now):
             problems = [f"its worker was last seen at {record.seen}; it may be running without the hub"]
         notes = [summary.waits, *(f"has yet to {one.action} it, as asked" for one in place.open_requests(now))]
+        notes += [f"paused by {config_pause(record.name)}"] if summary.paused_here else []
         notes += [] if place.has_heard or place.needs_upgrade else ["has yet to hear of the job as it is now"]
         is_overdue = not record.is_silent(now) and (record.age(now) or 0) > record.heartbeat + _LATE_BY
         notes += ["its heartbeat is overdue"] if is_overdue else []

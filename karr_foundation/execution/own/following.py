@@ -35,11 +35,11 @@ class Heard(NamedTuple):
 def heard_from(real: MachineContext, *, is_pulled: bool) -> Heard:
     """Return what the real hub's present view has for this machine."""
     hub, config = real.hub, real.config
-    jobs = {
-        job.name: job for job in hub.jobs.all() if job.each_machine and all(map(config.has_label, job.each_machine))
-    }
+    jobs = {job.name: job for job in hub.jobs.all() if config.runs_by_itself(job.each_machine)}
     for name in jobs.keys() & config.paused_jobs:
-        jobs[name] = replace(jobs[name], paused=jobs[name].paused or f"`paused_jobs` in the config of {config.name}")
+        jobs[name] = replace(jobs[name], paused=jobs[name].paused or own_jobs.config_pause(config.name))
+    if is_pulled and (idle := sorted(config.paused_jobs - jobs.keys())):
+        real.warn(own_jobs.pauses_nothing(idle))
     trees = {job.source.tree for job in jobs.values() if job.source}
     sources = {tree: commit for tree in trees if (commit := own_hubs.source_commit(hub, tree))}
     record = hub.machines.find(config.name)

@@ -55,7 +55,7 @@ def of_runs(own: MachineContext, job: Job, before: OwnSummary) -> OwnSummary:
     summary = replace(
         _with_ended(hub, job.name, live, before),
         version=own_jobs.version(job),
-        paused=job.paused is not None,
+        paused=job.paused not in (None, own_jobs.config_pause(own.config.name)),
         paused_here=job.name in own.config.paused_jobs,
         retired=own_jobs.is_retired(job),
         handled=job.handled,

@@ -9,7 +9,7 @@ from ...hub import notices, own_hubs, start_reasons, starts, waits
 from ...hub.hub import Hub
 from ...hub.pool_places import why_outside_its_pool
 from ...machine import output
-from ...model import fleet, stamps
+from ...model import fleet, own_jobs, stamps
 from ...model.chain import Chain
 from ...model.declines import Decline
 from ...model.job import CLOCK_SLACK, Job
@@ -77,7 +77,10 @@ def _with_present_own_jobs(machine: MachineContext, found: Findings) -> Findings
         own.reload()
         if not own.machines.find(name):
             return found
-        return own_health.renewed(name, found, findings(MachineContext(own, machine.config, takes_steps=False)))
+        jobs = {job.name for job in own.jobs.all() if not own_jobs.is_retired(job)}
+        present = findings(MachineContext(own, machine.config, takes_steps=False))
+    of_its_jobs = {key: one for key, one in present.items() if one.alert.name in jobs}
+    return own_health.renewed(name, found, of_its_jobs, sorted(jobs & machine.config.paused_jobs))
 
 
 def pull(hub: Hub) -> None:

@@ -1,12 +1,12 @@
 """Finds what a person should know of the jobs that machines run by themselves, from the machines' records alone."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .. import stamps
 from ..job import Job
 from ..machines import MachineRecord
-from ..own_jobs import OnMachine, on_machines
+from ..own_jobs import OnMachine, config_pause, on_machines
 from ..record import replace
 from ..words import listed
 from . import alerts
@@ -25,18 +25,24 @@ def _on_machine(machine: str, key: str, finding: Finding) -> tuple[str, Finding]
     command = ["job", "start", alert.name or ""] if alert.event in _MENDED_BY_A_START else ["status"]
     fix = [] if alert.event == "chain_done" else [[*command, "--on", machine]]
     alert = replace(alert, host=machine, message=message, fix=None)
-    return _prefix(machine) + key, finding._replace(alert=alert, fix=fix)
+    return f"on {machine.casefold()} {key}", finding._replace(alert=alert, fix=fix)
 
 
-def _prefix(machine: str) -> str:
-    return f"on {machine.casefold()} "
+def renewed(machine: str, of_the_fleet: Findings, of_its_jobs: Findings, paused_here: Iterable[str]) -> Findings:
+    """Bring an old view's findings up to date with the problems that a machine's jobs have now, and with its config."""
+    present = dict(_on_machine(machine, key, one) for key, one in of_its_jobs.items() if one.severity == "problem")
+    outdated = {(one.alert.event, one.alert.name) for one in present.values()}
+
+    def still_holds(alert: Alert) -> bool:
+        return alert.host != machine or not (alert.event == "job_paused" or (alert.event, alert.name) in outdated)
+
+    kept = {key: one for key, one in of_the_fleet.items() if still_holds(one.alert)}
+    return kept | present | dict(_paused_here(name, machine) for name in paused_here)
 
 
-def renewed(machine: str, of_the_fleet: Findings, of_its_own_hub: Findings) -> Findings:
-    """Put the problems of a machine's own hub in place of what its record has said of its jobs."""
-    present = ((key, one) for key, one in of_its_own_hub.items() if one.alert.name and one.severity == "problem")
-    others = {key: one for key, one in of_the_fleet.items() if not key.startswith(_prefix(machine))}
-    return others | dict(_on_machine(machine, *pair) for pair in present)
+def _paused_here(name: str, machine: str) -> tuple[str, Finding]:
+    alert = alerts.about(name, None, "job_paused", f"job {name} is paused by {config_pause(machine)}")
+    return f"job {name} paused {machine}", Finding(replace(alert, host=machine), "note", is_event=False)
 
 
 def alerts_on_machine(machine: str, found: Alerts) -> Alerts:
@@ -80,10 +86,7 @@ def of_place(place: OnMachine, now: float) -> Findings:
         elif now - (stamps.seconds(finding.alert.since) or 0) < _TOLD_FOR:
             found.append((key, finding))
     turned = dict(_on_machine(machine, *pair) for pair in (*found, *_unmet_requests(place, now)))
-    if summary.paused_here:
-        message = f"job {job.name} is paused on {machine}, by `paused_jobs` in that machine's config"
-        alert = replace(alerts.about(job.name, None, "job_paused", message), host=machine)
-        turned[f"job {job.name} paused {machine}"] = Finding(alert, "note", is_event=False)
+    turned |= dict([_paused_here(job.name, machine)]) if summary.paused_here else {}
     return turned if place.has_heard else turned | _unheard(job.name, machine, "of its present definition or pause")
 
 

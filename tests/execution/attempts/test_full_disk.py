@@ -8,6 +8,12 @@ import pytest
 from tests.support.fleet import finish
 
 
+@pytest.fixture(autouse=True)
+def no_bytecode(monkeypatch):
+    """Under a limit on files' sizes, Python would store cut-off bytecode, on which every later test would fail."""
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+
+
 def file_limit(size):
     """A full disk for root and others alike: no file may grow beyond `size`."""
     return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))}

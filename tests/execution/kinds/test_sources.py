@@ -210,12 +210,13 @@ def test_a_sync_signs_what_lacks_a_valid_signature_by_its_key_and_warns_if_it_dr
 def test_a_sync_that_forgets_to_sign_is_refused_where_a_worker_needs_signatures(fleet, a, team):
     sign_with_new_key(fleet, a)
     put_record(fleet, "strict", trust=True)
+    team.jobs("far.yml", elsewhere={"command": "true", "each_machine": "lax"})
     team.jobs(x="true")
     team.release(a, "--sign")
     team.jobs(x="false")
     team.commit()
     before = fleet.remote.refs()
-    assert "without --sign, strict would no longer run these jobs: x" in team.sync(a, code=1).stderr
+    assert "without --sign, workers with `trust` would refuse these jobs: x. Nothing" in team.sync(a, code=1).stderr
     assert "Would sync" in team.sync(a, "--dry-run").stdout and fleet.remote.refs() == before
     assert "overruled by --force" in team.sync(a, "--force").stderr and fleet.remote.refs() != before
 

@@ -282,23 +282,39 @@ def test_a_machines_config_pauses_one_job_there_while_the_hub_is_down(fleet, a, 
     runs, others = runs_of(a), len(fleet.trace.read_text()) if fleet.trace.exists() else 0
     wait_for(lambda: fleet.trace.exists() and len(fleet.trace.read_text()) > others + 2)
     assert runs_of(a) == runs
+    assert [one["name"] for one in call_json(a, "health", code=1) if one["kind"] == "job_paused"] == [NAME]
 
     wire.mend()
     wait_for(lambda: summary_of(a).get("paused_here"))
     notes = [(one["kind"], one["host"]) for one in health(laptop) if one["name"] == NAME and one["severity"] == "note"]
     assert ("job_paused", "a") in notes and ("job_unheard", "a") not in notes
-    set_paused()
+    assert "paused by `paused_jobs` in the config of a" in rows(laptop)["a"]["note"]
+    assert "waits while `paused_jobs`" in call(laptop, "job", "start", NAME).stderr
+    assert "stays paused while `paused_jobs`" in call(laptop, "resume", "--name", NAME).stderr
+
+    wire.cut()
+    call(laptop, "pause", "--name", NAME)
+    assert not rows(laptop)["a"]["heard"]
+    call(laptop, "resume", "--name", NAME)
+    wire.mend()
+    set_paused("typo")
+    assert "and so not typo" in a.run("doctor", code=None).stdout
     run_again(a)
     wait_for(lambda: not summary_of(a).get("paused_here"))
 
 
 def test_health_on_a_machine_shows_its_own_jobs_as_they_are_while_the_hub_is_down(a, laptop):
     def has_failure():
-        return "step_failed" in [one["kind"] for one in call_json(a, "health", code=1) if one.get("host") == "a"]
+        found = call_json(a, "health", code=1)
+        return ("step_failed", "problem", "a") in [(one["kind"], one["severity"], one.get("host")) for one in found]
 
     wire = Wire(a)
     web_worker(a)
     add_own_job(laptop, schedule="*/3 * * * * *", command="test ! -e broken")
+    add_own_job(laptop, name="removed", command="false")
+    start_and_wait(laptop, name="removed", code=3)
+    call(laptop, "job", "remove", "removed")
+    wait_for(lambda: summary_of(a, "removed").get("retired"))
     has_ended(a, "done")
     wire.cut()
     assert not has_failure()
