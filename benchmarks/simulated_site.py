@@ -16,7 +16,7 @@ from bench import Bench, command, require
 
 from karr_foundation import Git, Jobs
 from karr_foundation.execution.context import MachineContext
-from karr_foundation.execution.scheduler.loop import TickOptions
+from karr_foundation.execution.options import TickOptions
 from karr_foundation.execution.upkeep import retention
 from karr_foundation.execution.worker.loop import Worker
 from karr_foundation.hub import retired

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from ..documents import schema
 from ..errors import GitError, KarrError
 from ..execution.context import MachineContext, find_hub
-from ..execution.engine import Engine, Ticked
+from ..execution.engine import Engine
 from ..execution.events import EventKind, TickEvent
 from ..execution.kinds import facts
-from ..execution.scheduler.loop import TickOptions
+from ..execution.options import TickOptions
+from ..execution.ticked import Ticked
 from ..execution.upkeep import health
 from ..execution.upkeep.retention import Retention
 from ..machine import config as configs

@@ -17,7 +17,7 @@ from ..model.words import listed, tallied
 from ..operations import jobs
 from ..views import own_jobs as own_views
 from ..views.jobs import JobView
-from . import inputs, own_jobs, queues, status
+from . import chains, inputs, own_jobs, queues
 from .arguments import UsageError
 from .context import Context
 from .terminal import Part, titles
@@ -126,7 +126,7 @@ def start(context: Context) -> int:
     if paused := context.hub.header(name).paused:
         context.warn(f"the chain is paused by {paused}: {context.command_line(['resume'], name)}")
     if context["--wait"]:
-        return status.wait_for(context, name, chain_id)
+        return chains.wait_for(context, name, chain_id)
     return context.result({"chain": chain_id, "name": name})
 
 
@@ -141,7 +141,7 @@ def _requested(context: Context, name: str, request: JobRequest) -> int:
         shown = ((machine, (word, word)) for machine, word in outcomes.items() if word != "done" or not context.quiet)
         context.terminal.table(list(shown), "  ")
     context.result(result | {"outcomes": outcomes})
-    return status.EXIT_CODES[health]
+    return chains.EXIT_CODES[health]
 
 
 def remove(context: Context) -> int:

@@ -13,7 +13,7 @@ from ..model.summary import Health
 from ..model.words import assignments, listed
 from ..operations import queues
 from ..views import queues as views
-from . import status
+from . import chains
 from .arguments import UsageError
 from .context import Context
 from .polling import Poll
@@ -76,7 +76,7 @@ def _wait_for(context: Context, name: str, start: Start) -> int:
     found = _past_the_queue(context, name, start)
     if found.chain:
         try:
-            return status.wait_for(context, name, found.chain)
+            return chains.wait_for(context, name, found.chain)
         except NoSuchChain:  # It has left the history, or a rewind has erased it. The job's record knows which.
             if (found := _past_the_queue(context, name, found.start)).is_open:
                 raise
@@ -102,4 +102,4 @@ def _without_chain(context: Context, found: Standing) -> int:
     if not is_done:
         context.terminal.message(found.words)
     context.result(result | {"state": "dropped" if found.phase == "missing" else found.phase}, *[found.words] * is_done)
-    return status.EXIT_CODES[Health.DONE if is_done else Health.FAILED]
+    return chains.EXIT_CODES[Health.DONE if is_done else Health.FAILED]

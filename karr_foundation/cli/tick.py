@@ -5,8 +5,9 @@ import math
 from collections.abc import Callable
 
 from ..errors import GitError, KarrError
-from ..execution.engine import Engine, Ticked
-from ..execution.scheduler.loop import TickOptions
+from ..execution.engine import Engine
+from ..execution.options import TickOptions
+from ..execution.ticked import Ticked
 from ..execution.upkeep import outage
 from ..execution.upkeep.retention import Retention
 from ..model.summary import Health
@@ -54,7 +55,7 @@ def run(context: Context) -> int:
 
 def run_to_the_end(context: Context, display: TickDisplay, name: str, work: Callable[[], Ticked]) -> int:
     """Do the work on a stored chain, say where that has left it, and return the exit code."""
-    from . import status  # A cron tick does not need this.
+    from . import chains  # A cron tick does not need this.
 
     stop = context.machine.stop
     try:
@@ -67,13 +68,13 @@ def run_to_the_end(context: Context, display: TickDisplay, name: str, work: Call
     display.print_news(ticked)
     ended = context.hub.chain(name)
     if context.json or not context.quiet:
-        status.report(context, ended, unfinished_only=True)
+        chains.report(context, ended, unfinished_only=True)
     if stop.signal:
         return 128 + stop.signal
-    health = status.summary_of(ended).health()
+    health = chains.summary_of(ended).health()
     if ticked.trouble and (health is Health.UNFINISHED or context.hub.unpublished):
         return 1
-    return status.EXIT_CODES[health]
+    return chains.EXIT_CODES[health]
 
 
 def ticking(context: Context) -> contextlib.AbstractContextManager[None]:

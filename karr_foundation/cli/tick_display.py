@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ..execution.engine import Ticked
 from ..execution.events import TickEvent
+from ..execution.ticked import Ticked
 from ..machine import notify, output
 from ..model.card_names import short_card
 from ..model.stamps import span

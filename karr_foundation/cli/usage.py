@@ -221,7 +221,7 @@ GROUPS: dict[str, dict[str, Command]] = {
             _NO_SYNC + "--prometheus  Print metrics in the text format of Prometheus.\n",
         ),
         "list": Command(
-            "status.list_chains",
+            "chains.list_chains",
             "",
             "The hub's chains",
             _NO_SYNC + "--check  Exit 3 if any chain or job needs a person, 4 if a chain is unfinished.\n",
@@ -259,7 +259,7 @@ GROUPS: dict[str, dict[str, Command]] = {
             + "--check  Exit 0 only if the chain is done; 3 if it failed or is late, 4 if it is unfinished.\n"
             + "--max-age DURATION  As --check, and exit 3 if the chain was planned longer ago than that.\n",
         ),
-        "show": Command("status.show", "STEP", "Everything about one step", _PAST),
+        "show": Command("chains.show", "STEP", "Everything about one step", _PAST),
         "graph": Command("graph.graph", "", "Draw a chain", _PAST + "--format FORMAT  text, dot or mermaid.\n"),
         "runs": Command("runs.runs", "", "The runs that have a log", _READ + "--all  Not only the newest 20.\n"),
         "log": Command("runs.log", "[RUN]", "The log of one run; the newest without RUN", _READ),
@@ -282,7 +282,7 @@ GROUPS: dict[str, dict[str, Command]] = {
             + "--user-header NAME  The header in which a proxy says who is logged in.\n",
         ),
         "wait": Command(
-            "status.wait",
+            "chains.wait",
             "",
             "Block until the chain is done, has failed or is overdue",
             _READ + "--timeout DURATION  Give up after that long, with exit 4.\n",

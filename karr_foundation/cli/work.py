@@ -5,8 +5,8 @@ import os
 import signal
 import sys
 
+from ..execution.options import TickOptions
 from ..execution.own.link import OwnDisplay
-from ..execution.scheduler.loop import TickOptions
 from ..execution.worker.loop import Worker
 from ..hub import own_refs
 from ..machine import locks

@@ -84,12 +84,14 @@ def conform(value: Any, schema: Any) -> Any:
     types = schema["type"]
     if (types == "string" and type(value) is str) or (types == "integer" and type(value) is int):
         return value
-    if isinstance(value, Mapping):
+    if type(value) is dict or isinstance(value, Mapping):
         properties, other = schema.get("properties", {}), schema.get("additionalProperties") or {}
         fields = {}
         for key, item in value.items():
             described = properties.get(key, other)
-            if item is not None or not isinstance(described, dict) or "null" in described.get("type", "null"):
+            if type(item) is type(key) is str and type(described) is dict and described.get("type") == "string":
+                fields[key] = item  # Most values are text that is meant to be, so this spares a long chain many calls.
+            elif item is not None or not isinstance(described, dict) or "null" in described.get("type", "null"):
                 fields[key if type(key) is str else spelling(key)] = conform(item, described)
         return fields
     if isinstance(value, (list, tuple)):

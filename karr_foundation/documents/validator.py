@@ -89,8 +89,9 @@ def _validator(reference: str) -> Any:
         return ()
 
     def properties(validator: Any, described: Any, value: Any, _schema: Any) -> Iterator[Any]:
-        for key in filter(value.__contains__, described) if isinstance(value, dict) else ():
-            yield from descend(validator, value[key], described[key], key)
+        for key in filter(described.__contains__, value) if isinstance(value, dict) else ():
+            if found := descend(validator, value[key], described[key], key):
+                yield from found
 
     def items(validator: Any, described: Any, value: Any, _schema: Any) -> Iterator[Any]:
         for index, item in enumerate(value if isinstance(value, list) else ()):
@@ -106,7 +107,7 @@ def _validator(reference: str) -> Any:
 
     def of_type(validator: Any, types: Any, value: Any, schema: Any) -> Any:
         """Pass the commonest cases without a look at `jsonschema`'s table of types."""
-        is_plain = _JSON_TYPES.get(type(value)) == types
+        is_plain = _JSON_TYPES.get(type(value)) in (types if type(types) is list else (types,))
         return () if is_plain else standard.VALIDATORS["type"](validator, types, value, schema)
 
     keywords = {"type": of_type, "properties": properties, "items": items, "allOf": all_of}

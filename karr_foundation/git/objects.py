@@ -32,6 +32,10 @@ class Reader:
     def __init__(self, launcher: Launcher) -> None:
         self._process = OpenGit(launcher, "cat-file", "--batch")
 
+    def start(self) -> None:
+        """Start the process ahead of the first request."""
+        self._process.send(b"")
+
     def read(self, targets: Sequence[str], file: str = "data") -> list[bytes | None]:
         """Return the payload behind each commit id or ref name, or None where there is none."""
         payloads: list[bytes | None] = []

@@ -115,8 +115,9 @@ class Launcher:
         settings: Mapping[str, str] = {},
         variables: Mapping[str, str] = {},
         in_time: Callable[[], bool] | None = None,
+        meanwhile: Callable[[], None] = lambda: None,
     ) -> Finished:
-        """Run git to its end, or until `in_time` turns false.
+        """Run git to its end, or until `in_time` turns false. `meanwhile` is called once git has started.
 
         The streams are temporary files, since a detached `gc` or a shared ssh connection would hold pipes open.
         """
@@ -125,6 +126,7 @@ class Launcher:
             given.seek(0)
             command = self.start(arguments, (given, out, err), settings, variables=variables)
             with _awaiting(command.pid), _time_limit(command.pid, in_time) as timed_out:
+                meanwhile()
                 code = command.exit_code
             out.seek(0)
             said = (self.full_disks() if code else "") + _text(err)

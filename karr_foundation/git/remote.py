@@ -309,6 +309,7 @@ class Remote:
             settings={**self._settings, **settings},
             variables=variables,
             in_time=lambda: self._git.keeps_waiting(limit),
+            meanwhile=self._git.use_the_wait,
         )
 
     def _fetch_error(self, done: Finished) -> RemoteError:

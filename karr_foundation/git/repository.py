@@ -3,11 +3,12 @@
 import contextlib
 import copy
 import functools
+import importlib
 import math
 import os
 import re
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,6 +73,8 @@ class Git:
 
     Plumbing processes start on first use and stay open until `close`. Only one thread may use it; see `twin`.
     """
+
+    _to_import: str | None = None
 
     def __init__(self, dir: str | os.PathLike[str] = ".", *, named: bool | None = None) -> None:
         """`named` says that the user chose `dir`, so it may be a bare repository. It defaults to `dir != "."`."""
@@ -181,6 +184,22 @@ class Git:
         """Make the directory for this clone's own files, if need be, and share it as the repository is shared."""
         files.make_state_directory(self.clone_state, self.config.get("core.sharedrepository", ""))
         files.make_folder(self.state_directory)
+
+    @contextlib.contextmanager
+    def importing_meanwhile(self, module: str) -> Iterator[None]:
+        """Import a module while the block waits for the remote, if it does. That hides a tenth of an idle tick."""
+        self._to_import = module
+        try:
+            yield
+        finally:
+            self._to_import = None
+
+    def use_the_wait(self) -> None:
+        """Do what `importing_meanwhile` has asked for, and start the reader, which is needed next."""
+        if module := self._to_import:
+            importlib.import_module(module)
+            with contextlib.suppress(GitError):  # The first read tries again.
+                self._reader.start()
 
     def read(self, target: str) -> bytes | None:
         """Return the payload behind a commit id or ref name, or None if there is none."""

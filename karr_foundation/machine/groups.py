@@ -89,3 +89,8 @@ def _members(group: int) -> dict[int, bytes]:
     pids = [int(name) for name in os.listdir("/proc") if name.isdigit()] if sys.platform == "linux" else []
     found = {pid: stat_fields(pid) for pid in pids}
     return {pid: fields[_STATE_FIELD] for pid, fields in found.items() if fields and int(fields[_GROUP_FIELD]) == group}
+
+
+def why_unendable(group: int) -> str:
+    """Say why a step stays running: its process group cannot be ended."""
+    return f"its process group {group} cannot be ended, as under sudo; end it there (sudo kill -- -{group})"

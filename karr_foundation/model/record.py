@@ -1,9 +1,10 @@
 """The base of every typed value that is stored as a document."""
 
 import dataclasses
+import inspect
 import types
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, cast
 
 R = TypeVar("R", bound="Record")
 T = TypeVar("T")
@@ -11,20 +12,24 @@ T = TypeVar("T")
 NOTHING: Mapping[str, Any] = types.MappingProxyType({})
 
 
+class _Renamed(NamedTuple):
+    key: str
+    default: Any
+
+
 def stored_as(key: str, default: T) -> T:
     """Declare an attribute whose key in the document is not its name."""
-    return dataclasses.field(default=default, metadata={"key": key})
+    return cast(T, _Renamed(key, default))
 
 
 def mapping(key: str | None = None) -> Mapping[str, Any]:
     """Declare an attribute that holds a mapping, and is empty by default. `key` is as for `stored_as`."""
-    return dataclasses.field(default_factory=lambda: NOTHING, metadata={"key": key} if key else None)
+    return stored_as(key, NOTHING) if key else NOTHING
 
 
 def part(kind: type[R]) -> R:
     """Declare an attribute that holds another record, and is empty by default."""
-    empty = kind()
-    return dataclasses.field(default_factory=lambda: empty)
+    return kind()
 
 
 if TYPE_CHECKING:
@@ -41,12 +46,13 @@ else:
 
     def record(cls):
         """Declare a subclass of `Record`."""
-        cls._attributes = {}
-        for field in dataclasses.fields(dataclasses.dataclass(cls, init=False, repr=False, eq=False)):
-            default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-            key = field.metadata.get("key", field.name)
-            cls._attributes[field.name] = _Attribute(len(cls._attributes), key, default)
-            setattr(cls, field.name, default)
+        cls._attributes = dict(getattr(cls, "_attributes", {}))
+        for name in (name for name in inspect.get_annotations(cls) if not name.startswith("_")):
+            declared = vars(cls).get(name, dataclasses.MISSING)
+            key, default = declared if type(declared) is _Renamed else (name, declared)
+            position = cls._attributes[name].position if name in cls._attributes else len(cls._attributes)
+            cls._attributes[name] = _Attribute(position, key, default)
+            setattr(cls, name, default)
         cls._by_key = {each.key: (name, each.default) for name, each in cls._attributes.items() if name != "extra"}
         cls._required = {name for name, each in cls._attributes.items() if each.default is dataclasses.MISSING}
         return cls

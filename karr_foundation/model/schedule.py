@@ -4,7 +4,6 @@ import datetime
 import heapq
 import itertools
 import re
-import zoneinfo
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -54,6 +53,8 @@ class Schedule(NamedTuple):
         try:
             zone = self._zone()
         except (KeyError, ValueError, OSError):
+            import zoneinfo
+
             hint = suggestion(self.timezone, zoneinfo.available_timezones()) or "; write one such as Europe/Berlin"
             yield Problem(("timezone",), f"there is no time zone {shown(self.timezone)}{hint}")
             zone = datetime.timezone.utc
@@ -116,7 +117,11 @@ class Schedule(NamedTuple):
     def _zone(self) -> datetime.tzinfo:
         if self.timezone in ("localtime", "posixrules"):  # These zones differ from machine to machine.
             raise ValueError(self.timezone)
-        return datetime.timezone.utc if self.timezone == "UTC" else zoneinfo.ZoneInfo(self.timezone)
+        if self.timezone == "UTC":
+            return datetime.timezone.utc
+        import zoneinfo  # It takes a hundredth of an idle tick.
+
+        return zoneinfo.ZoneInfo(self.timezone)
 
     def _times(self, expression: str, start: float, *, reverse: bool = False) -> Iterator[int]:
         """Yield an expression's times from `start` on, or back. In an hour that repeats, some may be on its wrong side.

@@ -7,7 +7,8 @@ from typing import Any
 from ..documents.reader import Document
 from ..execution import items
 from ..execution.context import MachineContext
-from ..execution.engine import Engine, Ticked
+from ..execution.engine import Engine
+from ..execution.ticked import Ticked
 from ..machine.trust import Signer
 from ..model.chain import Chain
 from ..model.planning import plan as plans

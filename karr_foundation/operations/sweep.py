@@ -10,11 +10,12 @@ from ..board.board import Board
 from ..documents import checking, reader, schema
 from ..documents.reader import Document
 from ..execution.context import MachineContext
-from ..execution.engine import Engine, Ticked
+from ..execution.engine import Engine
 from ..execution.events import Report, TickEvent
 from ..execution.kinds.decisions import Defer
 from ..execution.kinds.ticket.mode import TicketMode
-from ..execution.scheduler.loop import TickOptions
+from ..execution.options import TickOptions
+from ..execution.ticked import Ticked
 from ..execution.upkeep.retention import Retention
 from ..local import state
 from ..machine import child, locks, workdir

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ...errors import GitError, KarrError, will_pass
-from ...machine import child, output
+from ...machine import child, groups, output
 from ...machine.child import Exit
 from ...machine.journal import Journal
 from ...machine.masking import Masker
@@ -25,11 +25,6 @@ from .output_keeper import OutputKeeper
 
 _JUDGED_BYTES = 2**20  # An agent is judged by this much of the end of its output.
 _UNRENEWED = Outcome("interrupted", "stopped: its lease could not be renewed")
-
-
-def unendable(group: int) -> str:
-    """Say why a step stays running: its process group cannot be ended."""
-    return f"its process group {group} cannot be ended, as under sudo; end it there (sudo kill -- -{group})"
 
 
 class _NotStarted(Exception):
@@ -181,7 +176,7 @@ class Attempt:
         values = Path(process.environment["KARR_OUTPUT"])
         if ended.abandoned:
             self._is_abandoned = True  # The journal entry stays open; a later tick waits for the process group.
-            return Outcome("interrupted", unendable(int(self._journal.entries[self._token].group or 0)))
+            return Outcome("interrupted", groups.why_unendable(int(self._journal.entries[self._token].group or 0)))
         if self._watchdog and not ended.error and self._watchdog.dismiss():
             self.stop(_UNRENEWED)
             ended = ended._replace(stopped=True)
@@ -260,7 +255,7 @@ class Attempt:
         """Say whether to keep waiting for a process group that cannot be ended. The first call reports it as stuck."""
         if self._lease and not self._is_stuck:
             self._is_stuck = True
-            self._leases.report_stuck(self._lease, unendable(group))
+            self._leases.report_stuck(self._lease, groups.why_unendable(group))
         return not (self._stop_request or self._is_let_go)
 
     def _reason_to_stop(self) -> Outcome | None:

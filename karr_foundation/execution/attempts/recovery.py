@@ -18,7 +18,6 @@ from ...model.running.transition import Transition
 from ...model.stamps import span
 from ...model.step import Result, Step, StepAddress
 from ..context import MachineContext
-from .attempt import unendable
 
 
 def silent_steps(machine: MachineContext, chain: Chain, running: Sequence[Step]) -> list[Step]:
@@ -137,7 +136,7 @@ class Recovery:
         hub = self._machine.hub
         lost = Outcome("lost", f"lost: the worker or tick on {self._machine.config.name} died while it ran")
         if not entry.outcome and entry.group and groups.is_orphan(entry.group, entry.born, entry.token):
-            claims.renew(hub, {entry.token: entry.subject}, {entry.token: unendable(entry.group)})
+            claims.renew(hub, {entry.token: entry.subject}, {entry.token: groups.why_unendable(entry.group)})
             return None
         if entry.subject is COORDINATOR_TURN:
             if not planner.last_turn(hub).is_held_by(entry.token):

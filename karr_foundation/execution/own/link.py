@@ -17,9 +17,9 @@ from ...model.own_summary import Summaries
 from ...model.running import live_logs
 from ...model.step import Step
 from ..context import MachineContext
-from ..engine import Ticked
 from ..events import Report
-from ..scheduler.loop import TickOptions
+from ..options import TickOptions
+from ..ticked import Ticked
 from ..upkeep import declines
 from . import following, restoring, summaries
 from .context import OwnContext

@@ -15,10 +15,11 @@ from ...model.machines import MachineRecord
 from ...model.record import replace
 from ..attempts.recovery import give_up_unsaved
 from ..context import MachineContext
-from ..engine import Engine, Ticked
+from ..engine import Engine
 from ..events import Report
-from ..scheduler.loop import TickOptions
+from ..options import TickOptions
 from ..scheduler.publisher import StepPublisher
+from ..ticked import Ticked
 from ..upkeep import declines, tidying
 from . import following, requests
 from .context import OwnContext

@@ -27,7 +27,7 @@ def load_everything() -> None:
     for module in pkgutil.walk_packages([str(_PACKAGE_FILE.parent)], "karr_foundation."):
         if module.name.split(".")[1] not in ("__main__", "web"):
             importlib.import_module(module.name)
-    for library in ("jsonschema", "regex"):
+    for library in ("jsonschema", "regex", "zoneinfo"):
         importlib.import_module(library)
     for name in schema.NAMES:
         schema.load(name)

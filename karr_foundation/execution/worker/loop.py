@@ -17,13 +17,14 @@ from ...model import stamps
 from ...model.machines import MOST_AT_ONCE, MachineRecord
 from ..attempts.recovery import give_up_unsaved
 from ..context import MachineContext
-from ..engine import Engine, Ticked
+from ..engine import Engine
 from ..events import Report
+from ..options import TickOptions
 from ..own.link import OwnDisplay, OwnLink
 from ..remote_watch import RemoteWatch
-from ..scheduler.loop import TickOptions
 from ..scheduler.publisher import StepPublisher
 from ..setbacks import HEARTBEAT, PRUNING
+from ..ticked import Ticked
 from ..upkeep import declines, retention, tidying
 from ..upkeep.notifications import tell_of_recovery
 from .changes import Changes, load_everything
