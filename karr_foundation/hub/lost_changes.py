@@ -1,4 +1,4 @@
-"""Decides what a restore makes of a job, a machine's record or the last syncs, if the remote has them too.
+"""Decides what a restore makes of a job, a step, a machine's record or the last syncs, if the remote has them too.
 
 Somebody who has not seen the rewind may have changed the remote's version since. So the document, the pause and the
 scheduled times are judged apart. Clocks decide only where a lineage cannot, as after a write by release 0.2.
@@ -13,6 +13,7 @@ from ..model.lineage import Trail
 from ..model.machines import MachineRecord
 from ..model.record import replace, updated
 from ..model.source import Source
+from ..model.step import Step
 from .job_copies import FROM_JOB_ADD
 from .rewinds import job_went_back
 
@@ -70,6 +71,19 @@ def of_job(ours: Job, theirs: Job, token: str, *, seems_older: bool) -> Verdict 
     job = replace(job, paused=paused, handled=(*ours.handled, *new_times), passed_over=tuple(rows), token=token)
     lineage = replace(lineage, writes=lineage.writes + 1, paused=paused is not None)
     return Verdict("merge", replace(job, lineage=lineage, queue=queue))
+
+
+def has_lost_a_decision(ours: Step, theirs: Step) -> bool:
+    """Say whether the remote's step lacks a hold, or an end that took no attempt, and has had no other change since.
+
+    Such a loss is no evidence of a rewind, since it repeats no command. But left as it is, it would let a step run
+    that a clean-up has gone on without, or whose `start_within` has run out.
+    """
+    if any(getattr(ours, key) != getattr(theirs, key) for key in ("chain", "revision", "attempts", "token")):
+        return False
+    if ours.state == theirs.state:
+        return ours.result.held_by is not None and theirs.result.held_by is None
+    return theirs.state == "pending" and ours.state != "running" and not ours.result.lost
 
 
 def of_machine(ours: MachineRecord, theirs: MachineRecord, now: float, *, seems_older: bool) -> Verdict | None:

@@ -148,6 +148,7 @@ def _to_restore(hub: Hub, rewind: Rewound) -> _Plan:
     git, seen, remote = hub.repository, rewind.seen, rewind.remote
     differing = {ref for ref, _ in seen.items() ^ remote.items()}
     keep = {ref for each in rewind.found for ref in each.keep} | {*_lost_answers(git, seen, remote)}
+    keep.update(_lost_decisions(git, differing, rewind))
     keep |= {ref for ref in differing if ref.startswith(POOLS) or ref == LAST_QUESTION}
     keep |= {NOTICES, SETS} & differing & seen.keys()
     verdicts = {ref: verdict for ref in sorted(differing) if (verdict := _verdict(git, ref, rewind))}
@@ -268,6 +269,14 @@ def _subject(ref: str) -> tuple[Kind, str]:
     folder, name, *_ = [*ref.split("/"), ""]
     kind = _KINDS.get(f"{folder}/", "other")
     return kind, ref if kind == "other" else "" if (kind, name) == ("history", DEFAULT_HISTORY) else name
+
+
+def _lost_decisions(git: Git, refs: Collection[str], rewind: Rewound) -> Iterator[str]:
+    """Yield those of the refs whose step the remote shows as it was before a decision that took no attempt."""
+    for ref in (ref for ref in refs if "/step/" in ref and rewinds.chain_of(ref) is not None):
+        ours, theirs = (rewinds.step_at(git, ref, view) for view in (rewind.seen, rewind.remote))
+        if ours and theirs and lost_changes.has_lost_a_decision(ours, theirs):
+            yield ref
 
 
 def _lost_answers(git: Git, seen: Refs, remote: Refs) -> Iterator[str]:

@@ -231,14 +231,15 @@ def _steps_behind(git: Git, refs: Iterable[str], seen: Refs, remote: Refs) -> di
     """Return the refs of the steps that have gone back, each with a message that says how."""
     behind = {}
     for ref in (ref for ref in refs if "/step/" in ref):
-        ours = _step(git, ref, seen)
-        theirs = _step(git, ref, remote) if ours and (ours.attempts or ours.revision or ours.token) else None
+        ours = step_at(git, ref, seen)
+        theirs = step_at(git, ref, remote) if ours and (ours.attempts or ours.revision or ours.token) else None
         if ours and theirs and went_back(ours, theirs):
             behind[ref] = f"step {ours.id} of chain {ours.chain} was {ours.state}, and is {theirs.state} again"
     return behind
 
 
-def _step(git: Git, ref: str, view: Refs) -> Step | None:
+def step_at(git: Git, ref: str, view: Refs) -> Step | None:
+    """Return the step that a view has in that ref, unless there is none or it cannot be read."""
     with contextlib.suppress(InvalidDocument):
         return read_step(git.read(view[ref]) or b"", ref) if ref in view else None
     return None

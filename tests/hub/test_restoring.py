@@ -2,12 +2,15 @@
 
 import pytest
 
+from karr_foundation.hub.lost_changes import has_lost_a_decision
+from karr_foundation.model.step import Step
 from tests.support.alerts import inbox
 from tests.support.command_line import call, call_json
-from tests.support.fleet import HUB, shell
+from tests.support.fleet import HUB, finish, shell, wait_for
 from tests.support.jobs import NOON, Clock, add_job
 from tests.support.library import tick
 from tests.support.sources import JobsRepository
+from tests.support.wire import Wire
 
 
 def actions(answer):
@@ -227,3 +230,47 @@ def test_a_restore_keeps_the_syncs_that_were_made_since_and_their_events(fleet, 
     told = [event["message"] for event in box.events("job_changed")]
     assert len(told) == lost + 2 * in_backup - 1 and sum(newest[:12] in text for text in told) == in_backup
     assert fleet.ran() == ["newest"]
+
+
+@pytest.mark.parametrize("has_gone_stale", [False, True])
+def test_a_restore_puts_back_a_hold_so_that_its_step_does_not_run_after_the_clean_up(fleet, a, b, held, has_gone_stale):
+    wire = Wire(b)
+    b.configure(lease=1)
+    work, tidy = held.step("work"), fleet.traced("tidy", needs=["work", "next"], when="always")
+    a.plan(work, fleet.traced("next", needs="work"), tidy)
+    process = held.start(b)
+    wire.cut()
+    backup = fleet.remote.refs()
+    wait_for(lambda: tick(a) and "tidy" in fleet.ran())
+    held.release()
+    finish(process, None)
+    wire.mend()
+    b.run("sync")
+    tick(a) if has_gone_stale else call(a, "sync")
+    later = a.steps()
+
+    fleet.remote.restore(backup)
+    call(a, "sync", "--restore")
+    assert fleet.remote.steps() == later
+    tick(a)
+    assert a.states() == {"work": "done", "next": "stale", "tidy": "done"} and "next" not in fleet.ran()
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "is_lost"),
+    [
+        ({"state": "failed"}, {}, True),
+        ({"state": "done"}, {}, True),
+        ({"state": "failed"}, {"revision": 1}, False),
+        ({"state": "stale"}, {"attempts": 1}, False),
+        ({"state": "failed"}, {"chain": "later"}, False),
+        ({}, {"state": "failed"}, False),
+        ({"state": "running"}, {}, False),  # Its attempt has failed since, and it has a retry left.
+        ({"state": "failed", "result": {"lost": True}}, {}, False),  # Likewise, by a late result.
+        ({"state": "failed", "result": {"lost": True, "held_by": "h"}}, {"state": "failed"}, True),
+        ({}, {"result": {"held_by": "h"}}, False),
+    ],
+)
+def test_only_a_step_that_has_merely_lost_a_decision_is_put_back_without_evidence(ours, theirs, is_lost):
+    steps = (Step.of({"id": "x", "kind": "shell", "chain": "c", **fields}) for fields in (ours, theirs))
+    assert has_lost_a_decision(*steps) == is_lost
