@@ -132,9 +132,11 @@ class Machines:
         shift, host.shift = host.shift, 0
         env = {"FAULT_TICK": str(len(self.ticks)), **self.clock_of(host, shift)}
         jobs = () if (host.name, command) == (BUSY_WORKER, "work") else ("--jobs", 8)
+        # A wrong clock excuses much, and a tick goes on for as long as there is work.
+        limit = ("--for", 2 * self._lease) if shift else ()
         log = self.fleet.root / f"tick-{len(self.ticks)}-{host.path.name}.log"
         with log.open("w") as file:
-            process = host.start(command, *jobs, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+            process = host.start(command, *jobs, *limit, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
         self.ticks.append(
             TickRecord(process.pid, host.name, command == "work", host.is_copy, lines=self._recorder.follow(log))
         )
