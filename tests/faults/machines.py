@@ -150,7 +150,8 @@ class Machines:
         path.mkdir()
         subprocess.run(["cp", "-a", source, path], stderr=subprocess.DEVNULL)
         shutil.rmtree(path / ".git/objects")
-        subprocess.run(["cp", "-al", source / "objects", path / ".git"], stderr=subprocess.DEVNULL)
+        for _ in range(2):  # The machine may pack meanwhile, and so move objects to a folder that is already copied.
+            subprocess.run(["cp", "-aln", source / "objects", path / ".git"], stderr=subprocess.DEVNULL)
         for lock in [*path.glob(".git/refs/**/*.lock"), *path.glob(".git/packed-refs.*")]:
             lock.unlink()
         for episode in path.glob(".git/karr-chain/trouble*"):  # The copy would report the original's recovery.

@@ -65,9 +65,9 @@ MUTANTS = {
         "{**writes, **notices.adding(hub, notice)}",
         "writes",
         "was owed",
-        "replace",
-        6,
-        sorts="cleaned_up",
+        "drop",
+        2,
+        10,
     ),
     "past alerts": Mutant(
         "execution/upkeep/past_alerts.py", "() if is_first else reversed(new)", "()", "no alert told", "replace", 10

@@ -36,6 +36,16 @@ class Stories:
 
         return self._begin(LATE, story)
 
+    def drop(self):
+        """A person clears a chain while its step runs, so that the clean-up which it owes is dropped."""
+
+        def story(gate):
+            work, *_ = steps = self._operator.plans.bracketed(gate)
+            if self._operator.plan_aside(LATE, steps) and (yield from self._start_of(work)):
+                self._operator.command(LATE, "clear", "--force")
+
+        return self._begin(LATE, story)
+
     def forgery(self):
         """A pusher changes a pending step of a signed chain. Only the machine that checks signatures may take it."""
 

@@ -18,7 +18,7 @@ FAULTS = (
     "kill kill kill kill term freeze outage partition lost_reply late_push throttle gc copy clock rewind deaf "
     "retry cancel amend replace refusal torn_fetch sleep slow_clock "
     "deleted_ref deleted_step job_lock step_lock claim_lock request long_outage lost_ack killed_sender "
-    "resync late_result forgery accept"
+    "resync late_result drop forgery accept"
 ).split() + ["full_disk"] * processes.CAN_FILL_DISKS
 _LATEST_PUSH = 1.5
 
@@ -42,7 +42,7 @@ class Strikes:
         self.amend, self.replace = operator.amend, operator.replace
         self.request, self.resync = operator.request, operator.resync
         stories = Stories(machines, operator, self._timers, trace)
-        self.late_result, self.forgery = stories.late_result, stories.forgery
+        self.late_result, self.drop, self.forgery = stories.late_result, stories.drop, stories.forgery
         self.accept = Reviewer(machines.fleet, operator, dice, evidence, self._timers).accept
         self.lost_ack, self.killed_sender = senders.lost_ack, senders.killed_sender
         self.lasting = lasting = LastingFaults(machines, operator, dice, self._timers, trace)
