@@ -1,6 +1,5 @@
 """The program's entry point. It imports almost nothing, so that Ctrl-C during start-up gives no traceback."""
 
-import gc
 import os
 import signal
 
@@ -8,8 +7,6 @@ import signal
 def main() -> None:
     """Let Ctrl-C end the process silently while the rest is imported, and then run the command line."""
     signal.signal(signal.SIGINT, lambda number, _frame: os._exit(128 + number))
-    # Imports and parsing make many objects and little garbage, so collecting it often would only cost time.
-    gc.set_threshold(100_000)
     from .main import main as run_command_line
 
     run_command_line()

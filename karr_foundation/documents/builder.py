@@ -77,10 +77,7 @@ class Builder:
     def scalar(self, value: Any, line: int, anchor: str | None = None) -> None:
         """Add a scalar, as a key or as a value."""
         size = len(value) if type(value) is str else 0
-        self._values += 1
-        self._characters += size
-        if self._values > MAX_VALUES or self._characters > MAX_TEXT:  # The call is spared while all is well.
-            self._count(0, 0, line)
+        self._count(1, size, line)
         if anchor:
             self._anchors[anchor] = _Anchor(value, values=1, characters=size, height=0)
         self._insert(value, line, 0)
