@@ -57,7 +57,7 @@ def plan(context: Context) -> int:
         if all(step.state == "done" for step in steps):
             context.say("All of its steps are marked done, so nothing will run.")
         elif any(record.state(time.time()) == "alive" for record in records):
-            context.say(f"The workers start it. To watch: {context.command_line(['status'], name)}")
+            context.say(f"The workers start what they can take. To watch: {context.command_line(['status'], name)}")
         else:
             context.say(f"The next tick starts it: {context.command_line(['chain'])}")
     return 0

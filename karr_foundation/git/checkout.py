@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from ..errors import GitError
-from .commits import pathspecs, revision_range
-from .process import Launcher, complaint
+from .commits import pathspecs
+from .process import Launcher, complaint, revision_range
 from .repository import Git
 
 _START = "refs/worktree/karr-start"  # Each worktree has its own, which goes along with it.

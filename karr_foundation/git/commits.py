@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ..errors import GitError
-from .process import as_lines, complaint
+from .process import complaint, revision_range
 from .repository import Git
 
 LANDED_TRAILER = "Karr-Commit"
@@ -165,8 +165,3 @@ def pathspecs(patterns: Sequence[str]) -> list[str]:
     """Spell patterns for git. As in .gitignore, a folder covers its files, and a bare name fits at any depth."""
     globs = [p.removeprefix("./").strip("/") if "/" in p.rstrip("/") else f"**/{p.rstrip('/')}" for p in patterns]
     return [f":(top,glob){glob}{inside}" for glob in globs for inside in ("", "/**")]
-
-
-def revision_range(known: Collection[str], tips: Collection[str]) -> bytes:
-    """Spell, for `--stdin`, the commits that lead to `tips` and to none of the `known`."""
-    return as_lines([*tips, *(f"^{commit}" for commit in known)])

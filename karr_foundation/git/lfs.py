@@ -5,8 +5,7 @@ import time
 from collections.abc import Collection
 
 from ..errors import RemoteError
-from .commits import revision_range
-from .process import complaint
+from .process import complaint, revision_range
 from .remote import transport_timeout
 from .repository import Git
 

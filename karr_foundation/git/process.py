@@ -275,6 +275,11 @@ def as_lines(words: Iterable[str]) -> bytes:
     return "".join(f"{word}\n" for word in words).encode()
 
 
+def revision_range(known: Iterable[str], tips: Iterable[str]) -> bytes:
+    """Spell, for `--stdin`, the commits that lead to `tips` and to none of the `known`."""
+    return as_lines([*tips, *(f"^{commit}" for commit in known)])
+
+
 def complaint(stderr: str) -> str:
     """Put what git said on one line, without its general advice."""
     stderr = stderr.partition("Another git process seems")[0].partition("Please make sure you have")[0]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..local import files
 from . import trees
-from .process import as_lines
+from .process import as_lines, revision_range
 from .remote import Remote
 from .repository import Git
 
@@ -62,7 +62,7 @@ class SideStore:
     def messages(self, tips: Iterable[str], known: Iterable[str] = ()) -> list[tuple[str, str]]:
         """Return the id and the message of each commit that `tips` lead to and `known` do not, parents first."""
         arguments = ("rev-list", "--stdin", "--reverse", "--topo-order", "--no-commit-header", "--format=%H %B%x00")
-        listed = self.git.launcher.output(*arguments, stdin=as_lines([*tips, *(f"^{id}" for id in known)]))
+        listed = self.git.launcher.output(*arguments, stdin=revision_range(known, tips))
         entries = (entry.strip().partition(" ") for entry in listed.decode(errors="replace").split("\0")[:-1])
         return [(id, message) for id, _, message in entries]
 
