@@ -158,8 +158,8 @@ MUTANTS = {
         "    return replace(own, paused=shared.paused)",
         "    return replace(own, paused=shared.paused, handled=([0, int(now) - 60],))",
         "own job started twice",
-        "term",
-        4,
+        "long_outage",
+        2,
         10,
     ),
     "own requests": Mutant(

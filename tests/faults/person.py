@@ -141,6 +141,10 @@ class Operator:
         queues = [] if names else [job.name for job in self.hub.jobs.all() if job.queue.first]
         return [step.id for chain in chains for step in (*chain.ready(), *chain.having("running"))] + queues
 
+    def delivered_cards(self):
+        """The cards of the ticket steps that were done at the last look."""
+        return {int(step.ticket) for name in CHAINS for step in self.hub.chain(name).having("done") if step.ticket}
+
     def force_retry(self):
         chain = self.any_chain()
         if ids := [id for id, step in chain.steps.items() if step.state != "pending" and not step.is_group]:

@@ -16,8 +16,8 @@ class Reviewer:
         self._tried, self._is_busy = set(), False
 
     def accept(self):
-        """Begin to accept a card that has a branch, and say whether there is one."""
-        cards = {int(ref.rpartition("-")[2]) for ref in self._operator.app.refs("refs/heads/karr/")} - self._tried
+        """Begin to accept a card whose step is done, and say whether there is one."""
+        cards = self._operator.delivered_cards() - self._tried
         if self._is_busy or not cards:
             return False
         self._tried.add(card := min(cards))

@@ -11,6 +11,8 @@ from tests.faults.uptime import BUSY_WORKER
 from tests.faults.wires import FileWire
 from tests.support.fleet import HUB
 
+_MOST_LOST_ACKS = 5
+
 
 class Senders:
     """Sends from the machines' clones, where the faults reach the commands, and from a laptop with its own faults."""
@@ -43,17 +45,24 @@ class Senders:
         self._is_last_round = True
 
     def lost_ack(self):
-        """A start lands, but its reply fails once another start has changed the job. The laptop may then be cut off."""
+        """A start lands, but its reply fails once another start has changed the job. The laptop may then be cut off.
+
+        A push that loses its race, or whose start begins at once, tests less. So the laptop sends until a start waits.
+        """
 
         def mishap():
-            self._wire.hang_reply()
-            process = self._send(self.laptop)
-            yield from self._until_held(process)
-            yield from self._at_once([])
-            if next(self._cuts):
-                self._wire.cut()
-            (self._wire.folder / "held").unlink(missing_ok=True)
-            yield from self._until_ended(process)
+            for _ in range(_MOST_LOST_ACKS):
+                self._wire.hang_reply()
+                process, mark = self._send(self.laptop), self._evidence.sent[-1].mark
+                yield from self._until_held(process)
+                if is_queued := any(start["params"].get("MARK") == mark for start in self._waiting()):
+                    yield from self._at_once([])
+                    if next(self._cuts):
+                        self._wire.cut()
+                (self._wire.folder / "held").unlink(missing_ok=True)
+                yield from self._until_ended(process)
+                if is_queued:
+                    break
 
         return self._befall(mishap())
 
