@@ -10,12 +10,13 @@ import math
 import os
 import re
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import CloneBusy, GitError
 from ..local import state
 from .clone_lock import CloneLock
-from .process import complaint
+from .process import as_lines, complaint
 from .repository import Git
 
 MOST_LOOSE = 4000
@@ -87,7 +88,7 @@ def _loose_limit(git: Git) -> int:
 
 
 def _about_loose(git: Git) -> int:
-    return sum(len(_loose_in(_objects(git) / folder)) for folder in _SAMPLE) * 256 // len(_SAMPLE)
+    return sum(len(_loose_in(_objects(git), folder)) for folder in _SAMPLE) * 256 // len(_SAMPLE)
 
 
 def _pack_loose(git: Git) -> None:
@@ -96,35 +97,42 @@ def _pack_loose(git: Git) -> None:
     Only the files that a new pack holds are deleted. `prune-packed` would also delete an object that was just written
     anew, if it has an expired copy in a pack that a running gc is about to drop.
     """
-    loose = [path for folder in range(256) for path in _loose_in(_objects(git) / f"{folder:02x}")]
+    objects = _objects(git)
+    loose = [id for folder in range(256) for id in _loose_in(objects, f"{folder:02x}")]
     for start in range(0, len(loose), _BATCH):
         batch = loose[start : start + _BATCH]
         try:
             _move_into_a_pack(git, batch)
-        except GitError:
-            _move_into_a_pack(git, [path for path in batch if path.exists()])  # A gc may have dropped some meanwhile.
+        except GitError:  # A gc may have dropped some meanwhile.
+            _move_into_a_pack(git, [id for id in batch if os.path.exists(_file_of(objects, id))])
 
 
-def _move_into_a_pack(git: Git, loose: list[Path]) -> None:
-    ids = "".join(f"{path.parent.name}{path.name}\n" for path in loose)
-    _run(git, "pack-objects --quiet --non-empty --threads=1 --delta-base-offset", _objects(git) / "pack/pack", ids=ids)
-    for path in loose:
-        path.unlink(missing_ok=True)
-
-
-def _loose_in(folder: Path) -> list[Path]:
-    """Return the objects in one folder. A power cut can leave empty files, which git would refuse to pack."""
-    found = []
-    for name in filter(_LOOSE_NAME.fullmatch, _names(folder)):
+def _move_into_a_pack(git: Git, ids: list[str]) -> None:
+    objects = _objects(git)
+    _run(git, "pack-objects --quiet --non-empty --threads=1 --delta-base-offset", objects / "pack/pack", ids=ids)
+    for id in ids:
         with contextlib.suppress(FileNotFoundError):
-            found += [folder / name] if (folder / name).stat().st_size else []
+            os.unlink(_file_of(objects, id))
+
+
+def _loose_in(objects: Path, folder: str) -> list[str]:
+    """Return the ids of the objects in one folder. A power cut can leave empty files, which git would not pack."""
+    found = []
+    for name in filter(_LOOSE_NAME.fullmatch, _names(objects / folder)):
+        with contextlib.suppress(FileNotFoundError):
+            found += [folder + name] if os.path.getsize(_file_of(objects, folder + name)) else []
     return found
 
 
-def _run(git: Git, words: str, *paths: Path, ids: str = "", settings: dict[str, str] | None = None) -> None:
+def _file_of(objects: Path, id: str) -> str:
+    """Return the path of a loose object as text. A `Path` for each would cost a worker megabytes that it keeps."""
+    return f"{objects}/{id[:2]}/{id[2:]}"
+
+
+def _run(git: Git, words: str, *paths: Path, ids: Sequence[str] = (), settings: dict[str, str] | None = None) -> None:
     arguments = [*words.split(), *map(str, paths)]
     done = git.launcher.run(
-        *arguments, stdin=ids.encode(), settings=settings or {}, in_time=lambda: git.keeps_waiting(math.inf)
+        *arguments, stdin=as_lines(ids), settings=settings or {}, in_time=lambda: git.keeps_waiting(math.inf)
     )
     if done.code:
         raise GitError(f"git {arguments[0]} failed: {complaint(done.err)}")
