@@ -26,9 +26,9 @@ def crowded_hub(bench: Bench) -> Figures:
         hub = ChainStore(git).hub
         for number in range(_JOBS):
             name = f"job{number}"
-            Jobs(hub).add({"name": name, "schedule": "0 0 29 2 *", "steps": steps(line(10))})
             for _ in range(_PAST_CHAINS):  # With `keep: 2` both refs of the history are in use.
                 ChainStore(hub, name=name).write_chain(steps(line(10), state="done"), keep=2)
+            Jobs(hub).add({"name": name, "schedule": "0 0 29 2 *", "steps": steps(line(10))})
             Executor(ChainStore(hub, name=name)).run()
         ChainStore(hub, name="long").write_chain(steps(line(_LONG), state="done"))
         Executor(ChainStore(hub)).run()

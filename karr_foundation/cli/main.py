@@ -16,6 +16,8 @@ from .arguments import UsageError
 from .signals import exit_on_signals
 from .terminal import Terminal
 
+_LONG_LIVED = ("work", "web")  # These would gather garbage for hours before it is collected.
+
 
 def main() -> NoReturn:
     """Run the program on its own arguments, and exit. The launchers of releases 0.1 and 0.2 call this directly."""
@@ -24,9 +26,11 @@ def main() -> NoReturn:
     os.close(spare)
     terminal = Terminal()
     exit_on_signals(terminal)
-    # Imports and parsing make many objects and little garbage, so collecting it often would only cost time.
-    gc.set_threshold(100_000)
-    code = run(_with_perls_default(sys.argv), terminal)
+    argv = _with_perls_default(sys.argv)
+    if arguments.find_command(argv)[0] not in _LONG_LIVED:
+        # Imports and parsing make many objects and little garbage, so collecting it often would only cost time.
+        gc.set_threshold(100_000)
+    code = run(argv, terminal)
     os._exit(code)  # The terminal has flushed each write, and taking the interpreter down would only cost time.
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from ..errors import CloneBusy, GitError
 from ..local import state
 from .clone_lock import CloneLock
-from .process import as_lines, complaint
+from .process import complaint
 from .repository import Git
 
 MOST_LOOSE = 4000
@@ -131,8 +131,9 @@ def _file_of(objects: Path, id: str) -> str:
 
 def _run(git: Git, words: str, *paths: Path, ids: Sequence[str] = (), settings: dict[str, str] | None = None) -> None:
     arguments = [*words.split(), *map(str, paths)]
+    lines = (f"{id}\n".encode() for id in ids)  # Not in one piece: malloc keeps what each new thread has once used.
     done = git.launcher.run(
-        *arguments, stdin=as_lines(ids), settings=settings or {}, in_time=lambda: git.keeps_waiting(math.inf)
+        *arguments, stdin=lines, settings=settings or {}, in_time=lambda: git.keeps_waiting(math.inf)
     )
     if done.code:
         raise GitError(f"git {arguments[0]} failed: {complaint(done.err)}")

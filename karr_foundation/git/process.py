@@ -111,7 +111,7 @@ class Launcher:
     def run(
         self,
         *arguments: str,
-        stdin: bytes = b"",
+        stdin: bytes | Iterable[bytes] = b"",
         settings: Mapping[str, str] = {},
         variables: Mapping[str, str] = {},
         in_time: Callable[[], bool] | None = None,
@@ -122,7 +122,7 @@ class Launcher:
         The streams are temporary files, since a detached `gc` or a shared ssh connection would hold pipes open.
         """
         with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-            given.write(stdin)
+            given.writelines([stdin] if isinstance(stdin, bytes) else stdin)
             given.seek(0)
             command = self.start(arguments, (given, out, err), settings, variables=variables)
             with _awaiting(command.pid), _time_limit(command.pid, in_time) as timed_out:
