@@ -1,5 +1,6 @@
 """Picks the usage text that a command line is meant for, and has docopt parse the line by it."""
 
+import functools
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -24,14 +25,13 @@ class UsageError(Exception):
 
 def find_command(argv: Sequence[str]) -> tuple[str, list[str]]:
     """Return the command's name and the other arguments. An incomplete name is "" or a family, such as "board"."""
-    valued = {flag for name in usage.COMMANDS for flag, takes in usage.flags(name).items() if takes}
     words: list[str] = []
     rest: list[str] = []
     for word in argv:
         # `--wait` and `--status` have a value for some commands, and none for others.
         is_value = (
             bool(rest)
-            and rest[-1] in valued
+            and rest[-1] in _flags_with_values()
             and not (rest[-1] == "--status" and word.startswith("-"))
             and (rest[-1], word)
             not in (
@@ -47,6 +47,11 @@ def find_command(argv: Sequence[str]) -> tuple[str, list[str]]:
         else:
             rest.append(word)
     return " ".join(words), rest
+
+
+@functools.cache
+def _flags_with_values() -> frozenset[str]:
+    return frozenset(flag for name in usage.COMMANDS for flag, takes in usage.flags(name).items() if takes)
 
 
 def parse(name: str, argv: Sequence[str]) -> dict[str, Any]:
