@@ -145,8 +145,8 @@ def _results(evidence):
             overtaken = any(int(after.get("attempts", 0)) > attempt.number for after in evidence.versions[step])
             may_repeat = plan.get("rerun_if_lost") or "ticket" in plan
             displaced = (overtaken and may_repeat) or step in evidence.replaced or evidence.retried[step]
-            # While a machine sleeps, a job's next chain can replace one whose lost step was cancelled.
-            displaced = displaced or (id != step and _has_slept(evidence, attempt))
+            # While a machine sleeps or is cut off, a job's next chain can replace one whose lost step was cancelled.
+            displaced = displaced or (id != step and may_repeat and _was_called_lost(evidence, attempt))
             if attempt.token not in stored and not displaced:
                 yield f"the result of attempt {attempt.number} of {step} never reached its step"
             # A tick that is stopped while its clone is locked leaves its results to a later one, which logs them.

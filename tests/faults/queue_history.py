@@ -81,7 +81,8 @@ class QueueHistory:
         """A version that comes again, in the history or by a restore, says nothing new."""
         claim = step.get("claim", {}).get("token")
         counts = (int(step.get(key, 0)) for key in ("attempts", "revision"))
-        version = (step["chain"], step["id"], step["state"], claim, *counts, "lost" in step.get("result", {}))
+        loss = (key in step.get("result", {}) for key in ("lost", "silent"))
+        version = (step["chain"], step["id"], step["state"], claim, *counts, *loss)
         if version in self._seen:
             return
         self._seen.add(version)

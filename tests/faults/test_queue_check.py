@@ -64,6 +64,7 @@ def sent(number, at=0, is_acknowledged=True):
 
 UNFIT = start(1, params={"MARK": "m1", "EXTRA": "given"})
 TOLD = {"event": "start_dropped", "name": "job", "starts": [1]}
+SILENT_THEN_DEAD = [work("failed", result={"lost": True, "silent": True}), work("failed", result={"lost": True})]
 CALLED = [together(waiting(start(1, **CALLER)), call("running")), together(begun(1), work("pending"))]
 
 
@@ -87,6 +88,7 @@ CALLED = [together(waiting(start(1, **CALLER)), call("running")), together(begun
         ([begun(2), begun(1)], {"sent": [sent(1), sent(2, at=0.5)]}, ""),
         ([begun(1), work("running"), begun(2, after=1)], {}, "was still going"),
         ([begun(1), work("failed", result={"silent": True}), begun(2, after=1)], {}, "was still going"),
+        ([begun(1), *SILENT_THEN_DEAD, begun(2, after=1)], {}, ""),
         ([begun(1), work("running"), together(begun(2, after=1), work("failed"))], {}, ""),
         ([waiting(start(1)), dropped(1)], {}, "dropped without a cause"),
         ([waiting(start(1)), dropped(1)], {"unqueued": {("job", 1): True}}, ""),
