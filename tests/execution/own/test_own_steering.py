@@ -270,6 +270,7 @@ def test_a_machines_config_pauses_one_job_there_while_the_hub_is_down(fleet, a, 
     add_own_job(laptop, schedule=EACH_SECOND)
     add_own_job(laptop, name="other", schedule=EACH_SECOND, command=f"echo >>{fleet.trace}")
     has_ended(a, "done")
+    has_ended(a, "done", "other")
     wire.cut()
     assert f"`paused_jobs: [{NAME}]`" in call(a, "pause", "--name", NAME, code=1).stderr
 
@@ -279,8 +280,8 @@ def test_a_machines_config_pauses_one_job_there_while_the_hub_is_down(fleet, a, 
     set_paused(NAME)
     wait_for(lambda: call_json(a, "status", "--name", NAME, "--on", "a")["paused"])
     wait_for(lambda: not call_json(a, "status", "--name", NAME, "--on", "a")["counts"]["running"])
-    runs, others = runs_of(a), len(fleet.trace.read_text()) if fleet.trace.exists() else 0
-    wait_for(lambda: fleet.trace.exists() and len(fleet.trace.read_text()) > others + 2)
+    runs, others = runs_of(a), len(fleet.trace.read_text())
+    wait_for(lambda: len(fleet.trace.read_text()) > others + 2)
     assert runs_of(a) == runs
     assert [one["name"] for one in call_json(a, "health", code=1) if one["kind"] == "job_paused"] == [NAME]
 
