@@ -95,6 +95,8 @@ class Evidence:
     """The (pid, id) of every outcome in a run log, other than that a step was lost."""
     scheduled: dict = field(default_factory=lambda: collections.defaultdict(set))
     """The chains that were started for each (job, time)."""
+    superseded: set = field(default_factory=set)
+    """The chains whose name another chain has taken over."""
     folded: set = field(default_factory=set)
     alerts: list = field(default_factory=list)
     """The events, each with the machine that is its `teller` and the time when it was `heard`."""
@@ -189,8 +191,10 @@ class Evidence:
             elif _RUN_LOG.match(ref) and new in payloads:
                 runs[ref.partition("+")[0]].update(payloads[new].splitlines())
             elif ref.endswith("/meta") and new in payloads:
-                header = yaml.load(payloads[new], _LOADER)
-                self.queues.take_header(yaml.load(payloads.get(old, "{}"), _LOADER), header)
+                earlier, header = (yaml.load(payloads.get(oid, "{}"), _LOADER) for oid in (old, new))
+                self.queues.take_header(earlier, header)
+                if earlier.get("id") not in (None, header.get("id")):
+                    self.superseded.add(earlier["id"])
                 if "scheduled" in header:
                     self.scheduled[ref.split("/")[-2], seconds_of(header["scheduled"])].add(header["id"])
                 if "source" in header:

@@ -145,8 +145,9 @@ def _results(evidence):
             overtaken = any(int(after.get("attempts", 0)) > attempt.number for after in evidence.versions[step])
             may_repeat = plan.get("rerun_if_lost") or "ticket" in plan
             displaced = (overtaken and may_repeat) or step in evidence.replaced or evidence.retried[step]
-            # While a machine sleeps or is cut off, a job's next chain can replace one whose lost step was cancelled.
-            displaced = displaced or (id != step and may_repeat and _was_called_lost(evidence, attempt))
+            # A lost step that may repeat does not hold up its job's next chain, so a late result may find it gone.
+            is_gone = id != step and any(after["chain"] in evidence.superseded for after in evidence.versions[step])
+            displaced = displaced or (is_gone and may_repeat and _was_called_lost(evidence, attempt))
             if attempt.token not in stored and not displaced:
                 yield f"the result of attempt {attempt.number} of {step} never reached its step"
             # A tick that is stopped while its clone is locked leaves its results to a later one, which logs them.

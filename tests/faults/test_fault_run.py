@@ -247,15 +247,18 @@ def test_only_a_machine_that_sleeps_may_overlap_the_repeat_of_its_lost_step():
 
 
 @pytest.mark.parametrize(("may_repeat", "is_logged"), [(True, True), (True, False), (False, True)])
-def test_a_late_result_of_a_job_step_that_holds_up_no_next_chain_need_only_be_logged(may_repeat, is_logged):
+@pytest.mark.parametrize("is_gone", [False, True])
+def test_a_late_result_of_a_job_step_that_a_next_chain_has_replaced_need_only_be_logged(may_repeat, is_logged, is_gone):
     plans = {"job-x": {"needs": [], "rerun_if_lost": may_repeat}}
     evidence = Evidence(plans, [TickRecord(7, "machine1")], logged={(7, "job-x")} if is_logged else set())
+    evidence.superseded = {"c"} if is_gone else set()
     evidence.read_trace(lines("start a c:job-x 1 0; end a 0"))
     evidence.add_change(
         None, {"id": "c:job-x", "chain": "c", "state": "failed", "claim": {"token": "a"}, "result": {"lost": "true"}}
     )
     found = " / ".join(violations(evidence))
-    assert ("never reached its step" in found, "is in no run log" in found) == (not may_repeat, not is_logged)
+    assert ("never reached its step" in found) == (not (may_repeat and is_gone))
+    assert ("is in no run log" in found) == (not is_logged)
 
 
 @pytest.mark.parametrize("is_mended", [False, True])
