@@ -26,16 +26,18 @@ class Trouble:
 
     def __init__(self, folder: Path) -> None:
         self._untold, self._told = folder / "trouble", folder / "trouble.told"
+        self._pushed = folder / "trouble.pushed"
         self._unstored: Episode | None = None
-        self._has_pushed = False
 
     def may_block_pushes(self) -> bool:
-        """Say whether an episode is going on, and no push of this process has landed since its last failure."""
-        return not self._has_pushed and self.current() is not None
+        """Say whether an episode is going on, and no push of this clone has landed since its last failure."""
+        return self.current() is not None and not os.path.exists(self._pushed)
 
     def pushed(self) -> None:
         """Note that a claim or a renewal has landed. The episode itself lasts until a whole tick has gone well."""
-        self._has_pushed = True
+        if self.may_block_pushes():
+            with contextlib.suppress(OSError):
+                os.close(files.open_file(self._pushed, os.O_WRONLY))
 
     def current(self) -> Episode | None:
         """Return the episode that is going on, if there is one."""
@@ -47,7 +49,8 @@ class Trouble:
     def failed(self, why: str, patience: float) -> Episode | None:
         """Note a failure. Returns the episode once, as soon as it has lasted for `patience` seconds."""
         now, last = time.time(), self.current()
-        self._has_pushed = False
+        with contextlib.suppress(OSError):
+            self._pushed.unlink()
         if last and last.is_told:
             return None
         since = min(last.since, now) if last else now
@@ -60,7 +63,7 @@ class Trouble:
         """Note that all has gone well. Returns the episode that this ends, if people were told of it."""
         if last := self.current():
             self._unstored = None
-            for path in (self._untold, self._told):
+            for path in (self._untold, self._told, self._pushed):
                 with contextlib.suppress(OSError):
                     path.unlink()
         return last if last and last.is_told else None
