@@ -47,7 +47,16 @@ class Rewound(GitError):
 
 
 def find(history: History, git: Git, seen: Refs, remote: Refs) -> list[Rewind]:
-    """Compare the remote's refs with those that it had when this clone last looked. `history` is as it was then."""
+    """Compare the remote's refs with those that it had when this clone last looked. `history` is as it was then.
+
+    To search the history for each new chain would slow every pull, so one whose header says that it is newer than ours
+    is believed. But a wrong clock can say that, so once there is evidence, none is believed: a restore must find all.
+    """
+    found = _evidence(history, git, seen, remote, trusts_clocks=True)
+    return found and _evidence(history, git, seen, remote, trusts_clocks=False)
+
+
+def _evidence(history: History, git: Git, seen: Refs, remote: Refs, *, trusts_clocks: bool) -> list[Rewind]:
     changed: dict[str, list[str]] = {}
     for ref in sorted({ref for ref, _ in seen.items() ^ remote.items()}):
         if (name := chain_of(ref)) is not None:
@@ -56,7 +65,8 @@ def find(history: History, git: Git, seen: Refs, remote: Refs) -> list[Rewind]:
     for name, refs in changed.items():
         header = header_ref(name)
         ours, theirs = (header_at(git, view.get(header) if header in refs else None) for view in (seen, remote))
-        if why := _why_older(history, git, seen, name, ours, theirs):
+        seems_newer = trusts_clocks and (theirs.created or "") > (ours.created or "~")
+        if why := _why_older(None if seems_newer else history, git, seen, name, ours, theirs):
             found.append(Rewind(why, refs))
         elif ours.id == theirs.id and (behind := _steps_behind(git, refs, seen, remote)):
             found.append(Rewind(next(iter(behind.values())), list(behind)))
@@ -202,7 +212,7 @@ def _why_job_is_older(git: Git, ref: str, seen: Refs, remote: Refs) -> str | Non
     return f"the job {theirs.name} is back, although it was removed" if is_back else None
 
 
-def _why_older(history: History, git: Git, seen: Refs, name: str, ours: Header, theirs: Header) -> str | None:
+def _why_older(history: History | None, git: Git, seen: Refs, name: str, ours: Header, theirs: Header) -> str | None:
     """Return the evidence that the remote's header is older than what this clone knows of its chain, or None."""
     if not theirs.id:
         return None
@@ -210,8 +220,8 @@ def _why_older(history: History, git: Git, seen: Refs, name: str, ours: Header, 
         is_back = f"the chain {theirs.id} is back, although it was replaced or cleared"
         if theirs.id in retired.chains(git) or theirs.id in Removals(git, seen).chains:
             return is_back
-        # This clone may know that chain only from the history. Search there only if it is no newer than ours.
-        if (theirs.created or "") > (ours.created or "~") or not (entry := history.find(name, theirs.id)):
+        # This clone may know that chain only from the history, which is None if it need not be searched.
+        if not history or not (entry := history.find(name, theirs.id)):
             return None
         # A folded chain stays the present one until another follows it. If it is folded a second time, its own entry
         # may be what has pushed the first into the older ref.

@@ -30,7 +30,7 @@ def test_random_histories_raise_no_alarm_unless_their_moments_are_swapped():
 
 def any_chain_in_the_history_is_back(history, git, seen, name, ours, theirs):
     """Forget that a chain which is folded, and so in the history, may still be the present one."""
-    is_back = theirs.id not in (None, ours.id) and history.find(name, theirs.id)
+    is_back = theirs.id not in (None, ours.id) and history and history.find(name, theirs.id)
     return "it is back" if is_back else WHY_OLDER(history, git, seen, name, ours, theirs)
 
 

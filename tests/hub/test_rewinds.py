@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import time
 
 import pytest
 
@@ -152,6 +153,29 @@ def test_a_finished_chain_that_comes_back_does_not_pass_for_the_newer_one(fleet,
     laptop.git("push", "--quiet", "--mirror")
     run_in_shell(a, mend(call(a, "status", "--check", code=1).stderr, "--restore"))
     assert fleet.remote.states() == {"new": "failed"}
+
+
+@pytest.mark.parametrize("shifts", [{"old": DAY}, {"new": -DAY}], ids=["fast clock", "slow clock"])
+def test_a_restore_knows_a_past_chain_that_it_never_saw_whatever_clock_planned_it(fleet, a, b, monkeypatch, shifts):
+    def plan(id):
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time", lambda real=time.time: real() + shifts.get(id, 0))
+            a.plan(fleet.traced(id), name="n", keep=5)
+
+    plan("old")
+    a.plan(fleet.traced("other"))
+    backup = fleet.remote.refs()
+    tick(a)
+    plan("between")
+    tick(a)
+    plan("new")
+    call(b, "sync")
+    seen = fleet.remote.refs()
+    fleet.remote.restore(backup)
+    call(b, "sync", "--restore")
+    assert fleet.remote.refs() == seen
+    tick(a)
+    assert sorted(fleet.ran()) == ["between", "new", "old", "other"]
 
 
 def test_the_mend_also_puts_back_amendments_pools_and_newer_chains(fleet, a, laptop):
