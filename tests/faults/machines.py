@@ -8,7 +8,7 @@ import time
 
 from tests.faults.evidence import TickRecord
 from tests.faults.plans import OWN
-from tests.faults.uptime import BUSY_WORKER, MACHINES, NOTIFIER, STRICT, WORKERS
+from tests.faults.uptime import BUSY_WORKER, JOBS, MACHINES, NOTIFIER, STRICT, WORKERS
 from tests.faults.wires import ROOM, FileWire, HttpWire
 from tests.support.fleet import Machine
 
@@ -131,7 +131,7 @@ class Machines:
     def start(self, host, command):
         shift, host.shift = host.shift, 0
         env = {"FAULT_TICK": str(len(self.ticks)), **self.clock_of(host, shift)}
-        jobs = () if (host.name, command) == (BUSY_WORKER, "work") else ("--jobs", 8)
+        jobs = () if (host.name, command) == (BUSY_WORKER, "work") else ("--jobs", JOBS)
         # A wrong clock excuses much, and a tick goes on for as long as there is work.
         limit = ("--for", 2 * self._lease) if shift else ()
         log = self.fleet.root / f"tick-{len(self.ticks)}-{host.path.name}.log"

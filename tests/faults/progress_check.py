@@ -91,7 +91,7 @@ def _due_times(evidence):
 
 
 def _waits(evidence):
-    """A wait that ends before its deadline needs no event."""
+    """A wait that ends before its deadline needs no event. The time that a step waits in line does not count."""
     bounds, about = evidence.uptime.bounds, {}
     for alert in evidence.alerts:
         about.setdefault((alert["event"], alert["chain"]), []).append(alert)
@@ -102,14 +102,16 @@ def _waits(evidence):
         "failed": ("step_failed", bounds.at_once, "failures", "failed, and was not told"),
         "damaged": ("step_failed", bounds.at_once, "damaged chains", "was damaged, and that was not told"),
     }
-    for wait in evidence.waits:
+    in_line = [wait for wait in evidence.waits if wait.kind == "in line"]
+    for wait in (wait for wait in evidence.waits if wait.kind != "in line"):
         event, seconds, sort, words = rules[wait.kind]
         alerts = about.get((event, wait.chain), ())
         if event == "step_failed":
             heard = _first(a for a in alerts if (a["step"] and key_of(wait.chain, a["step"])) == wait.step)
         else:
             heard = _first(a for a in alerts if a["heard"] >= wait.since)
-        deadline = evidence.uptime.deadline(wait.since, seconds)
+        excused = [(one.since, one.until) for one in in_line if (one.chain, one.step) == (wait.chain, wait.step)]
+        deadline = evidence.uptime.deadline(wait.since, seconds, excused)
         if min(heard, deadline) <= min(wait.until, evidence.watched_until):
             yield Debt(sort, f"{wait.step or wait.chain} {words}", wait.since, deadline, heard)
 

@@ -223,6 +223,27 @@ def test_waits_are_read_from_the_refs(states, expected):
     assert sorted(waits(samples, documents, plans.get)) == [Wait(kind, "c", id, 1, 9) for kind, id in expected]
 
 
+@pytest.mark.parametrize(
+    ("holder", "claims", "runs_on", "bound"),
+    [
+        ("machine3", 8, "machine3", 138),
+        ("machine3", 7, "machine3", 38),
+        ("machine3", 8, None, 38),
+        ("machine0", 8, "machine3", 38),
+    ],
+)
+def test_a_ready_step_need_not_be_told_while_its_only_machine_has_no_free_slot(holder, claims, runs_on, bound):
+    others = [f"other{number}" for number in range(claims)]
+    plans = {"x": {"needs": [], "runs_on": runs_on}} | {id: {"needs": []} for id in others}
+    documents = {"c": {"id": "c", "steps": 1}, "d": {"id": "d", "steps": claims}, "x": {"id": "x", "state": "pending"}}
+    documents |= {id: {"id": id, "state": "running", "claim": {"machine": holder}} for id in others}
+    busy = {"d/meta": "d"} | {f"d/step/{id}": id for id in others}
+    samples = [(100, {"c/meta": "c", "c/step/x": "x"} | busy), (200, dict.fromkeys(busy)), (900, {})]
+    own = [wait for wait in waits(samples, documents, plans.get) if wait.chain == "c"]
+    for told, is_violation in ((99 + bound, False), (101 + bound, True)):
+        assert bool(found_in(waits=own, alerts=[heard(told, "chain_stuck", step="x", chain="c")])) == is_violation
+
+
 def test_a_real_rewind_alarm_is_recognised_and_is_false_without_a_rewind(fleet, a):
     a.plan(shell("work"))
     backup = fleet.remote.refs()

@@ -11,6 +11,7 @@ NOTIFIER = MACHINES[0]
 STRICT = MACHINES[1]  # It alone has `trust`, so it alone verifies chains and approvals.
 BUSY_WORKER = MACHINES[2]  # It works alone: a tick beside it would run its canary, and so hide that it has stalled.
 WORKERS = MACHINES[2:]
+LIMITED_WORKER, JOBS = MACHINES[3], 8  # The hub knows this worker's `--jobs`, and so when it has no free slot.
 SLACKS = (10, 15, 20, 30, 60)  # Each divides a minute, so that a schedule can have it as its period.
 _ON_THE_MACHINE = {"kill", "term", "freeze", "sleep", "slow_clock", "full_disk"}  # All else concerns the hub.
 _GITS_PER_SLACK = 600  # A computer on which fewer git commands fit into the slack, one after another, is overloaded.
@@ -113,9 +114,12 @@ class Uptime:
     def was_overloaded(self, begin, end):
         return _overlaps(self.overloads, begin, end)
 
-    def deadline(self, since, seconds):
-        """Return the moment at which the machine with `notify` has been up for that many seconds since then."""
-        return _after(since, seconds, sorted(self.downs(NOTIFIER) + self.overloads))
+    def deadline(self, since, seconds, excused=()):
+        """Return the moment at which the machine with `notify` has been up for that many seconds since then.
+
+        The time within each `excused` (begin, end) does not count either.
+        """
+        return _after(since, seconds, sorted([*self.downs(NOTIFIER), *self.overloads, *excused]))
 
     def own_deadline(self, since, seconds):
         """Return the same for what a machine must do by itself, which only an overload puts off."""

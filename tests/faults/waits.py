@@ -4,6 +4,7 @@ import collections
 from typing import NamedTuple
 
 from tests.faults.queue_history import may_be_running
+from tests.faults.uptime import JOBS, LIMITED_WORKER
 
 _ENDED = ("done", "failed", "stale")
 
@@ -13,7 +14,8 @@ class Wait(NamedTuple):
 
     kind: str
     """`ready`: nothing in the step's chain ran or changed. `running`: no renewal came. `failed`. `damaged`.
-    `calling`: nothing in the job that the step calls ran, was ready or changed."""
+    `calling`: nothing in the job that the step calls ran, was ready or changed.
+    `in line`: the only machine for a `ready` step had no free slot, so that this part of its wait need not be told."""
     chain: str
     step: str | None
     since: float
@@ -31,8 +33,10 @@ def waits(samples, documents, plan_of):
                 del folder[ref]
         chains = [_Chain(refs, documents, plan_of) for refs in folders.values()]
         pool_is_busy = any(chain.holds_a_place() for chain in chains)
+        worker_is_full = sum(chain.claims_of(LIMITED_WORKER) for chain in chains) >= JOBS
         by_name = {chain.name: chain for chain in chains}
-        present = {key for chain in chains for key in (*chain.waiting(pool_is_busy), *chain.idle_calls(by_name))}
+        present = {key for chain in chains for key in chain.waiting(pool_is_busy, worker_is_full)}
+        present |= {key for chain in chains for key in chain.idle_calls(by_name)}
         for key in begun.keys() - present:
             yield Wait(*key[:3], begun.pop(key), at)
         begun = dict.fromkeys(present, at) | begun
@@ -53,7 +57,11 @@ class _Chain:
     def holds_a_place(self):
         return any("pool" in self._plan_of(id) for id in self._having("running"))
 
-    def waiting(self, pool_is_busy):
+    def claims_of(self, machine):
+        running = (self._steps[id] for id in self._having("running") if id not in self._calls)
+        return sum(step.get("claim", {}).get("machine") == machine for step in running)
+
+    def waiting(self, pool_is_busy, worker_is_full):
         """Yield the kind, chain and step of each wait, and a value whose change begins the wait anew."""
         if not self._header or "folded" in self._header:
             return
@@ -68,6 +76,8 @@ class _Chain:
         pending = () if self._having("running") else self._having("pending")
         if ready := [id for id in pending if self._is_ready(id) and not (pool_is_busy and "pool" in self._plan_of(id))]:
             yield "ready", chain, min(ready), self._version
+            if worker_is_full and all(self._plan_of(id).get("runs_on") == LIMITED_WORKER for id in ready):
+                yield "in line", chain, min(ready), None
 
     def idle_calls(self, chains):
         """Yield the same for the calls, which have no lease to renew. A chain that is going has its own waits."""
