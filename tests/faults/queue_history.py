@@ -90,7 +90,7 @@ class QueueHistory:
         if "job" in step and step["state"] == "running":
             self._claims.add(claim)
             self.calls[step["id"]].add(step["call"]["token"])
-        elif "job" in step and step["state"] != "pending":
+        elif "job" in step and step["state"] != "pending" and not _is_held(step):
             self._ended.append((step, step["call"]["token"] if claim in self._claims else None))
 
     def end_push(self):
@@ -125,3 +125,8 @@ def may_be_running(step):
     """A step whose machine fell silent may still run, unless it has `rerun_if_lost`, whose watchdog ends it."""
     is_unguarded = "silent" in step.get("result", {}) and str(step.get("rerun_if_lost")).lower() not in ("true", "1")
     return step["state"] == "running" or (step["state"] == "failed" and is_unguarded)
+
+
+def _is_held(step):
+    """Say whether a step has gone stale after a late result, in place of starting. Such a caller has made no call."""
+    return step["state"] == "stale" and "held_by" in step.get("result", {})

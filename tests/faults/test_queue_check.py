@@ -43,7 +43,7 @@ def work(state, id=WORK, chain="c1", **more):
 def call(state, number=1, chain="c1", **more):
     step = {"id": "call", "chain": "top", "job": "job", "params": {}, "state": state, "needs": [], **more}
     step |= {"call": {"token": f"t{number}"}, "claim": {"token": f"claim{number}"}}
-    return lambda evidence: evidence.add_change(None, step | {"result": {"outputs": {"chain": chain}}})
+    return lambda evidence: evidence.add_change(None, {"result": {"outputs": {"chain": chain}}} | step)
 
 
 def together(*parts):
@@ -112,6 +112,8 @@ CALLED = [together(waiting(start(1, **CALLER)), call("running")), together(begun
         ([CALLED[0], call("failed")], {}, "failed without a cause"),
         ([call("failed")], {}, "failed without a cause"),
         ([call("done")], {}, "without a chain"),
+        ([call("stale")], {}, "without a chain"),
+        ([call("stale", result={"held_by": "tidy"})], {}, ""),
     ],
 )
 def test_the_checker_tells_a_broken_guarantee_from_a_kept_one(pushes, facts, expected):
