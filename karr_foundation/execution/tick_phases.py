@@ -67,7 +67,7 @@ class TickPhases:
         self._publish_and_sum_up()
         with self._tolerated():
             machine.setbacks.review()
-            notifier.look()
+            notifier.look(has_gone_well=not self._trouble)
         if not self._options.worker:
             machine.courier.finish()
         handled = requests.Handled()

@@ -30,9 +30,13 @@ class Notifier:
         self._past: Alerts = {}
         self._has_retried = is_workers
 
-    def look(self) -> None:
-        """Find the alerts that stand in the present view, and start to deliver those that are new."""
-        machine, (standing, kept) = self._machine, self._standing()
+    def look(self, *, has_gone_well: bool = False) -> None:
+        """Find the alerts that stand in the present view, and start to deliver those that are new.
+
+        With `has_gone_well`, the tick has done its work without a failure, whatever trouble came before it.
+        """
+        machine = self._machine
+        standing, kept = self._standing(is_sound=has_gone_well or not machine.trouble.may_block_pushes())
         with past_alerts.unseen(machine, self._only, functools.partial(health.last_lines, machine)) as past:
             self._past = dict(list((self._past | past).items())[-notify.MAX_WAITING :])
             self.alerts = kept | self._past | standing
@@ -47,18 +51,24 @@ class Notifier:
             machine.courier.retry()
         self._has_retried = True
 
-    def _standing(self) -> tuple[Alerts, Alerts]:
+    def _standing(self, *, is_sound: bool) -> tuple[Alerts, Alerts]:
         """Return the events among the findings, and apart from them those that are kept of past chains.
 
-        An event that must be confirmed counts only once this clone has seen it stand for its `confirm_after`.
+        An event that must be confirmed counts only once this clone has seen it stand for its `confirm_after`. A machine
+        that may be unable to push sees everything stand still, itself included. So unless it `is_sound`, it sends no
+        such event and begins to watch none. It keeps those that it was watching, or a remote that fails every few
+        minutes would put them off for ever.
         """
         found = health.findings(self._machine, self._only, observe=True)
         events = {key: finding for key, finding in found.items() if finding.is_event}
-        # A machine that cannot push sees everything stand still, itself included. It tells of its own trouble instead.
-        is_sound = not self._machine.trouble.may_block_pushes()
-        doubtful = [key for key, finding in events.items() if finding.confirm_after and is_sound]
+        doubtful = [key for key, finding in events.items() if finding.confirm_after]
         scope = "alerts" if self._only is None else f"alerts {self._only}"
-        known = observations.observe(self._machine.state, scope, doubtful)
+        if is_sound:
+            known = observations.observe(self._machine.state, scope, doubtful)
+        else:
+            watched = [key for key, age in observations.recall(self._machine.state, scope, doubtful).items() if age]
+            observations.observe(self._machine.state, scope, watched)
+            known = {}
         confirmed = {key: one for key, one in events.items() if known.get(key, 0) >= one.confirm_after}
         standing = {key: one.event() for key, one in confirmed.items() if not one.is_kept}
         return standing, {key: one.event() for key, one in confirmed.items() if one.is_kept}

@@ -109,6 +109,20 @@ def test_a_long_tick_after_an_outage_tells_of_a_stuck_chain_before_it_ends(fleet
     finish(ticking)
 
 
+def test_a_remote_that_fails_for_every_other_tick_does_not_put_off_the_alert_of_a_stuck_chain(fleet, a):
+    box, wire = inbox(a, stuck_after=2), Wire(a)
+    a.plan(fleet.traced("x", runs_on="moon"), name="stuck")
+
+    def fail_and_then_tick():
+        wire.cut()
+        a.tick(code=None)
+        wire.mend()
+        a.tick(code=None)
+        return box.events("chain_stuck")
+
+    assert [event["name"] for event in wait_for(fail_and_then_tick)] == ["stuck"]
+
+
 def test_a_worker_that_cannot_push_tells_of_that_and_not_of_its_own_silence(fleet, a, b):
     box = Inbox(a)
     start_worker(a, poll=1, heartbeat=1, stuck_after=12, notify=box.command)
