@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ..errors import GitError
 from ..execution.sharing.uploader import NOT_UPLOADED
 from ..hub.restoring import Action, Restored, Settled
 from ..model.words import listed, plural
@@ -27,7 +28,12 @@ def sync(context: Context) -> int:
     if dry_run and not restore:
         raise UsageError("--dry-run lists what --restore would put back, so give that too", context.command)
     settled = rewinds.settle(context.actor, restore=restore) if restore or context["--accept-remote"] else None
-    published = 0 if dry_run else context.hub.sync()
+    try:
+        published = 0 if dry_run else context.hub.sync()
+    except GitError:
+        if settled and settled.restored:
+            context.warn("the restore is stored in this clone, and the next sync or tick here will publish it")
+        raise
     url = context.hub.remote_url
     value: dict[str, Any] = {"remote": url, "published": published}
     if settled:

@@ -59,7 +59,7 @@ class HubRefs(Namespace):
         super().__init__(git, layout, warn)
         self.folders: dict[str, Folder] = {}
         """The refs of each chain, of the mailbox and of each shelf, by prefix. A prefix with no refs is dropped."""
-        self._needs_histories = False
+        self._needs_histories = self._is_rewind_suspected = False
 
     def notice(self, names: Collection[str]) -> None:
         for name in names:
@@ -107,6 +107,15 @@ class HubRefs(Namespace):
                 time.sleep(_SECOND_LOOK)
                 with self._fetching_histories():
                     super().pull_with(review)
+
+    @contextlib.contextmanager
+    def suspecting_a_rewind(self) -> Iterator[None]:
+        """Make each pull in the block search for a rewind more thoroughly than an ordinary pull has time to."""
+        self._is_rewind_suspected = True
+        try:
+            yield
+        finally:
+            self._is_rewind_suspected = False
 
     def pull_keeping(self, choose: Callable[[Rewound], set[str]]) -> None:
         """Pull from a remote that has gone back. Its state wins, but for the refs that `choose` returns.
@@ -180,7 +189,7 @@ class HubRefs(Namespace):
         unsealed, plan = self._is_unsealed(remote), self._replanned(remote, plan)
         self._refuse_an_empty_remote(remote, plan)
         seen = self._seen(remote)
-        if found := rewinds.find(History(self), self.git, seen, remote):
+        if found := rewinds.find(History(self), self.git, seen, remote, is_suspected=self._is_rewind_suspected):
             sync = f"git karr-chain sync --hub {shlex.quote(str(self.git.directory))}"
             message = (
                 f"the remote has gone back in time, as after `git push --mirror` or a restore: {found[0].evidence}. "
@@ -189,12 +198,7 @@ class HubRefs(Namespace):
                 f"To go on from the remote's state, and repeat that work: {sync} --accept-remote"
             )
             raise Rewound(message, found, seen, remote)
-        for name in rewinds.vanished_jobs(self.git, plan.take, seen, remote):
-            show = shlex.join(["git", "-C", str(self.git.directory), "show", f"{seen[name]}:data"])
-            self.warn(
-                f"the job {name.removeprefix(JOBS)} is gone from the remote, with no record of its removal. Unless "
-                f"release 0.2 has removed it, the remote has lost it: add it again. To see what it was: {show}"
-            )
+        self._warn_of_losses(plan.take, seen, remote)
         if unsealed and plan.take:
             self.warn(
                 f"{self.git.directory} has lost its record of what it shared, as after a fetch with --prune of all "
@@ -203,6 +207,20 @@ class HubRefs(Namespace):
             kept = [name for name in plan.take if name in self.refs]
             self.git.update_refs([RefUpdate(LAYOUT.parked + name, self.refs[name]) for name in kept])
         return plan
+
+    def _warn_of_losses(self, taken: Collection[str], seen: Refs, remote: Refs) -> None:
+        """Warn of each job and chain that a pull drops, although the remote does not show that it was removed."""
+        for name in rewinds.vanished_jobs(self.git, taken, seen, remote):
+            show = shlex.join(["git", "-C", str(self.git.directory), "show", f"{seen[name]}:data"])
+            self.warn(
+                f"the job {name.removeprefix(JOBS)} is gone from the remote, with no record of its removal. Unless "
+                f"release 0.2 has removed it, the remote has lost it: add it again. To see what it was: {show}"
+            )
+        for id in rewinds.vanished_chains(self.git, taken, seen, remote):
+            self.warn(
+                f"the chain {id} is gone from the remote, with no record of its clearing. Unless release 0.1 has "
+                f"cleared it, the remote has lost it: plan again what is left of its work"
+            )
 
     def merge(self, name: str, ours: bytes, theirs: bytes) -> bytes | None:
         """Merge logs line by line, give our result to a step or turn that waits for it, and free our pools' places."""

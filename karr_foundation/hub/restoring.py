@@ -107,15 +107,16 @@ def settle(hub: Hub, *, restore: bool, dry_run: bool = False) -> Settled:
         evidence, plan = [each.evidence for each in rewind.found], _to_restore(hub, rewind) if restore else plan
         return plan.keep
 
-    try:
-        hub.refs.pull()
-    except Rewound as rewind:
-        if dry_run:
-            choose(rewind)
-        else:
-            with hub.alone():
-                hub.refs.pull_keeping(choose)
-                _write_merged(hub, plan)
+    with hub.refs.suspecting_a_rewind():
+        try:
+            hub.refs.pull()
+        except Rewound as rewind:
+            if dry_run:
+                choose(rewind)
+            else:
+                with hub.alone():
+                    hub.refs.pull_keeping(choose)
+                    _write_merged(hub, plan)
     return Settled(evidence, plan.restored)
 
 

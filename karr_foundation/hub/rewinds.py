@@ -22,7 +22,7 @@ from ..model.step import Step
 from ..model.words import listed
 from . import retired
 from .history import History
-from .layout import DEFAULT_CHAIN, JOBS, SETS, header_ref, history_refs, read_header, read_job, read_step
+from .layout import CLEARED, DEFAULT_CHAIN, JOBS, SETS, header_ref, history_refs, read_header, read_job, read_step
 from .removals import Removals
 
 _CHAIN_REF = re.compile(r"(chain/|chains/[A-Za-z0-9][A-Za-z0-9_-]{0,199}/)(meta|step/.+)")
@@ -46,14 +46,16 @@ class Rewound(GitError):
         self.remote = remote
 
 
-def find(history: History, git: Git, seen: Refs, remote: Refs) -> list[Rewind]:
+def find(history: History, git: Git, seen: Refs, remote: Refs, *, is_suspected: bool = False) -> list[Rewind]:
     """Compare the remote's refs with those that it had when this clone last looked. `history` is as it was then.
 
     To search the history for each new chain would slow every pull, so one whose header says that it is newer than ours
-    is believed. But a wrong clock can say that, so once there is evidence, none is believed: a restore must find all.
+    is believed. But a wrong clock can say that, and a restore must find all. So none is believed once there is
+    evidence, or if a rewind `is_suspected` by a person.
     """
-    found = _evidence(history, git, seen, remote, trusts_clocks=True)
-    return found and _evidence(history, git, seen, remote, trusts_clocks=False)
+    if not (is_suspected or _evidence(history, git, seen, remote, trusts_clocks=True)):
+        return []
+    return _evidence(history, git, seen, remote, trusts_clocks=False)
 
 
 def _evidence(history: History, git: Git, seen: Refs, remote: Refs, *, trusts_clocks: bool) -> list[Rewind]:
@@ -66,7 +68,7 @@ def _evidence(history: History, git: Git, seen: Refs, remote: Refs, *, trusts_cl
         header = header_ref(name)
         ours, theirs = (header_at(git, view.get(header) if header in refs else None) for view in (seen, remote))
         seems_newer = trusts_clocks and (theirs.created or "") > (ours.created or "~")
-        if why := _why_older(None if seems_newer else history, git, seen, name, ours, theirs):
+        if why := _why_older(history, git, seen, name, ours, theirs, searches_history=not seems_newer):
             found.append(Rewind(why, refs))
         elif ours.id == theirs.id and (behind := _steps_behind(git, refs, seen, remote)):
             found.append(Rewind(next(iter(behind.values())), list(behind)))
@@ -125,6 +127,20 @@ def vanished_jobs(git: Git, refs: Iterable[str], seen: Refs, remote: Refs) -> li
     """
     gone = {ref: job_at(git, ref, seen) for ref in refs if ref.startswith(JOBS) and ref not in remote}
     return [ref for ref, job in gone.items() if job and not Removals(git, remote).has_job(job)]
+
+
+def vanished_chains(git: Git, refs: Iterable[str], seen: Refs, remote: Refs) -> list[str]:
+    """Return the ids of the chains whose header was in one of `refs`, and is gone although nothing has been cleared.
+
+    That alone is no evidence, since the `clear` of release 0.1 looks just the same.
+    """
+    if remote.get(CLEARED) not in (None, seen.get(CLEARED)):
+        return []
+    gone = (
+        ref for ref in refs if ref not in remote and (name := chain_of(ref)) is not None and ref == header_ref(name)
+    )
+    ids = (header_at(git, seen.get(ref)).id for ref in gone)
+    return [id for id in ids if id and id not in Removals(git, remote).chains]
 
 
 def _sets_went_back(git: Git, seen: Refs, remote: Refs) -> bool:
@@ -212,7 +228,9 @@ def _why_job_is_older(git: Git, ref: str, seen: Refs, remote: Refs) -> str | Non
     return f"the job {theirs.name} is back, although it was removed" if is_back else None
 
 
-def _why_older(history: History | None, git: Git, seen: Refs, name: str, ours: Header, theirs: Header) -> str | None:
+def _why_older(
+    history: History, git: Git, seen: Refs, name: str, ours: Header, theirs: Header, *, searches_history: bool
+) -> str | None:
     """Return the evidence that the remote's header is older than what this clone knows of its chain, or None."""
     if not theirs.id:
         return None
@@ -220,8 +238,8 @@ def _why_older(history: History | None, git: Git, seen: Refs, name: str, ours: H
         is_back = f"the chain {theirs.id} is back, although it was replaced or cleared"
         if theirs.id in retired.chains(git) or theirs.id in Removals(git, seen).chains:
             return is_back
-        # This clone may know that chain only from the history, which is None if it need not be searched.
-        if not history or not (entry := history.find(name, theirs.id)):
+        # This clone may know that chain only from the history.
+        if not searches_history or not (entry := history.find(name, theirs.id)):
             return None
         # A folded chain stays the present one until another follows it. If it is folded a second time, its own entry
         # may be what has pushed the first into the older ref.

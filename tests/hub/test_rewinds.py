@@ -1,6 +1,7 @@
 """Finished work stays finished, whatever a careless `git push` or `git fetch` does to the refs."""
 
 import itertools
+import json
 import re
 import time
 
@@ -156,14 +157,18 @@ def test_a_finished_chain_that_comes_back_does_not_pass_for_the_newer_one(fleet,
 
 
 @pytest.mark.parametrize("shifts", [{"old": DAY}, {"new": -DAY}], ids=["fast clock", "slow clock"])
-def test_a_restore_knows_a_past_chain_that_it_never_saw_whatever_clock_planned_it(fleet, a, b, monkeypatch, shifts):
+@pytest.mark.parametrize("others", [["other"], []], ids=["with other evidence", "alone"])
+def test_a_restore_knows_a_past_chain_that_it_never_saw_whatever_clock_planned_it(
+    fleet, a, b, monkeypatch, shifts, others
+):
     def plan(id):
         with monkeypatch.context() as patch:
             patch.setattr(time, "time", lambda real=time.time: real() + shifts.get(id, 0))
             a.plan(fleet.traced(id), name="n", keep=5)
 
     plan("old")
-    a.plan(fleet.traced("other"))
+    for id in others:
+        a.plan(fleet.traced(id))
     backup = fleet.remote.refs()
     tick(a)
     plan("between")
@@ -174,8 +179,37 @@ def test_a_restore_knows_a_past_chain_that_it_never_saw_whatever_clock_planned_i
     fleet.remote.restore(backup)
     call(b, "sync", "--restore")
     assert fleet.remote.refs() == seen
+    tick(b)
     tick(a)
-    assert sorted(fleet.ran()) == ["between", "new", "old", "other"]
+    assert sorted(fleet.ran()) == ["between", "new", "old", *others]
+
+
+def test_a_chain_that_is_gone_without_a_record_is_told_once_and_a_cleared_one_is_not(fleet, a, b):
+    a.plan(shell("x"), name="cleared")
+    call(b, "sync")
+    a.plan(shell("y"), name="cleared")
+    call(a, "clear", "--name", "cleared")
+    a.plan(shell("z"), name="kept")
+    assert not call(b, "sync").stderr
+    backup = fleet.remote.refs()
+    a.plan(shell("work"), name="lost")
+    id = json.loads(call(b, "status", "--name", "lost", "--json").stdout)["chain"]
+    fleet.remote.restore(backup)
+    (warning,) = call(b, "sync").stderr.splitlines()
+    assert f"the chain {id} is gone" in warning
+    assert not call(b, "sync").stderr
+
+
+def test_a_restore_that_the_remote_refuses_says_that_it_waits_and_the_next_sync_publishes_it(fleet, a):
+    a.plan(fleet.traced("work"))
+    backup = fleet.remote.refs()
+    tick(a)
+    fleet.remote.restore(backup)
+    lock = fleet.remote.lock(HUB + "chain/step/work")
+    assert "the restore is stored in this clone" in a.run("sync", "--restore", code=1).stderr
+    lock.unlink()
+    call(a, "sync")
+    assert (fleet.remote.states(), fleet.ran()) == ({"work": "done"}, ["work"])
 
 
 def test_the_mend_also_puts_back_amendments_pools_and_newer_chains(fleet, a, laptop):
