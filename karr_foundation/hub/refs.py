@@ -17,6 +17,7 @@ from ..git.remote import Remote
 from ..git.repository import Git, RefUpdate
 from ..local import identity, state
 from ..model import stamps
+from ..model.chain import label
 from ..model.reporting.replanning import Turn
 from ..model.running import attempt
 from . import retired, rewinds
@@ -216,10 +217,10 @@ class HubRefs(Namespace):
                 f"the job {name.removeprefix(JOBS)} is gone from the remote, with no record of its removal. Unless "
                 f"release 0.2 has removed it, the remote has lost it: add it again. To see what it was: {show}"
             )
-        for id in rewinds.vanished_chains(self.git, taken, seen, remote):
+        for name, id in rewinds.vanished_chains(self.git, taken, seen, remote):
             self.warn(
-                f"the chain {id} is gone from the remote, with no record of its clearing. Unless release 0.1 has "
-                f"cleared it, the remote has lost it: plan again what is left of its work"
+                f"{label(name, id)} is gone from the remote, with no record of its clearing. Unless an older release "
+                f"has cleared it, the remote has lost it: plan again what is left of its work"
             )
 
     def merge(self, name: str, ours: bytes, theirs: bytes) -> bytes | None:

@@ -129,18 +129,22 @@ def vanished_jobs(git: Git, refs: Iterable[str], seen: Refs, remote: Refs) -> li
     return [ref for ref, job in gone.items() if job and not Removals(git, remote).has_job(job)]
 
 
-def vanished_chains(git: Git, refs: Iterable[str], seen: Refs, remote: Refs) -> list[str]:
-    """Return the ids of the chains whose header was in one of `refs`, and is gone although nothing has been cleared.
+def vanished_chains(git: Git, refs: Iterable[str], seen: Refs, remote: Refs) -> list[tuple[str, str]]:
+    """Return the name and id of each chain whose header was in one of `refs`, and is gone although none was cleared.
 
-    That alone is no evidence, since the `clear` of release 0.1 looks just the same.
+    That alone is no evidence, since the `clear` of release 0.1 looks just the same. That of 0.2 empties the removals.
     """
-    if remote.get(CLEARED) not in (None, seen.get(CLEARED)):
+    names = [
+        name for ref in refs if ref not in remote and (name := chain_of(ref)) is not None and ref == header_ref(name)
+    ]
+    if not names:
         return []
-    gone = (
-        ref for ref in refs if ref not in remote and (name := chain_of(ref)) is not None and ref == header_ref(name)
-    )
-    ids = (header_at(git, seen.get(ref)).id for ref in gone)
-    return [id for id in ids if id and id not in Removals(git, remote).chains]
+    known, removals = Removals(git, seen), Removals(git, remote)
+    is_emptied = remote.get(CLEARED) not in (None, seen.get(CLEARED)) and not (removals.chains or removals.jobs)
+    if is_emptied or set(removals.chains) - set(known.chains):
+        return []
+    ids = {name: header_at(git, seen.get(header_ref(name))).id for name in names}
+    return [(name, id) for name, id in ids.items() if id and id not in removals.chains]
 
 
 def _sets_went_back(git: Git, seen: Refs, remote: Refs) -> bool:

@@ -28,10 +28,10 @@ def test_random_histories_raise_no_alarm_unless_their_moments_are_swapped():
     assert set(tried(range(40))) >= MUST_HAPPEN
 
 
-def any_chain_in_the_history_is_back(history, git, seen, name, ours, theirs):
+def any_chain_in_the_history_is_back(history, git, seen, name, ours, theirs, **options):
     """Forget that a chain which is folded, and so in the history, may still be the present one."""
-    is_back = theirs.id not in (None, ours.id) and history and history.find(name, theirs.id)
-    return "it is back" if is_back else WHY_OLDER(history, git, seen, name, ours, theirs)
+    is_back = theirs.id not in (None, ours.id) and options["searches_history"] and history.find(name, theirs.id)
+    return "it is back" if is_back else WHY_OLDER(history, git, seen, name, ours, theirs, **options)
 
 
 def without_the_order_of_claims(seen, now):
@@ -46,7 +46,7 @@ def without_the_order_of_claims(seen, now):
         ("went_back", lambda seen, now: False, "no alarm from\n"),
         ("went_back", without_the_order_of_claims, "no alarm from\n"),
         ("_steps_behind", lambda *_: {}, "no alarm .* a command undone"),
-        ("_why_older", lambda *_: None, "no alarm .* chain back"),
+        ("_why_older", lambda *_, **__: None, "no alarm .* chain back"),
         ("_why_older", any_chain_in_the_history_is_back, "false alarm in moments"),
         (
             "_why_job_is_older",

@@ -189,15 +189,22 @@ def test_a_chain_that_is_gone_without_a_record_is_told_once_and_a_cleared_one_is
     call(b, "sync")
     a.plan(shell("y"), name="cleared")
     call(a, "clear", "--name", "cleared")
-    a.plan(shell("z"), name="kept")
+    add_job(a, name="removed")
     assert not call(b, "sync").stderr
     backup = fleet.remote.refs()
     a.plan(shell("work"), name="lost")
     id = json.loads(call(b, "status", "--name", "lost", "--json").stdout)["chain"]
     fleet.remote.restore(backup)
+    call(fleet.clone("c"), "job", "remove", "removed")
     (warning,) = call(b, "sync").stderr.splitlines()
-    assert f"the chain {id} is gone" in warning
+    assert f"chain lost ({id}) is gone" in warning
     assert not call(b, "sync").stderr
+
+
+def test_a_chain_that_release_0_2_has_cleared_is_not_told_as_lost(released_0_2, a, b):
+    a.plan(shell("work"), name="n")
+    released_0_2.on(b).run("clear", "--name", "n")
+    assert not call(a, "sync").stderr
 
 
 def test_a_restore_that_the_remote_refuses_says_that_it_waits_and_the_next_sync_publishes_it(fleet, a):
