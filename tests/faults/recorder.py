@@ -1,8 +1,10 @@
 """Notes when things happen in a fault run, by this process's clock, which no fault touches."""
 
+import os
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.fleet import HUB
 
@@ -21,15 +23,17 @@ class Recorder:
         """Each (time, changes) of the chains' refs, about a second apart. A ref that has gone maps to None."""
         self._remote, self._gauge, self._refs = remote, gauge, {}
         self._open, self._lock, self._is_over = {}, threading.Lock(), threading.Event()
-        self._thread = threading.Thread(target=self._watch)
+        self._thread = ThreadPoolExecutor(1)
+        self._env = dict(os.environ)  # To start git with the live one fails while another thread changes it.
 
     def __enter__(self):
-        self._thread.start()
+        self._watching = self._thread.submit(self._watch)
         return self
 
     def __exit__(self, *_):
         self._is_over.set()
-        self._thread.join()
+        self._thread.shutdown()
+        self._watching.result()  # If the thread has died, the times are wrong, and would blame the program.
         for path in list(self._open):
             self.leave(path)
 
@@ -64,7 +68,7 @@ class Recorder:
     def _sample(self):
         listing = ["git", "for-each-ref", "--format=%(refname) %(objectname)", HUB + "chain/", HUB + "chains/"]
         began = time.time()
-        done = subprocess.run(listing, cwd=self._remote.path, capture_output=True, text=True)
+        done = subprocess.run(listing, cwd=self._remote.path, env=self._env, capture_output=True, text=True)
         self._gauge(began, time.time())
         if done.returncode == 0:  # It can fail while `git gc` packs the refs.
             refs = dict(map(str.split, done.stdout.splitlines()))

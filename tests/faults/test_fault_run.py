@@ -9,6 +9,7 @@ from tests.faults import fault_run
 from tests.faults.evidence import Evidence, Sent, TickRecord
 from tests.faults.fault_check import violations
 from tests.faults.mutants import MUTANTS
+from tests.faults.recorder import Recorder
 from tests.faults.strikes import FAULTS
 from tests.faults.uptime import Bounds, Strike, Uptime
 from tests.faults.waits import Wait, waits
@@ -242,6 +243,17 @@ def test_a_ready_step_need_not_be_told_while_its_only_machine_has_no_free_slot(h
     own = [wait for wait in waits(samples, documents, plans.get) if wait.chain == "c"]
     for told, is_violation in ((99 + bound, False), (101 + bound, True)):
         assert bool(found_in(waits=own, alerts=[heard(told, "chain_stuck", step="x", chain="c")])) == is_violation
+
+
+def test_a_failure_of_the_recorder_ends_the_run_as_such(fleet):
+    gauged = []
+
+    def gauge(*times):
+        gauged.append(times)
+        raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError), Recorder(fleet.remote, gauge):
+        wait_for(lambda: gauged)
 
 
 def test_a_real_rewind_alarm_is_recognised_and_is_false_without_a_rewind(fleet, a):
