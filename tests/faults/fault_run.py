@@ -26,6 +26,7 @@ from tests.faults.machines import Machines
 from tests.faults.person import Operator
 from tests.faults.plans import CANARIES, JOB_STEP, SERVED_STEP, SORTS
 from tests.faults.progress_check import debts
+from tests.faults.queue_history import is_held
 from tests.faults.recorder import Recorder
 from tests.faults.senders import Senders
 from tests.faults.strikes import FAULTS, Strikes
@@ -241,7 +242,7 @@ class FaultRun:
 
 
 def _was_held(versions):
-    return any(step["state"] == "stale" and "held_by" in step.get("result", {}) for step in versions)
+    return any(map(is_held, versions))
 
 
 def _figures_of(sort, owed):

@@ -90,7 +90,7 @@ class QueueHistory:
         if "job" in step and step["state"] == "running":
             self._claims.add(claim)
             self.calls[step["id"]].add(step["call"]["token"])
-        elif "job" in step and step["state"] != "pending" and not _is_held(step):
+        elif "job" in step and step["state"] != "pending" and not is_held(step):  # A held caller has made no call.
             self._ended.append((step, step["call"]["token"] if claim in self._claims else None))
 
     def end_push(self):
@@ -127,6 +127,6 @@ def may_be_running(step):
     return step["state"] == "running" or (step["state"] == "failed" and is_unguarded)
 
 
-def _is_held(step):
-    """Say whether a step has gone stale after a late result, in place of starting. Such a caller has made no call."""
+def is_held(step):
+    """Say whether a step has gone stale after a late result, in place of starting."""
     return step["state"] == "stale" and "held_by" in step.get("result", {})
