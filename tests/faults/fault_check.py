@@ -148,7 +148,7 @@ def _results(evidence):
             # A lost step that may repeat does not hold up its job's next chain, so a late result may find it gone.
             is_gone = id != step and any(after["chain"] in evidence.superseded for after in evidence.versions[step])
             displaced = displaced or (is_gone and may_repeat and _was_called_lost(evidence, attempt))
-            if attempt.token not in stored and not displaced:
+            if attempt.token not in stored and not displaced and not _was_left_unjudged(evidence, attempt):
                 yield f"the result of attempt {attempt.number} of {step} never reached its step"
             # A tick that is stopped while its clone is locked leaves its results to a later one, which logs them.
             # So may one with a full disk, which cannot even print that.
@@ -158,6 +158,14 @@ def _results(evidence):
             writers = later if has_left_them else [tick, *(one for one in later if one.is_in_a_copy)]
             if not any((writer.pid, id) in evidence.logged for writer in writers):
                 yield f"the result of attempt {attempt.number} of {step} is in no run log"
+
+
+def _was_left_unjudged(evidence, attempt):
+    """Say whether a full disk kept an agent's work from being judged, and its step says so. It then has no outputs."""
+    failures = (after["result"] for after in evidence.versions[attempt.step] if after.get("state") == "failed")
+    runs = (run for result in failures for run in result.get("kept", {}).get("runs", ()))
+    says_so = any((run.get("token"), run["verdict"]) == (attempt.token, "not judged") for run in runs)
+    return says_so and evidence.ticks[attempt.tick].had_full_disk
 
 
 def _transitions(evidence):

@@ -69,6 +69,23 @@ def test_the_checker_notices(trace, facts, expected):
     assert expected in judged(trace, **facts)
 
 
+@pytest.mark.parametrize(
+    ("token", "verdict", "had_full_disk", "is_reported"),
+    [
+        ("a", "not judged", True, False),
+        ("a", "not judged", False, True),
+        ("a", "lost", True, True),
+        ("b", "not judged", True, True),
+    ],
+)
+def test_only_a_full_disk_excuses_an_agents_work_that_was_not_judged(token, verdict, had_full_disk, is_reported):
+    evidence = Evidence({"x": {"needs": [], "ticket": 1}}, [TickRecord(pid=7, code=0, had_full_disk=had_full_disk)])
+    evidence.read_trace(lines("start a x 1 0; end a 0"))
+    result = {"kept": {"runs": [{"token": token, "verdict": verdict}]}}
+    evidence.add_change({"id": "x", "state": "running"}, {"id": "x", "state": "failed", "result": result})
+    assert any("never reached its step" in found for found in violations(evidence)) == is_reported
+
+
 @pytest.mark.parametrize("mutant", MUTANTS.values(), ids=MUTANTS)
 def test_each_guard_that_the_mutants_take_out_is_there(mutant):
     assert (ROOT / "karr_foundation" / mutant.file).read_text().count(mutant.guard) == 1

@@ -7,12 +7,13 @@ import pytest
 
 from karr_foundation import KarrError
 from tests.support.alerts import Inbox, health, inbox, problems
-from tests.support.boards import make_board, put_card
+from tests.support.boards import make_board, put_card, ticket
 from tests.support.command_line import call, call_json, status_by_step
 from tests.support.fleet import HUB, finish, script, shell, until_exists, wait_for
 from tests.support.hubs import record_pushes
 from tests.support.jobs import MINUTE, NOON, Clock, add_job
 from tests.support.library import tick
+from tests.support.night import GOOD
 from tests.support.wire import Wire
 from tests.support.workers import start_worker
 
@@ -82,6 +83,27 @@ def test_a_worker_keeps_a_result_that_not_even_its_journal_takes(fleet, a, held)
     assert fleet.remote.states()["x"] == "done"
     wait_for(lambda: fleet.remote.states()["y"] == "done")
     assert fleet.ran() == ["x", "y"]
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs prlimit, which only Linux has")
+def test_work_that_a_full_disk_keeps_from_being_judged_fails_aloud_and_is_kept_for_a_retry(fleet, night, a, held):
+    box, unlimited = Inbox(a), resource.RLIM_INFINITY
+    agent = held.step("agent", first=GOOD)["command"]
+    night.cards({})
+    a.plan(ticket(worktree=True, verify="test -s card1"))
+    worker = start_worker(a, poll=1, stuck_after=4, default_command=agent, notify=f"ulimit -f unlimited; {box.command}")
+    held.pid()
+    commit = a.git("rev-parse", "karr/card-1").strip()
+    resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, (0, unlimited))
+    held.release()
+    wait_for(lambda: box.events("machine_trouble"))
+    resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    assert "could not be judged" in wait_for(lambda: box.events("step_failed"))[0]["reason"]
+    assert (fleet.remote.states(), night.branches(), night.branches(a)) == ({"work": "failed"}, [], ["karr/card-1"])
+
+    a.run("retry", "work")
+    wait_for(lambda: fleet.remote.states() == {"work": "done"})
+    assert (night.tip(), fleet.ran()) == (commit, ["agent"])
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs prlimit, which only Linux has")
