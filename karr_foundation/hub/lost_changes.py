@@ -1,9 +1,10 @@
-"""Decides what a restore makes of a job, a step, a machine's record or the last syncs, if the remote has them too.
+"""Decides what a restore makes of a job, a step, a pool, a machine's record or the last syncs that the remote has.
 
 Somebody who has not seen the rewind may have changed the remote's version since. So the document, the pause and the
 scheduled times are judged apart. Clocks decide only where a lineage cannot, as after a write by release 0.2.
 """
 
+from collections.abc import Set
 from typing import Literal, NamedTuple
 
 from ..model import start_queue
@@ -11,6 +12,7 @@ from ..model.job import Job
 from ..model.last_syncs import LastSyncs
 from ..model.lineage import Trail
 from ..model.machines import MachineRecord
+from ..model.pool import Pool
 from ..model.record import replace, updated
 from ..model.source import Source
 from ..model.step import Step
@@ -102,6 +104,16 @@ def of_machine(ours: MachineRecord, theirs: MachineRecord, now: float, *, seems_
     if (theirs.seen or "") <= (ours.seen or ""):
         return Verdict("revert")
     return Verdict("merge", replace(theirs, paused=ours.paused, paused_until=ours.paused_until, lineage=mine))
+
+
+def of_pool(ours: Pool, theirs: Pool, *, ended: Set[str], new: Set[str]) -> Pool:
+    """Return our pool with the places that have been freed and taken on the remote since the rewind.
+
+    `ended` and `new` hold the tokens of the claims that have ended there, and of those that were made there.
+    """
+    pool = ours.without((ended | set(theirs.freed)) - theirs.holders.keys())
+    taken = {token: place for token, place in theirs.holders.items() if token in new and token not in ours.freed}
+    return replace(pool, holders={**pool.holders, **taken}) if taken else pool
 
 
 def of_syncs(ours: LastSyncs, theirs: LastSyncs, token: str) -> LastSyncs | None:

@@ -17,7 +17,9 @@ from ..model.chain import EXEC_HISTORY, Header
 from ..model.job import Job
 from ..model.last_syncs import LastSyncs
 from ..model.machines import MachineRecord
+from ..model.pool import Holder, Pool
 from ..model.record import replace
+from ..model.step import Step
 from . import lost_changes, notices, queue_notices, rewinds
 from .commit import NextChain, commit
 from .history import History
@@ -40,6 +42,8 @@ from .layout import (
     history_refs,
     job_ref,
     read_machine,
+    read_pool,
+    step_ref,
 )
 from .lost_changes import Verdict
 from .machines import record_writes
@@ -90,7 +94,7 @@ class _Plan(NamedTuple):
     pauses: Mapping[str, str | None]
     """For each job whose chain would be left with another pause than the job's, who has paused the job."""
     lists: Mapping[str, bytes] = {}
-    """The notices and the last syncs, by ref, where the remote has entries to add to ours."""
+    """The notices, the last syncs and the pools, by ref, where the remote has changes to add to ours."""
     last_chains: Mapping[str, Header] = {}
     """The chain of each merged job as this clone had it, which a newer one on the remote may have displaced."""
 
@@ -143,8 +147,8 @@ def _write_merged(hub: Hub, plan: _Plan) -> None:
 def _to_restore(hub: Hub, rewind: Rewound) -> _Plan:
     """Work out what must be put back as this clone has it.
 
-    A ref that the remote lacks counts as lost, unless the remote shows that it was removed on purpose. Pools and the
-    question counter have no version, so ours win.
+    A ref that the remote lacks counts as lost, unless the remote shows that it was removed on purpose. The question
+    counter has no version, so ours wins. So do our pools, but for what has happened in them since the rewind.
     """
     git, seen, remote = hub.repository, rewind.seen, rewind.remote
     differing = {ref for ref, _ in seen.items() ^ remote.items()}
@@ -171,7 +175,7 @@ def _to_restore(hub: Hub, rewind: Rewound) -> _Plan:
     left += [Restored(*_subject(ref), "leave", [ref]) for ref in verdicts.keys() - keep]
     merged = {ref: verdict.merged for ref, verdict in verdicts.items() if verdict.merged}
     pauses = dict(_pauses_for_chains(git, rewind, keep, merged))
-    lists = _merged_lists(git, seen, remote)
+    lists = _merged_lists(git, seen, remote) | dict(_merged_pools(git, rewind, keep))
     rewritten = {*merged, *lists, *map(header_ref, pauses)}
     restored = [
         each._replace(action="merge") if rewritten.intersection(each.refs) else each
@@ -190,6 +194,38 @@ def _merged_lists(git: Git, seen: Refs, remote: Refs) -> dict[str, bytes]:
     ours, theirs = (_document(git, view.get(NOTICES), "meta").get("notices", {}) for view in (seen, remote))
     writes = {SETS: dump_json(syncs.fields) if syncs else None, NOTICES: notices.merged(ours, theirs)}
     return {ref: payload for ref, payload in writes.items() if payload and ref in seen}
+
+
+def _merged_pools(git: Git, rewind: Rewound, keep: Collection[str]) -> Iterator[tuple[str, bytes]]:
+    """Yield the write for each pool in which the remote has freed or given a place since the rewind."""
+    seen, remote = rewind.seen, rewind.remote
+
+    def claimed_step(view: Refs, token: str, holder: Holder) -> Step | None:
+        step = rewinds.step_at(git, step_ref(holder.name, holder.step), view)
+        return step if step and step.token == token else None
+
+    for ref in sorted(ref for ref in keep if ref.startswith(POOLS)):
+        ours, theirs = (_pool_at(git, ref, view) for view in (seen, remote))
+        if ours is None or theirs is None or ref not in remote:
+            continue
+        there = {token: claimed_step(remote, token, holder) for token, holder in ours.by_token().items()}
+        ended = {token for token, step in there.items() if step and step.state != "running"}
+        new = {
+            token
+            for token, holder in theirs.by_token().items()
+            if step_ref(holder.name, holder.step) not in keep
+            and claimed_step(remote, token, holder)
+            and not claimed_step(seen, token, holder)
+        }
+        if (merged := lost_changes.of_pool(ours, theirs, ended=ended, new=new)) != ours:
+            yield ref, dump_json(merged.fields)
+
+
+def _pool_at(git: Git, ref: str, view: Refs) -> Pool | None:
+    """Return the pool that a view has in that ref. A missing pool is empty, and an unreadable one gives None."""
+    with contextlib.suppress(InvalidDocument):
+        return read_pool(git.read(view[ref]) or b"", ref.removeprefix(POOLS)) if ref in view else Pool()
+    return None
 
 
 def _verdict(git: Git, ref: str, rewind: Rewound) -> Verdict | None:
