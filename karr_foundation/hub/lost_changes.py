@@ -17,7 +17,7 @@ from ..model.record import replace, updated
 from ..model.source import Source
 from ..model.step import Step
 from .job_copies import FROM_JOB_ADD
-from .rewinds import job_went_back
+from .rewinds import job_went_back, went_back
 
 _Side = Literal["ours", "theirs", "contested"]
 """Whose setting is to stand. A contested one is the remote's, although it may not have come from ours."""
@@ -88,6 +88,20 @@ def has_lost_a_decision(ours: Step, theirs: Step) -> bool:
     return theirs.state == "pending" and ours.state != "running" and not ours.result.lost
 
 
+def has_gone_further(ours: Step, theirs: Step) -> bool:
+    """Say whether the remote's step has a claim, a result or a decision that ours lacks, and lacks nothing of ours."""
+    if (ours.revision or 0) != (theirs.revision or 0) or went_back(ours, theirs):
+        return False
+    return went_back(theirs, ours) or has_lost_a_decision(theirs, ours)
+
+
+def is_past_claim(step: Step, token: str, attempt: int | None) -> bool:
+    """Say whether a step shows that a claim has ended. `attempt` is the number of that claim's attempt, if known."""
+    if step.token == token:
+        return step.state != "running"
+    return attempt is not None and (step.attempts > attempt or (step.attempts == attempt and step.token is None))
+
+
 def of_machine(ours: MachineRecord, theirs: MachineRecord, now: float, *, seems_older: bool) -> Verdict | None:
     """Judge the pauses in two versions of a machine's record. Its worker renews all the rest by itself."""
     mine, other = ours.lineage, theirs.lineage
@@ -106,13 +120,15 @@ def of_machine(ours: MachineRecord, theirs: MachineRecord, now: float, *, seems_
     return Verdict("merge", replace(theirs, paused=ours.paused, paused_until=ours.paused_until, lineage=mine))
 
 
-def of_pool(ours: Pool, theirs: Pool, *, ended: Set[str], new: Set[str]) -> Pool:
+def of_pool(ours: Pool, theirs: Pool, over: Set[str]) -> Pool:
     """Return our pool with the places that have been freed and taken on the remote since the rewind.
 
-    `ended` and `new` hold the tokens of the claims that have ended there, and of those that were made there.
+    A place that only one side has stays, unless the other has freed it, or has seen its claim end. `over` holds the
+    tokens of such claims.
     """
-    pool = ours.without((ended | set(theirs.freed)) - theirs.holders.keys())
-    taken = {token: place for token, place in theirs.holders.items() if token in new and token not in ours.freed}
+    gone = {*over, *ours.freed, *theirs.freed}
+    pool = ours.without(gone - theirs.holders.keys())
+    taken = {token: place for token, place in theirs.holders.items() if token not in gone}
     return replace(pool, holders={**pool.holders, **taken}) if taken else pool
 
 

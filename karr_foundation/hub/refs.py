@@ -18,6 +18,7 @@ from ..git.repository import Git, RefUpdate
 from ..local import identity, state
 from ..model import stamps
 from ..model.chain import label
+from ..model.pool import Pool
 from ..model.reporting.replanning import Turn
 from ..model.running import attempt
 from . import retired, rewinds
@@ -224,13 +225,14 @@ class HubRefs(Namespace):
             )
 
     def merge(self, name: str, ours: bytes, theirs: bytes) -> bytes | None:
-        """Merge logs line by line, give our result to a step or turn that waits for it, and free our pools' places."""
+        """Merge logs line by line, give our result to a step or turn that waits for it, and redo our pools' changes."""
         if name.startswith(LOGS):
             return segments.merge_lines(ours, theirs)
         if name.startswith(POOLS):
             with contextlib.suppress(InvalidDocument):
                 pool = read_pool(theirs, name)
-                after = pool.without(read_pool(ours, name).freed)
+                agreed = read_pool(self.git.read(self._mirror[name]) or b"", name) if name in self._mirror else Pool()
+                after = pool.changed_as(agreed, read_pool(ours, name))
                 return theirs if after is pool else dump_json(after.fields)
         if name == TURN:
             with contextlib.suppress(InvalidDocument):

@@ -17,13 +17,12 @@ from ..model.chain import EXEC_HISTORY, Header
 from ..model.job import Job
 from ..model.last_syncs import LastSyncs
 from ..model.machines import MachineRecord
-from ..model.pool import Holder, Pool
 from ..model.record import replace
-from ..model.step import Step
 from . import lost_changes, notices, queue_notices, rewinds
 from .commit import NextChain, commit
 from .history import History
 from .hub import Hub
+from .later_work import LaterWork
 from .layout import (
     CLEARED,
     DEFAULT_HISTORY,
@@ -42,8 +41,6 @@ from .layout import (
     history_refs,
     job_ref,
     read_machine,
-    read_pool,
-    step_ref,
 )
 from .lost_changes import Verdict
 from .machines import record_writes
@@ -94,7 +91,7 @@ class _Plan(NamedTuple):
     pauses: Mapping[str, str | None]
     """For each job whose chain would be left with another pause than the job's, who has paused the job."""
     lists: Mapping[str, bytes] = {}
-    """The notices, the last syncs and the pools, by ref, where the remote has changes to add to ours."""
+    """The notices, the last syncs, pools and steps, by ref, where the remote has changes to add to ours."""
     last_chains: Mapping[str, Header] = {}
     """The chain of each merged job as this clone had it, which a newer one on the remote may have displaced."""
 
@@ -147,14 +144,16 @@ def _write_merged(hub: Hub, plan: _Plan) -> None:
 def _to_restore(hub: Hub, rewind: Rewound) -> _Plan:
     """Work out what must be put back as this clone has it.
 
-    A ref that the remote lacks counts as lost, unless the remote shows that it was removed on purpose. The question
-    counter has no version, so ours wins. So do our pools, but for what has happened in them since the rewind.
+    A ref that the remote lacks counts as lost, unless the remote shows that it was removed on purpose. Pools have no
+    version, so ours win, but for what has happened in them since the rewind.
     """
     git, seen, remote = hub.repository, rewind.seen, rewind.remote
     differing = {ref for ref, _ in seen.items() ^ remote.items()}
     keep = {ref for each in rewind.found for ref in each.keep} | {*_lost_answers(git, seen, remote)}
     keep.update(_lost_decisions(git, differing, rewind))
-    keep |= {ref for ref in differing if ref.startswith(POOLS) or ref == LAST_QUESTION}
+    keep |= {ref for ref in differing if ref.startswith(POOLS)}
+    our_last, their_last = (int(_document(git, v.get(LAST_QUESTION), "meta").get("last", 0)) for v in (seen, remote))
+    keep |= {LAST_QUESTION} if our_last > their_last else set()
     keep |= {NOTICES, SETS} & differing & seen.keys()
     verdicts = {ref: verdict for ref in sorted(differing) if (verdict := _verdict(git, ref, rewind))}
     keep |= {ref for ref, verdict in verdicts.items() if verdict.action != "leave"}
@@ -175,7 +174,7 @@ def _to_restore(hub: Hub, rewind: Rewound) -> _Plan:
     left += [Restored(*_subject(ref), "leave", [ref]) for ref in verdicts.keys() - keep]
     merged = {ref: verdict.merged for ref, verdict in verdicts.items() if verdict.merged}
     pauses = dict(_pauses_for_chains(git, rewind, keep, merged))
-    lists = _merged_lists(git, seen, remote) | dict(_merged_pools(git, rewind, keep))
+    lists = _merged_lists(git, seen, remote) | LaterWork(hub.refs, rewind).writes(keep)
     rewritten = {*merged, *lists, *map(header_ref, pauses)}
     restored = [
         each._replace(action="merge") if rewritten.intersection(each.refs) else each
@@ -194,38 +193,6 @@ def _merged_lists(git: Git, seen: Refs, remote: Refs) -> dict[str, bytes]:
     ours, theirs = (_document(git, view.get(NOTICES), "meta").get("notices", {}) for view in (seen, remote))
     writes = {SETS: dump_json(syncs.fields) if syncs else None, NOTICES: notices.merged(ours, theirs)}
     return {ref: payload for ref, payload in writes.items() if payload and ref in seen}
-
-
-def _merged_pools(git: Git, rewind: Rewound, keep: Collection[str]) -> Iterator[tuple[str, bytes]]:
-    """Yield the write for each pool in which the remote has freed or given a place since the rewind."""
-    seen, remote = rewind.seen, rewind.remote
-
-    def claimed_step(view: Refs, token: str, holder: Holder) -> Step | None:
-        step = rewinds.step_at(git, step_ref(holder.name, holder.step), view)
-        return step if step and step.token == token else None
-
-    for ref in sorted(ref for ref in keep if ref.startswith(POOLS)):
-        ours, theirs = (_pool_at(git, ref, view) for view in (seen, remote))
-        if ours is None or theirs is None or ref not in remote:
-            continue
-        there = {token: claimed_step(remote, token, holder) for token, holder in ours.by_token().items()}
-        ended = {token for token, step in there.items() if step and step.state != "running"}
-        new = {
-            token
-            for token, holder in theirs.by_token().items()
-            if step_ref(holder.name, holder.step) not in keep
-            and claimed_step(remote, token, holder)
-            and not claimed_step(seen, token, holder)
-        }
-        if (merged := lost_changes.of_pool(ours, theirs, ended=ended, new=new)) != ours:
-            yield ref, dump_json(merged.fields)
-
-
-def _pool_at(git: Git, ref: str, view: Refs) -> Pool | None:
-    """Return the pool that a view has in that ref. A missing pool is empty, and an unreadable one gives None."""
-    with contextlib.suppress(InvalidDocument):
-        return read_pool(git.read(view[ref]) or b"", ref.removeprefix(POOLS)) if ref in view else Pool()
-    return None
 
 
 def _verdict(git: Git, ref: str, rewind: Rewound) -> Verdict | None:

@@ -45,7 +45,18 @@ class Pool(Record):
         return replace(self, holders={**self.holders, str(claimed.token): holder._asdict()}, freed=())
 
     def without(self, tokens: Collection[str | None]) -> "Pool":
-        """Return the pool with these claims' places freed. A merge applies this to the remote's version of the pool."""
+        """Return the pool with these claims' places freed."""
         gone = tuple(token for token in self.holders if token in tokens)
         kept = {token: fields for token, fields in self.holders.items() if token not in tokens}
         return replace(self, holders=kept, freed=self.freed + gone) if gone else self
+
+    def changed_as(self, before: "Pool", after: "Pool") -> "Pool":
+        """Return the pool with the change from `before` to `after`, which a clone has made but not yet published.
+
+        Such a change frees places. Only a restore can also add some, since a claim is published at once.
+        """
+        pool = self.without({*after.freed, *(before.holders.keys() - after.holders.keys())})
+        added = {
+            token: fields for token, fields in after.holders.items() if token not in {*before.holders, *self.freed}
+        }
+        return replace(pool, holders={**pool.holders, **added}) if added else pool
