@@ -99,6 +99,7 @@ def test_work_that_a_full_disk_keeps_from_being_judged_fails_aloud_and_is_kept_f
     wait_for(lambda: box.events("machine_trouble"))
     resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
     assert "could not be judged" in wait_for(lambda: box.events("step_failed"))[0]["reason"]
+    wait_for(lambda: fleet.remote.states() != {"work": "running"})  # The event may come before the push.
     assert (fleet.remote.states(), night.branches(), night.branches(a)) == ({"work": "failed"}, [], ["karr/card-1"])
 
     a.run("retry", "work")
@@ -216,6 +217,22 @@ def test_a_result_that_is_refused_holds_up_only_its_own_chain_and_lands_later(fl
     a.tick()
     assert (fleet.remote.states("first"), health(a)) == ({"one": "done", "after": "done"}, [])
     assert len(fleet.ran()) == 4
+
+
+def test_a_failure_is_told_before_the_remote_takes_its_result_and_not_again_after(fleet, a, held):
+    box = Inbox(a)
+    a.plan(held.step("x", first="trap 'exit 1' EXIT"))
+    start_worker(a, poll=1, notify=box.command)
+    held.pid()
+    switch = refuse(fleet, "/step/x")
+    held.release()
+    wait_for(lambda: box.events("step_failed"))
+    assert fleet.remote.states() == {"x": "running"}
+    switch.unlink()
+    wait_for(lambda: fleet.remote.states() == {"x": "failed"})
+    a.plan(shell("later"), name="later")
+    wait_for(lambda: box.events("chain_done"))
+    assert (len(box.events("step_failed")), fleet.ran()) == (1, ["x"])
 
 
 @pytest.mark.parametrize("refs", ["/log/", "/machines/"])
